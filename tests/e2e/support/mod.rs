@@ -1,0 +1,20 @@
+//! The end-to-end harness. Everything listens on loopback and stops when it is dropped.
+
+pub mod alertmanager;
+pub mod api;
+pub mod client;
+pub mod control_plane;
+pub mod exporter;
+pub mod kubeconfig;
+pub mod kubelet;
+pub mod objects;
+pub mod pod_status;
+pub mod pod_watch;
+pub mod process;
+pub mod prometheus;
+pub mod proxy;
+pub mod rollout;
+pub mod scrape;
+pub mod server;
+pub mod wait;
+pub mod webhook;

@@ -1,0 +1,119 @@
+//! Minimal objects, and ways to vary them.
+//!
+//! A key is `namespace/name`, or `name` in `default`. Pairs are written as on a command line: `cpu=1,memory=1Gi`.
+
+use jiff::{SignedDuration, Timestamp};
+use serde_json::{Value, json};
+
+pub fn pairs(text: &str) -> Value {
+    text.split(',').filter_map(|pair| pair.split_once('=')).collect()
+}
+
+fn metadata(key: &str) -> Value {
+    let (namespace, name) = key.split_once('/').unwrap_or(("default", key));
+    json!({"namespace": namespace, "name": name, "labels": {"app": name}})
+}
+
+pub fn container(name: &str, requests: &str) -> Value {
+    json!({"name": name, "image": "images.example/test:v1", "resources": {"requests": pairs(requests)}})
+}
+
+/// Ready for an hour. `allocatable` goes on top of 4 cores, 8Gi and 110 pods.
+pub fn node(name: &str, allocatable: &str) -> Value {
+    let allocatable = pairs("cpu=4,memory=8Gi,pods=110").with("", pairs(allocatable));
+    json!({
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux"}},
+        "status": {"capacity": allocatable, "allocatable": allocatable, "conditions": [ready_condition("True")]},
+    })
+}
+
+/// A node's Ready condition, which has been `True`, `False` or `Unknown` for an hour.
+pub fn ready_condition(status: &str) -> Value {
+    let since = format!("{:.0}", Timestamp::now() - SignedDuration::from_hours(1));
+    json!({"type": "Ready", "status": status, "lastTransitionTime": since, "lastHeartbeatTime": since})
+}
+
+/// A pod with one container, `main`, bound to `node` unless that is empty.
+pub fn pod(key: &str, node: &str, requests: &str) -> Value {
+    let spec = json!({"nodeName": node, "containers": [container("main", requests)]});
+    json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata(key), "spec": spec})
+}
+
+/// A DaemonSet with one container, `main`, whose pods have the label `app=NAME`.
+pub fn daemonset(key: &str, requests: &str) -> Value {
+    let metadata = metadata(key);
+    let labels = &metadata["labels"];
+    let template = json!({"metadata": {"labels": labels}, "spec": {"containers": [container("main", requests)]}});
+    let spec = json!({"selector": {"matchLabels": labels}, "template": template});
+    json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": metadata, "spec": spec})
+}
+
+/// A strategic merge patch that changes the requests of a DaemonSet's container `main`.
+pub fn requests_patch(requests: &str) -> Value {
+    let container = json!({"name": "main", "resources": {"requests": pairs(requests)}});
+    json!({"spec": {"template": {"spec": {"containers": [container]}}}})
+}
+
+pub fn priority_class(name: &str, value: i32) -> Value {
+    json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": name}, "value": value})
+}
+
+pub fn namespace(name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+}
+
+pub trait Build: Sized {
+    /// Merges `value` in at a path such as `/spec/containers/0/ports`. Maps merge; anything else is replaced.
+    fn with(self, path: &str, value: impl Into<Value>) -> Self;
+
+    /// Like `with`, with the path starting at a pod's spec or at a DaemonSet's template's.
+    fn with_pod_spec(self, path: &str, value: impl Into<Value>) -> Self;
+
+    /// Adds a taint to a node.
+    fn taint(self, key: &str, value: &str, effect: &str) -> Self;
+
+    fn labels(self, labels: &str) -> Self {
+        self.with("/metadata/labels", pairs(labels))
+    }
+
+    fn priority_class(self, name: &str) -> Self {
+        self.with_pod_spec("/priorityClassName", name)
+    }
+
+    /// Each is a number or a percentage such as `"100%"`.
+    fn rolling_update(self, max_unavailable: impl Into<Value>, max_surge: impl Into<Value>) -> Self {
+        let budget = json!({"maxUnavailable": max_unavailable.into(), "maxSurge": max_surge.into()});
+        self.with("/spec/updateStrategy", json!({"type": "RollingUpdate", "rollingUpdate": budget}))
+    }
+}
+
+impl Build for Value {
+    fn with(mut self, path: &str, value: impl Into<Value>) -> Self {
+        let target = path.split('/').skip(1).fold(&mut self, |at, step| match step.parse::<usize>() {
+            Ok(index) => &mut at[index],
+            Err(_) => &mut at[step],
+        });
+        merge(target, value.into());
+        self
+    }
+
+    fn with_pod_spec(self, path: &str, value: impl Into<Value>) -> Self {
+        let spec = if self["kind"] == "Pod" { "/spec" } else { "/spec/template/spec" };
+        self.with(&format!("{spec}{path}"), value)
+    }
+
+    fn taint(self, key: &str, value: &str, effect: &str) -> Self {
+        let mut taints = self["spec"]["taints"].as_array().cloned().unwrap_or_default();
+        taints.push(json!({"key": key, "value": value, "effect": effect}));
+        self.with("/spec/taints", taints)
+    }
+}
+
+fn merge(target: &mut Value, value: Value) {
+    match value {
+        Value::Object(map) if target.is_object() => map.into_iter().for_each(|(k, v)| merge(&mut target[k], v)),
+        value => *target = value,
+    }
+}

@@ -1,0 +1,76 @@
+//! A real Prometheus that scrapes and evaluates every second.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::client;
+use super::objects::pairs;
+use super::process::{Process, command, free_port};
+use super::scrape::Series;
+
+#[derive(Default)]
+pub struct Config<'a> {
+    /// Each target's address, and its labels, such as `cluster=a`.
+    pub targets: &'a [(&'a str, &'a str)],
+    /// Absolute paths.
+    pub rule_files: &'a [&'a str],
+    /// Addresses.
+    pub alertmanagers: &'a [&'a str],
+}
+
+pub struct Prometheus {
+    pub url: String,
+    _process: Process,
+    _dir: TempDir,
+}
+
+impl Prometheus {
+    /// The first scrape comes about 5 seconds later. Targets have `job="daemonset-exporter"`.
+    pub fn start(config: Config) -> Self {
+        let target = |(address, labels): &(&str, &str)| json!({"targets": [address], "labels": pairs(labels)});
+        let targets: Vec<_> = config.targets.iter().map(target).collect();
+        let config = json!({
+            "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+            "scrape_configs": [{"job_name": "daemonset-exporter", "honor_labels": true, "static_configs": targets}],
+            "rule_files": config.rule_files,
+            "alerting": {"alertmanagers": [{"static_configs": [{"targets": config.alertmanagers}]}]},
+        });
+        let (dir, address) = (TempDir::new().unwrap(), format!("127.0.0.1:{}", free_port()));
+        fs::write(dir.path().join("config.json"), config.to_string()).unwrap();
+        let process = Process::spawn(
+            command("prometheus")
+                .current_dir(dir.path())
+                .args(["--config.file=config.json", "--storage.tsdb.path=data", "--rules.alert.resend-delay=1s"])
+                .args(["--web.listen-address", &address]),
+        );
+        let url = format!("http://{address}");
+        process.wait_until_ready(Duration::from_secs(60), || client::is_ok(&format!("{url}/-/ready")));
+        Self { url, _process: process, _dir: dir }
+    }
+
+    /// An instant query. Panics if Prometheus rejects it.
+    #[track_caller]
+    pub fn query(&self, query: &str) -> Vec<Series> {
+        let request = client::agent(None).post(format!("{}/api/v1/query", self.url));
+        let answer: Value = request.send_form([("query", query)]).unwrap().body_mut().read_json().unwrap();
+        assert_eq!(answer["data"]["resultType"], "vector", "{query}: {answer}");
+        let series = |result: &Value| {
+            let mut labels: BTreeMap<_, _> = serde_json::from_value(result["metric"].clone()).unwrap();
+            let value = result["value"][1].as_str().unwrap().parse().unwrap();
+            Series { name: labels.remove("__name__").unwrap_or_default(), labels, value }
+        };
+        answer["data"]["result"].as_array().unwrap().iter().map(series).collect()
+    }
+
+    /// The value of a query that gives at most one series.
+    #[track_caller]
+    pub fn value(&self, query: &str) -> Option<f64> {
+        let found = self.query(query);
+        assert!(found.len() <= 1, "{query} gives several series: {found:#?}");
+        found.first().map(|series| series.value)
+    }
+}

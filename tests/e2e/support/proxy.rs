@@ -1,0 +1,189 @@
+//! A proxy in front of the API server that records requests and misbehaves on demand.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+use ureq::Agent;
+
+use super::client;
+use super::control_plane::ControlPlane;
+use super::process::free_port;
+use super::server::{Request, Server, chunk, expired_event, failure, respond, start_stream};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Mode {
+    #[default]
+    Pass,
+    /// Closes the port and every connection.
+    Refuse,
+    /// Ends watches and answers 429.
+    Throttle,
+    /// Ends watches and answers 500.
+    Fail,
+    /// Sends half of the last page of a pod list, then nothing.
+    HangMidList,
+    /// Sends nothing and closes nothing. A connection that went silent stays so.
+    Silent,
+    /// Like `Silent`, for watches only.
+    SilentWatches,
+}
+
+impl Mode {
+    fn is_silent(self) -> bool {
+        matches!(self, Self::Silent | Self::SilentWatches)
+    }
+}
+
+#[derive(Default)]
+struct State {
+    mode: Mode,
+    /// When the pod watches last expired.
+    expired: Option<Instant>,
+    /// When a silent mode last ended.
+    silent_until: Option<Instant>,
+    rewrites: Vec<(String, String)>,
+    requests: Vec<(Instant, Request)>,
+}
+
+struct Upstream {
+    agent: Agent,
+    url: String,
+    state: Mutex<State>,
+}
+
+pub struct Proxy {
+    pub url: String,
+    /// The administrator's kubeconfig, through the proxy.
+    pub kubeconfig: String,
+    port: u16,
+    upstream: Arc<Upstream>,
+    server: Mutex<Option<Server>>,
+}
+
+impl Proxy {
+    pub fn start(plane: &ControlPlane) -> Self {
+        let port = free_port();
+        let url = format!("http://127.0.0.1:{port}");
+        let agent = client::agent(Some(&plane.identity.certificate));
+        let upstream = Arc::new(Upstream { agent, url: plane.url.clone(), state: Mutex::default() });
+        let kubeconfig = plane.kubeconfig_for(&url, &json!({"token": plane.token}));
+        let proxy = Self { url, kubeconfig, port, upstream, server: Mutex::default() };
+        proxy.set(Mode::Pass);
+        proxy
+    }
+
+    pub fn set(&self, mode: Mode) {
+        let mut state = self.upstream.state.lock().unwrap();
+        if std::mem::replace(&mut state.mode, mode).is_silent() {
+            state.silent_until = Some(Instant::now());
+        }
+        drop(state);
+        let mut server = self.server.lock().unwrap();
+        if mode == Mode::Refuse {
+            *server = None;
+        } else if server.is_none() {
+            let upstream = self.upstream.clone();
+            *server = Some(Server::start(self.port, None, move |request, out| upstream.handle(request, out)));
+        }
+    }
+
+    /// Ends the open pod watches, silent ones too, with an in-stream 410.
+    pub fn expire_pod_watches(&self) {
+        self.upstream.state.lock().unwrap().expired = Some(Instant::now());
+    }
+
+    /// Replaces text in every answer from now on.
+    pub fn rewrite(&self, from: &str, to: &str) {
+        self.upstream.state.lock().unwrap().rewrites.push((from.to_owned(), to.to_owned()));
+    }
+
+    pub fn stop_rewriting(&self) {
+        self.upstream.state.lock().unwrap().rewrites.clear();
+    }
+
+    /// When each request that `wanted` picks arrived.
+    pub fn arrivals(&self, wanted: impl Fn(&Request) -> bool) -> Vec<Instant> {
+        let state = self.upstream.state.lock().unwrap();
+        state.requests.iter().filter(|(_, request)| wanted(request)).map(|(at, _)| *at).collect()
+    }
+
+    pub fn count(&self, wanted: impl Fn(&Request) -> bool) -> usize {
+        self.arrivals(wanted).len()
+    }
+}
+
+impl Upstream {
+    fn handle(&self, request: &Request, out: &mut dyn Write) -> io::Result<()> {
+        let arrived = Instant::now();
+        let mode = {
+            let mut state = self.state.lock().unwrap();
+            state.requests.push((arrived, request.clone()));
+            state.mode
+        };
+        match mode {
+            Mode::Throttle => return respond(out, 429, &failure(429, "TooManyRequests").to_string()),
+            Mode::Fail => return respond(out, 500, &failure(500, "InternalError").to_string()),
+            Mode::Silent => return Ok(()),
+            _ => {}
+        }
+        let mut forwarded =
+            ureq::http::Request::builder().method(&*request.method).uri(format!("{}{}", self.url, request.target));
+        for name in ["authorization", "accept", "content-type"] {
+            if let Some(value) = request.headers.get(name) {
+                forwarded = forwarded.header(name, value);
+            }
+        }
+        let response = self.agent.run(forwarded.body(&request.body).map_err(io::Error::other)?);
+        let (head, body) = response.map_err(io::Error::other)?.into_parts();
+        if request.is_watch() && head.status.is_success() {
+            return self.relay_watch(request, arrived, body.into_reader(), out);
+        }
+        let body = self.rewritten(io::read_to_string(body.into_reader())?);
+        if mode == Mode::HangMidList && request.resource() == "pods" && !body.contains(r#""continue":""#) {
+            start_stream(out)?;
+            return chunk(out, &body.as_bytes()[..body.len() / 2]);
+        }
+        respond(out, head.status.as_u16(), &body)
+    }
+
+    fn relay_watch(
+        &self,
+        request: &Request,
+        arrived: Instant,
+        events: impl Read + Send + 'static,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        // Reading has its own thread, so that a quiet watch still notices a change of mode.
+        let (sender, lines) = mpsc::channel();
+        std::thread::spawn(move || {
+            BufReader::new(events).lines().map_while(Result::ok).try_for_each(|l| sender.send(l))
+        });
+        start_stream(out)?;
+        loop {
+            let line = lines.recv_timeout(Duration::from_millis(20));
+            let state = self.state.lock().unwrap();
+            let (mode, expired) = (state.mode, state.expired > Some(arrived) && request.resource() == "pods");
+            let silent = mode.is_silent() || state.silent_until > Some(arrived);
+            drop(state);
+            if expired {
+                chunk(out, expired_event().as_bytes())?;
+                return chunk(out, b"");
+            }
+            match line {
+                Err(RecvTimeoutError::Disconnected) if silent => return Ok(()),
+                _ if silent => {}
+                _ if matches!(mode, Mode::Refuse | Mode::Throttle | Mode::Fail) => return chunk(out, b""),
+                Ok(line) => chunk(out, self.rewritten(line + "\n").as_bytes())?,
+                Err(RecvTimeoutError::Disconnected) => return chunk(out, b""),
+                Err(RecvTimeoutError::Timeout) => {}
+            }
+        }
+    }
+
+    fn rewritten(&self, text: String) -> String {
+        self.state.lock().unwrap().rewrites.iter().fold(text, |text, (from, to)| text.replace(from, to))
+    }
+}

@@ -1,0 +1,35 @@
+//! A DaemonSet's progress, as the control plane tells it.
+
+use serde_json::Value;
+
+use super::api::{Api, DAEMONSET, POD, key};
+use super::pod_status::condition;
+use super::pod_watch::daemonset_of;
+use super::wait::wait_for;
+
+/// The DaemonSet's pods, terminating ones included.
+pub fn pods_of(api: &Api, daemonset: &str) -> Vec<Value> {
+    let owner = Some(key(&api.get(DAEMONSET, daemonset)));
+    api.list(POD, "").into_iter().filter(|pod| daemonset_of(pod) == owner).collect()
+}
+
+/// Whether the scheduler has tried the pod and found no room.
+pub fn is_unschedulable(pod: &Value) -> bool {
+    condition(pod, "PodScheduled").is_some_and(|scheduled| scheduled["reason"] == "Unschedulable")
+}
+
+/// Waits until the DaemonSet has exactly `pods` pods, all current and available.
+///
+/// The count is asked for because a controller that has not seen the nodes yet reports success too.
+#[track_caller]
+pub fn wait_for_rollout(api: &Api, daemonset: &str, pods: usize) {
+    wait_for(&format!("{daemonset} to roll out to {pods} nodes"), || {
+        let object = api.get(DAEMONSET, daemonset);
+        let status = &object["status"];
+        let counts = ["desiredNumberScheduled", "updatedNumberScheduled", "numberAvailable"];
+        let done = status["observedGeneration"] == object["metadata"]["generation"]
+            && counts.iter().all(|count| status[count].as_u64().unwrap_or(0) == pods as u64)
+            && pods_of(api, daemonset).len() == pods;
+        if done { Ok(()) } else { Err(status.to_string()) }
+    });
+}
