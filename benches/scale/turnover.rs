@@ -1,0 +1,50 @@
+//! Whether memory creeps while every pod and node is replaced.
+
+use std::path::Path;
+use std::time::Instant;
+
+use crate::churn::{Churn, free_slots};
+use crate::replay::{Phase, Replay};
+use crate::support::wait::wait_within;
+use crate::table;
+use crate::usage::{ColdStart, PATIENCE, Usage};
+use crate::workload::{FIRST_APP_SLOT, PODS_PER_NODE, node_name};
+
+const NODES: usize = 5000;
+/// After each node replacement, so that there are a million in all.
+const POD_REPLACEMENTS: usize = 1_000_000 / NODES;
+
+pub fn run(binary: &Path) {
+    table::heading("Replay server, 5,000 nodes, a million pod replacements and 5,000 node replacements");
+    let replay = Replay::start(NODES);
+    let (_, exporter) = ColdStart::measure(binary, &replay.kubeconfig, &[]);
+    let slots = free_slots(&exporter).all[0].value;
+    let (before, start) = (Usage::of(&exporter.process), Instant::now());
+
+    let (mut churn, mut random) = (Churn::new(&replay, NODES), fastrand::Rng::with_seed(1));
+    for replaced in 0..NODES {
+        churn.replace_node(replaced);
+        for _ in 0..POD_REPLACEMENTS {
+            let (node, slot) = (random.usize(..NODES), random.usize(..PODS_PER_NODE));
+            churn.send("DELETED", node, slot, Phase::Terminating);
+            churn.send("ADDED", node, slot, Phase::Running);
+        }
+        if replaced.is_multiple_of(500) {
+            exporter.get("/metrics");
+        }
+    }
+    // When this last event shows, the exporter has taken in all the others.
+    churn.send("DELETED", NODES - 1, FIRST_APP_SLOT, Phase::Terminating);
+    let last = node_name(churn.host(NODES - 1));
+    wait_within(PATIENCE, "the exporter to catch up", || {
+        let now = free_slots(&exporter);
+        now.value("daemonset_node_headroom", &[("node", &last)]) == Some(slots + 1.0)
+            && now.sum("daemonset_node_headroom", &[]) == slots * NODES as f64 + 1.0
+    });
+
+    let after = Usage::of(&exporter.process);
+    table::note("Time to take them in", start.elapsed().as_secs_f64(), "s");
+    table::note("CPU time", after.cpu_seconds - before.cpu_seconds, "s");
+    table::note("Memory at the start", before.resident_mib, "MiB");
+    table::at_most("Memory at the end (the start's + 10%)", after.resident_mib, before.resident_mib * 1.1, "MiB");
+}
