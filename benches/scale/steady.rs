@@ -137,7 +137,8 @@ fn gzipped_scrape(exporter: &Exporter) -> Duration {
     socket.write_all(request.as_bytes()).unwrap();
     socket.read_to_end(&mut answer).unwrap();
     let elapsed = start.elapsed();
-    let head = String::from_utf8_lossy(&answer[..answer.len().min(512)]).to_lowercase();
+    let start_of_answer = String::from_utf8_lossy(&answer[..answer.len().min(1024)]).to_lowercase();
+    let head = start_of_answer.split("\r\n\r\n").next().unwrap_or_default();
     assert!(head.starts_with("http/1.1 200") && head.contains("content-encoding: gzip"), "a bad scrape: {head}");
     elapsed
 }

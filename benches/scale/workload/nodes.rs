@@ -20,7 +20,8 @@ pub fn node(node: usize, pool: usize) -> Value {
     };
     let image = |index: usize| {
         let (repository, digest) = (format!("images.example/service-{index}"), hash(&[index]));
-        json!({"names": [format!("{repository}@sha256:{digest:064x}"), format!("{repository}:v1")], "sizeBytes": 1 << 26})
+        let names = [format!("{repository}@sha256:{digest:064x}"), format!("{repository}:v1")];
+        json!({"names": names, "sizeBytes": 1 << 26})
     };
     json!({
         "apiVersion": "v1",
@@ -50,7 +51,8 @@ pub fn node(node: usize, pool: usize) -> Value {
         "status": {
             "capacity": {"cpu": "16", "memory": "64Gi", "pods": "110", "ephemeral-storage": "100Gi"},
             "allocatable": {
-                "cpu": format!("{ALLOCATABLE_MILLICORES}m"), "memory": "61Gi", "pods": "110", "ephemeral-storage": "90Gi",
+                "cpu": format!("{ALLOCATABLE_MILLICORES}m"), "memory": "61Gi", "pods": "110",
+                "ephemeral-storage": "90Gi",
             },
             "conditions": [
                 condition("MemoryPressure", "False", "KubeletHasSufficientMemory"),

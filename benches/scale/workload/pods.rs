@@ -60,7 +60,10 @@ impl Owner {
     }
 
     fn tolerations(&self) -> Vec<Value> {
-        let tolerate = |taint: &str, effect: &str| json!({"key": format!("node.kubernetes.io/{taint}"), "operator": "Exists", "effect": effect});
+        let tolerate = |taint: &str, effect: &str| {
+            let key = format!("node.kubernetes.io/{taint}");
+            json!({"key": key, "operator": "Exists", "effect": effect})
+        };
         let mut tolerations = vec![tolerate("not-ready", "NoExecute"), tolerate("unreachable", "NoExecute")];
         if self.daemonset.is_some() {
             let taints = ["disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"];
