@@ -1,3 +1,6 @@
-fn main() {
-    println!("Hello, world!");
-}
+mod analysis;
+mod history;
+mod model;
+mod scheduling;
+mod source;
+fn main() {}

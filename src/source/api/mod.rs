@@ -1,0 +1,19 @@
+//! Reads a live cluster.
+//!
+//! kube provides kubeconfig, authentication and transport. Listing and watching are our own, because kube's watcher
+//! can hang on a list, retries a failing one without backing off, cannot tell a quiet stream from a dead one, and
+//! loses and logs a whole page over one undecodable object.
+
+mod client;
+mod connect;
+mod dry_run;
+mod health;
+mod list;
+mod watch;
+
+pub use client::{Api, ApiError, escape};
+pub use connect::connect;
+pub use dry_run::{Admission, dry_run};
+pub use health::{Degradation, Health};
+pub use list::{Progress, list_all, load};
+pub use watch::{Event, spawn_watches};

@@ -1,0 +1,135 @@
+use std::{sync::Arc, time::Duration};
+
+use super::{Interner, Slim, Wire, parts, wire};
+use crate::model::*;
+
+impl Wire for wire::DaemonSet {
+    fn meta(&self) -> &wire::Meta {
+        &self.metadata
+    }
+
+    fn slim(&self, key: Key, interner: &mut Interner) -> Slim<Option<Object>> {
+        let (meta, annotations) = (&self.metadata, &self.metadata.annotations);
+        Ok(Some(Object::DaemonSet(DaemonSet {
+            key,
+            uid: Uid::of(&meta.namespace, &meta.name, &meta.uid),
+            created: meta.creation_timestamp,
+            deleting: meta.deletion_timestamp.is_some(),
+            labels: interner.labels(&meta.labels),
+            template: template(&self.spec.template.0, interner)?,
+            template_generation: interner.text(&annotations.template_generation),
+            strategy: strategy(&self.spec.update_strategy)?,
+            min_ready: Duration::from_secs(self.spec.min_ready_seconds.into()),
+            ignored: annotations.ignore.eq_ignore_ascii_case("true"),
+            severity: Severity::ALL
+                .iter()
+                .copied()
+                .find(|level| annotations.severity.eq_ignore_ascii_case(level.name())),
+            expects_all_nodes: annotations.expect_all_nodes.eq_ignore_ascii_case("true"),
+        })))
+    }
+}
+
+fn strategy(wire: &wire::UpdateStrategy) -> Slim<Strategy> {
+    let budget = |field: &str, text: &Option<pool_template::QuantityText>, default| {
+        let Some(pool_template::QuantityText(text)) = text else { return Ok(Budget::Pods(default)) };
+        let parsed = match text.strip_suffix('%') {
+            Some(percent) => percent.parse().ok().filter(|percent| *percent <= 100).map(Budget::Percent),
+            None => text.parse::<u32>().ok().map(|pods| Budget::Pods(pods as usize)),
+        };
+        parsed.ok_or(format!(
+            "spec.updateStrategy.rollingUpdate.{field}: {text:?} is neither a count nor a percentage up to 100%"
+        ))
+    };
+    match &*wire.kind {
+        "OnDelete" => Ok(Strategy::OnDelete),
+        "RollingUpdate" | "" => match budget("maxSurge", &wire.rolling_update.max_surge, 0)? {
+            surge if !surge.is_zero() => Ok(Strategy::Surge(surge)),
+            _ => budget("maxUnavailable", &wire.rolling_update.max_unavailable, 1).map(Strategy::Replace),
+        },
+        other => parts::unknown("spec.updateStrategy.type", other),
+    }
+}
+
+fn template(wire: &wire::Template, interner: &mut Interner) -> Slim<Arc<Template>> {
+    let spec = &wire.spec;
+    let affinities = [&spec.affinity.pod_affinity, &spec.affinity.pod_anti_affinity];
+    let mut terms =
+        affinities.iter().flat_map(|a| a.required.iter().chain(a.preferred.iter().map(|w| &w.pod_affinity_term)));
+    let features = [
+        ("required inter-pod affinity", !affinities[0].required.is_empty()),
+        ("required inter-pod anti-affinity", !affinities[1].required.is_empty()),
+        ("topology spread", spec.topology_spread_constraints.iter().any(|c| c.when_unsatisfiable == "DoNotSchedule")),
+        ("volume binding and limits", spec.volumes.iter().any(|volume| *volume != wire::Volume::default())),
+        ("DRA resource claims", !spec.resource_claims.is_empty()),
+        ("scheduling gates", !spec.scheduling_gates.is_empty()),
+        ("another scheduler", !matches!(&*spec.scheduler_name, "" | "default-scheduler")),
+    ];
+    Ok(Arc::new(Template {
+        digest: interner.text(&wire.digest),
+        labels: interner.labels(&wire.metadata.labels),
+        spec: parts::spec(spec, interner)?,
+        ports: parts::host_ports(spec, interner),
+        placement: parts::placement(spec, false, interner)?,
+        host_network: spec.host_network,
+        os: interner.text(&spec.os.name),
+        priority_class: interner.text(&spec.priority_class_name),
+        priority: spec.priority,
+        never_preempts: parts::never_preempts(&spec.preemption_policy)?,
+        runtime_class: interner.text(&spec.runtime_class_name),
+        cross_namespace_affinity: terms.any(|term| !term.namespaces.is_empty() || term.namespace_selector.is_some()),
+        unmodelled: features.into_iter().filter_map(|(feature, used)| used.then_some(feature)).collect(),
+    }))
+}
+
+impl Wire for wire::Revision {
+    fn meta(&self) -> &wire::Meta {
+        &self.metadata
+    }
+
+    fn slim(&self, key: Key, interner: &mut Interner) -> Slim<Option<Object>> {
+        let meta = &self.metadata;
+        let Some(owner) = meta.daemonset() else { return Ok(None) };
+        Ok(Some(Object::Revision(Revision {
+            key,
+            owner: Uid::of(&meta.namespace, &owner.name, &owner.uid),
+            hash: interner.text(meta.labels.get("controller-revision-hash").unwrap_or(&meta.name)),
+            number: self.revision,
+            created: meta.creation_timestamp,
+            template: template(&self.data.spec.template.0, interner)?,
+        })))
+    }
+}
+
+/// A validation error quotes the value at fault, which must not be one from the environment or the command line.
+pub fn without_secrets(message: &str) -> &str {
+    let field = [".env[", ".command[", ".args["].iter().filter_map(|field| message.find(field)).min();
+    field.and_then(|at| Some(&message[..at + message[at..].find(':')?])).unwrap_or(message)
+}
+
+impl Wire for wire::Event {
+    fn meta(&self) -> &wire::Meta {
+        &self.metadata
+    }
+
+    fn slim(&self, key: Key, interner: &mut Interner) -> Slim<Option<Object>> {
+        let about = &self.involved_object;
+        Ok((self.reason == "FailedCreate" && about.is_daemonset()).then(|| {
+            Object::Refusal(Refusal {
+                owner: Uid::of(&self.metadata.namespace, &about.name, &about.uid),
+                key,
+                first: if self.first_timestamp == Time(0) { self.latest() } else { self.first_timestamp },
+                last: self.latest(),
+                message: interner.text(without_secrets(&self.message)),
+            })
+        }))
+    }
+
+    fn latest(&self) -> Time {
+        self.last_timestamp.max(self.metadata.creation_timestamp)
+    }
+
+    fn redact(&mut self) {
+        self.message = without_secrets(&self.message).into();
+    }
+}

@@ -1,0 +1,42 @@
+use super::{Interner, Slim, Wire, parts, wire};
+use crate::model::*;
+
+impl Wire for wire::Node {
+    fn meta(&self) -> &wire::Meta {
+        &self.metadata
+    }
+
+    fn slim(&self, key: Key, interner: &mut Interner) -> Slim<Option<Object>> {
+        let status = &self.status;
+        let ready = wire::condition(&status.conditions, "Ready");
+        let is_true =
+            |kind| wire::condition(&status.conditions, kind).is_some_and(|condition| condition.status == "True");
+        let allocatable = if status.allocatable.is_empty() { &status.capacity } else { &status.allocatable };
+        Ok(Some(Object::Node(Node {
+            name: key.name,
+            labels: interner.labels(&self.metadata.labels),
+            taints: parts::taints(&self.spec.taints, interner)?,
+            allocatable: Resources::rounded(&parts::quantities("status.allocatable", allocatable, interner)?),
+            created: self.metadata.creation_timestamp,
+            readiness: match ready.map(|ready| &*ready.status) {
+                Some("True") => Readiness::Ready,
+                Some("False") | None => Readiness::NotReady,
+                Some("Unknown") => Readiness::Unknown,
+                Some(other) => return parts::unknown("status.conditions[Ready]", other),
+            },
+            readiness_since: ready.map(|ready| ready.last_transition_time).unwrap_or_default(),
+            deleting: self.metadata.deletion_timestamp.is_some(),
+            under_pressure: is_true("DiskPressure") || is_true("PIDPressure"),
+            kubelet_minor: status.node_info.kubelet_version.split('.').nth(1).and_then(|minor| minor.parse().ok()),
+        })))
+    }
+
+    fn latest(&self) -> Time {
+        let conditions = self.status.conditions.iter().map(|c| c.last_heartbeat_time.max(c.last_transition_time));
+        conditions.fold(self.metadata.creation_timestamp, Time::max)
+    }
+
+    fn redact(&mut self) {
+        self.status.conditions.iter_mut().for_each(|condition| condition.message.clear());
+    }
+}

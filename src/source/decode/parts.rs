@@ -1,0 +1,152 @@
+//! Pieces that several kinds have in common.
+
+use super::{Interner, Slim, wire};
+use crate::model::{pool_template::QuantityTexts, *};
+
+pub fn unknown<T>(field: &str, value: &str) -> Slim<T> {
+    Err(format!("{field}: unknown value {value:?}"))
+}
+
+pub fn quantities(field: &str, texts: &QuantityTexts, interner: &mut Interner) -> Slim<Quantities> {
+    let parse = |(name, text): (&String, &pool_template::QuantityText)| {
+        Ok((interner.text(name), text.0.parse().map_err(|error| format!("{field}.{name}: {error}"))?))
+    };
+    texts.iter().map(parse).collect()
+}
+
+fn needs(wire: &wire::Needs, interner: &mut Interner) -> Slim<Needs> {
+    Ok(Needs {
+        requests: quantities("resources.requests", &wire.requests, interner)?,
+        limits: quantities("resources.limits", &wire.limits, interner)?,
+    })
+}
+
+fn with_roles(spec: &wire::PodSpec) -> impl Iterator<Item = (&wire::Container, Role)> {
+    let init =
+        spec.init_containers.iter().map(|c| (c, if c.restart_policy == "Always" { Role::Sidecar } else { Role::Init }));
+    init.chain(spec.containers.iter().map(|container| (container, Role::App)))
+}
+
+pub fn spec(wire: &wire::PodSpec, interner: &mut Interner) -> Slim<Spec> {
+    let container = |(wire, role): (&wire::Container, Role)| {
+        let needs = needs(&wire.resources, interner).map_err(|error| format!("container {}: {error}", wire.name))?;
+        Ok(Container { name: interner.text(&wire.name), role, needs })
+    };
+    Ok(Spec {
+        containers: with_roles(wire).map(container).collect::<Slim<_>>()?,
+        pod_level: needs(&wire.resources, interner)?,
+        overhead: quantities("overhead", &wire.overhead, interner)?,
+    })
+}
+
+pub fn host_ports(spec: &wire::PodSpec, interner: &mut Interner) -> Vec<HostPort> {
+    let mut ports = Vec::new();
+    for (container, role) in with_roles(spec).filter(|(_, role)| *role != Role::Init) {
+        for wire in &container.ports {
+            let port = if wire.host_port == 0 && spec.host_network { wire.container_port } else { wire.host_port };
+            ports.extend((port > 0).then(|| HostPort {
+                port,
+                protocol: interner.text(if wire.protocol.is_empty() { "TCP" } else { &wire.protocol }),
+                ip: (!matches!(&*wire.host_ip, "" | "0.0.0.0")).then(|| interner.text(&wire.host_ip)),
+                of_sidecar: role == Role::Sidecar,
+            }));
+        }
+    }
+    ports
+}
+
+pub fn effect(field: &str, text: &str) -> Slim<Effect> {
+    Effect::ALL.iter().copied().find(|effect| effect.name() == text).map_or_else(|| unknown(field, text), Ok)
+}
+
+pub fn taints(wire: &[wire::Taint], interner: &mut Interner) -> Slim<Vec<Taint>> {
+    let taint = |wire: &wire::Taint| {
+        Ok(Taint {
+            key: interner.text(&wire.key),
+            value: interner.text(&wire.value),
+            effect: effect("taints.effect", &wire.effect)?,
+        })
+    };
+    wire.iter().map(taint).collect()
+}
+
+pub fn tolerations(wire: &[wire::Toleration], interner: &mut Interner) -> Slim<Vec<Toleration>> {
+    let toleration = |wire: &wire::Toleration| {
+        let value = match (&*wire.operator, wire.value.parse()) {
+            ("Exists", _) => Tolerated::Any,
+            ("Equal" | "", _) => Tolerated::Equal(interner.text(&wire.value)),
+            ("Gt", Ok(bound)) => Tolerated::Above(bound),
+            ("Lt", Ok(bound)) => Tolerated::Below(bound),
+            (other, _) => return unknown("tolerations.operator", other),
+        };
+        let effect = (!wire.effect.is_empty()).then(|| effect("tolerations.effect", &wire.effect)).transpose()?;
+        Ok(Toleration { key: interner.text(&wire.key), value, effect })
+    };
+    wire.iter().map(toleration).collect()
+}
+
+pub fn requirements(wire: &[wire::Requirement], interner: &mut Interner) -> Slim<Vec<Requirement>> {
+    let requirement = |wire: &wire::Requirement| {
+        let operator = match &*wire.operator {
+            "In" => Operator::In,
+            "NotIn" => Operator::NotIn,
+            "Exists" => Operator::Exists,
+            "DoesNotExist" => Operator::DoesNotExist,
+            "Gt" => Operator::Gt,
+            "Lt" => Operator::Lt,
+            other => return unknown("matchExpressions.operator", other),
+        };
+        let key = interner.text(if wire.key.is_empty() { &wire.scope_name } else { &wire.key });
+        Ok(Requirement { key, operator, values: interner.texts(&wire.values) })
+    };
+    wire.iter().map(requirement).collect()
+}
+
+pub fn selector(wire: &wire::Selector, interner: &mut Interner) -> Slim<Selector> {
+    let mut all = requirements(&wire.match_expressions, interner)?;
+    for (key, value) in &wire.match_labels {
+        all.push(Requirement { key: interner.text(key), operator: Operator::In, values: vec![interner.text(value)] });
+    }
+    Ok(Selector(all))
+}
+
+/// `pinned` leaves out the affinity, which in a DaemonSet's pod only names its node.
+pub fn placement(spec: &wire::PodSpec, pinned: bool, interner: &mut Interner) -> Slim<Placement> {
+    let mut affinity = None;
+    if let Some(required) = spec.affinity.node_affinity.required.as_ref().filter(|_| !pinned) {
+        let terms: &mut Vec<_> = affinity.insert(Vec::new());
+        for wire in &required.node_selector_terms {
+            let term = NodeTerm {
+                labels: requirements(&wire.match_expressions, interner)?,
+                names: requirements(&wire.match_fields, interner)?,
+            };
+            let by_name = |field: &Requirement| {
+                &*field.key == "metadata.name"
+                    && field.values.len() == 1
+                    && matches!(field.operator, Operator::In | Operator::NotIn)
+            };
+            if term != NodeTerm::default()
+                && term.labels.iter().all(Requirement::is_valid)
+                && term.names.iter().all(by_name)
+            {
+                terms.push(term);
+            }
+        }
+    }
+    Ok(Placement {
+        node_name: (!pinned && !spec.node_name.is_empty()).then(|| interner.text(&spec.node_name)),
+        node_selector: interner.labels(&spec.node_selector),
+        affinity,
+        tolerations: tolerations(&spec.tolerations, interner)?,
+    })
+}
+
+/// `None` if the policy is not stated.
+pub fn never_preempts(policy: &str) -> Slim<Option<bool>> {
+    match policy {
+        "" => Ok(None),
+        "Never" => Ok(Some(true)),
+        "PreemptLowerPriority" => Ok(Some(false)),
+        other => unknown("preemptionPolicy", other),
+    }
+}

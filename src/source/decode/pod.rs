@@ -1,0 +1,203 @@
+use super::{Interner, Slim, Wire, parts, wire};
+use crate::model::*;
+
+impl Wire for wire::Pod {
+    fn meta(&self) -> &wire::Meta {
+        &self.metadata
+    }
+
+    fn slim(&self, key: Key, interner: &mut Interner) -> Slim<Option<Object>> {
+        let (meta, status) = (&self.metadata, &self.status);
+        let phase = match &*status.phase {
+            "Pending" | "" => Phase::Pending,
+            // Unknown is obsolete, and meant a running pod on a silent node.
+            "Running" | "Unknown" => Phase::Running,
+            "Succeeded" => Phase::Succeeded,
+            "Failed" => Phase::Failed,
+            other => return parts::unknown("status.phase", other),
+        };
+        let owner = meta.daemonset();
+        if owner.is_none() && matches!(phase, Phase::Succeeded | Phase::Failed) {
+            return Ok(None);
+        }
+        let spec = parts::spec(&self.spec, interner)?;
+        let bound = !self.spec.node_name.is_empty();
+        let charged = self.as_charged(&spec, interner)?;
+        let look_alike = owner.is_none() && meta.owner_references.iter().any(|o| o.controller && o.kind == "DaemonSet");
+        let shape = Shape {
+            request: charged.as_ref().unwrap_or(&spec).request(),
+            priority: self.spec.priority.unwrap_or(0),
+            per_node: meta.annotations.mirror.is_some()
+                || owner.is_none() && meta.annotations.daemon == "true"
+                || look_alike,
+            ports: parts::host_ports(&self.spec, interner),
+            anti_affinity: self.anti_affinity(interner)?,
+            placement: (owner.is_some() || !bound)
+                .then(|| parts::placement(&self.spec, owner.is_some(), interner))
+                .transpose()?,
+        };
+        let node = match owner.and_then(|_| self.pin()) {
+            _ if bound => &self.spec.node_name,
+            Some(pinned) => pinned,
+            None => &status.nominated_node_name,
+        };
+        let labels = interner.labels(&meta.labels);
+        Ok(Some(Object::Pod(Pod {
+            key,
+            node: interner.text(node),
+            bound,
+            nominated: !bound && !status.nominated_node_name.is_empty(),
+            phase,
+            started: status.start_time,
+            deletion: meta.deletion_timestamp,
+            labels: interner.label_sets.share(labels),
+            shape: interner.shapes.share(shape),
+            daemon: owner
+                .map(|owner| self.daemon(owner, spec, charged.is_some(), interner).map(Box::new))
+                .transpose()?,
+        })))
+    }
+
+    fn latest(&self) -> Time {
+        let conditions = self.status.conditions.iter().map(|condition| condition.last_transition_time);
+        conditions.chain(self.status.start_time).fold(self.metadata.creation_timestamp, Time::max)
+    }
+
+    fn redact(&mut self) {
+        let of_daemonset = self.metadata.daemonset().is_some();
+        let used = |kind: &str| kind == "PodResizePending" || of_daemonset && matches!(kind, "Ready" | "PodScheduled");
+        self.status.conditions.retain(|condition| used(&condition.kind));
+        self.status.conditions.iter_mut().filter(|c| c.kind != "PodScheduled").for_each(|c| c.message.clear());
+        self.spec.volumes.clear();
+    }
+}
+
+impl wire::Pod {
+    fn statuses(&self) -> impl Iterator<Item = &wire::ContainerStatus> {
+        self.status.init_container_statuses.iter().chain(&self.status.container_statuses)
+    }
+
+    /// The node that the DaemonSet controller made the pod for.
+    fn pin(&self) -> Option<&String> {
+        let terms = &self.spec.affinity.node_affinity.required.as_ref()?.node_selector_terms;
+        let mut fields = terms.iter().flat_map(|term| &term.match_fields);
+        fields.find(|field| field.key == "metadata.name" && field.operator == "In")?.values.first()
+    }
+
+    /// In the middle of a resize the scheduler charges the largest of what is asked, allocated and in force.
+    /// `None` if those agree.
+    fn as_charged(&self, spec: &Spec, interner: &mut Interner) -> Slim<Option<Spec>> {
+        let infeasible =
+            wire::condition(&self.status.conditions, "PodResizePending").is_some_and(|c| c.reason == "Infeasible");
+        let mut charge = |asked: &Quantities, in_force: &wire::Needs, allocated| -> Slim<Option<Quantities>> {
+            let mut held = parts::quantities("status.resources.requests", &in_force.requests, interner)?;
+            raise(&mut held, &parts::quantities("status.allocatedResources", allocated, interner)?);
+            let agrees = held.iter().all(|(name, quantity)| asked.get(name).copied().unwrap_or_default() == *quantity);
+            if !infeasible {
+                raise(&mut held, asked);
+            }
+            Ok((infeasible || !agrees).then_some(held))
+        };
+        let mut charged: Option<Spec> = None;
+        for (index, container) in
+            spec.containers.iter().enumerate().filter(|(_, container)| container.role != Role::Init)
+        {
+            if let Some(status) = self.statuses().find(|status| *status.name == *container.name)
+                && let Some(in_force) = &status.resources
+                && let Some(held) = charge(&container.needs.requests, in_force, &status.allocated_resources)?
+            {
+                charged.get_or_insert_with(|| spec.clone()).containers[index].needs.requests = held;
+            }
+        }
+        if let Some(in_force) = self.status.resources.as_ref().filter(|_| !spec.pod_level.requests.is_empty())
+            && let Some(mut held) = charge(&spec.pod_level.requests, in_force, &self.status.allocated_resources)?
+        {
+            held.retain(|name, _| spec.pod_level.requests.contains_key(name));
+            charged.get_or_insert_with(|| spec.clone()).pod_level.requests = held;
+        }
+        Ok(charged)
+    }
+
+    fn anti_affinity(&self, interner: &mut Interner) -> Slim<Vec<AntiAffinity>> {
+        let mut terms = Vec::new();
+        for term in &self.spec.affinity.pod_anti_affinity.required {
+            let Some(selector) = &term.label_selector else { continue };
+            terms.push(AntiAffinity {
+                selector: parts::selector(selector, interner)?,
+                namespaces: interner.texts(&term.namespaces),
+                namespace_selector: term
+                    .namespace_selector
+                    .as_ref()
+                    .map(|wire| parts::selector(wire, interner))
+                    .transpose()?,
+                topology_key: interner.text(&term.topology_key),
+            });
+        }
+        Ok(terms)
+    }
+
+    fn daemon(&self, owner: &wire::Owner, spec: Spec, resizing: bool, interner: &mut Interner) -> Slim<DaemonPod> {
+        let meta = &self.metadata;
+        let mut label = |key| interner.text(meta.labels.get(key).map_or("", |value| value));
+        let origin = Origin {
+            revision_hash: label("controller-revision-hash"),
+            template_generation: label("pod-template-generation"),
+            spec,
+            priority_class: interner.text(&self.spec.priority_class_name),
+            never_preempts: parts::never_preempts(&self.spec.preemption_policy)? == Some(true),
+            limit_ranged: limit_ranged(&meta.annotations.limit_ranger, interner),
+            set_by_vpa: !meta.annotations.vpa_updates.is_empty(),
+        };
+        // kubectl strips managed fields. Then a raised generation is the only trace, though deletion raises it too.
+        let edited = match &meta.managed_fields[..] {
+            [] => meta.generation > 1 + i64::from(meta.deletion_timestamp.is_some()),
+            writers => writers.iter().any(|writer| writer.subresource == "resize"),
+        };
+        let ready = wire::condition(&self.status.conditions, "Ready");
+        Ok(DaemonPod {
+            uid: Uid::of(&meta.namespace, &meta.name, &meta.uid),
+            owner: Uid::of(&meta.namespace, &owner.name, &owner.uid),
+            created: meta.creation_timestamp,
+            ready: ready.is_some_and(|ready| ready.status == "True"),
+            ready_changed: ready.map(|ready| ready.last_transition_time).unwrap_or_default(),
+            restarts: self.statuses().map(|status| status.restart_count).fold(0, u32::saturating_add),
+            resized: resizing || edited,
+            origin: interner.origins.share(origin),
+            trouble: self.trouble(interner).map(Box::new),
+        })
+    }
+
+    fn trouble(&self, interner: &mut Interner) -> Option<Trouble> {
+        match &*self.status.phase {
+            "Failed" => Some(Trouble::Failed { reason: interner.text(&self.status.reason) }),
+            "Pending" | "" if !self.spec.scheduling_gates.is_empty() => Some(Trouble::Gated),
+            "Pending" | "" if self.spec.node_name.is_empty() => {
+                let scheduled =
+                    wire::condition(&self.status.conditions, "PodScheduled").filter(|c| c.reason == "Unschedulable")?;
+                Some(Trouble::Unschedulable {
+                    since: scheduled.last_transition_time,
+                    message: interner.text(&scheduled.message),
+                })
+            }
+            "Pending" | "" => {
+                let reasons =
+                    self.statuses().map(|status| &status.state.waiting.reason).filter(|reason| !reason.is_empty());
+                let telling =
+                    reasons.min_by_key(|reason| matches!(&***reason, "ContainerCreating" | "PodInitializing"))?;
+                Some(Trouble::Waiting { reason: interner.text(telling) })
+            }
+            _ => None,
+        }
+    }
+}
+
+/// Reads "LimitRanger plugin set: cpu, memory request for container a; cpu limit for init container b".
+fn limit_ranged(annotation: &str, interner: &mut Interner) -> Vec<(Text, Text)> {
+    let mut set = Vec::new();
+    let clauses = annotation.trim_start_matches("LimitRanger plugin set: ").split("; ");
+    for (resources, whose) in clauses.filter_map(|clause| clause.split_once(" request for ")) {
+        let container = interner.text(whose.rsplit(' ').next().unwrap_or(whose));
+        set.extend(resources.split(", ").map(|resource| (container.clone(), interner.text(resource))));
+    }
+    set
+}

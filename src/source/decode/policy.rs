@@ -1,0 +1,106 @@
+use super::{Interner, Slim, Wire, parts, wire};
+use crate::model::*;
+
+impl Wire for wire::PriorityClass {
+    fn meta(&self) -> &wire::Meta {
+        &self.metadata
+    }
+
+    fn slim(&self, key: Key, _: &mut Interner) -> Slim<Option<Object>> {
+        let never_preempts = parts::never_preempts(&self.preemption_policy)? == Some(true);
+        Ok(Some(Object::PriorityClass(PriorityClass {
+            key,
+            value: self.value,
+            global_default: self.global_default,
+            never_preempts,
+        })))
+    }
+}
+
+impl Wire for wire::RuntimeClass {
+    fn meta(&self) -> &wire::Meta {
+        &self.metadata
+    }
+
+    fn slim(&self, key: Key, interner: &mut Interner) -> Slim<Option<Object>> {
+        Ok(Some(Object::RuntimeClass(RuntimeClass {
+            key,
+            overhead: parts::quantities("overhead.podFixed", &self.overhead.pod_fixed, interner)?,
+            node_selector: interner.labels(&self.scheduling.node_selector),
+            tolerations: parts::tolerations(&self.scheduling.tolerations, interner)?,
+        })))
+    }
+}
+
+impl Wire for wire::LimitRange {
+    fn meta(&self) -> &wire::Meta {
+        &self.metadata
+    }
+
+    fn slim(&self, key: Key, interner: &mut Interner) -> Slim<Option<Object>> {
+        let item = |wire: &wire::LimitItem| {
+            let mut parse = |field, texts| parts::quantities(field, texts, interner);
+            let (min, max) = (parse("limits.min", &wire.min)?, parse("limits.max", &wire.max)?);
+            // The API server's own defaulting, which a manifest has not been through yet.
+            let default_limits: Quantities =
+                max.clone().into_iter().chain(parse("limits.default", &wire.default)?).collect();
+            let stated = parse("limits.defaultRequest", &wire.default_request)?;
+            let default_requests = min.clone().into_iter().chain(default_limits.clone()).chain(stated).collect();
+            let max_ratio = parse("limits.maxLimitRequestRatio", &wire.max_limit_request_ratio)?;
+            Ok(LimitItem { whole_pod: wire.kind == "Pod", min, max, default_limits, default_requests, max_ratio })
+        };
+        let items = self.spec.limits.iter().filter(|item| matches!(&*item.kind, "Container" | "Pod"));
+        Ok(Some(Object::LimitRange(LimitRange {
+            key,
+            changed: self.latest(),
+            items: items.map(item).collect::<Slim<_>>()?,
+        })))
+    }
+
+    fn latest(&self) -> Time {
+        self.metadata.managed_fields.iter().map(|writer| writer.time).fold(self.metadata.creation_timestamp, Time::max)
+    }
+}
+
+impl Wire for wire::Quota {
+    fn meta(&self) -> &wire::Meta {
+        &self.metadata
+    }
+
+    fn slim(&self, key: Key, interner: &mut Interner) -> Slim<Option<Object>> {
+        let mut scopes = parts::requirements(&self.spec.scope_selector.match_expressions, interner)?;
+        let named = |key| Requirement { key, operator: Operator::Exists, values: vec![] };
+        scopes.extend(interner.texts(&self.spec.scopes).into_iter().map(named));
+        Ok(Some(Object::Quota(Quota {
+            key,
+            hard: parts::quantities("spec.hard", &self.spec.hard, interner)?,
+            used: parts::quantities("status.used", &self.status.used, interner)?,
+            scopes,
+        })))
+    }
+}
+
+impl Wire for wire::Budget {
+    fn meta(&self) -> &wire::Meta {
+        &self.metadata
+    }
+
+    fn slim(&self, key: Key, interner: &mut Interner) -> Slim<Option<Object>> {
+        Ok(Some(Object::DisruptionBudget(DisruptionBudget {
+            key,
+            selector: parts::selector(&self.spec.selector, interner)?,
+            allowed: self.status.disruptions_allowed,
+            disrupted: self.status.disrupted_pods.keys().map(|pod| interner.text(pod)).collect(),
+        })))
+    }
+}
+
+impl Wire for wire::Namespace {
+    fn meta(&self) -> &wire::Meta {
+        &self.metadata
+    }
+
+    fn slim(&self, key: Key, interner: &mut Interner) -> Slim<Option<Object>> {
+        Ok(Some(Object::Namespace(Namespace { key, labels: interner.labels(&self.metadata.labels) })))
+    }
+}

@@ -1,0 +1,156 @@
+//! The demo's DaemonSets and their pods.
+
+use serde_json::{Value, json};
+
+use super::{Host, container, minutes_ago};
+use crate::model::{CRITICAL_PRIORITY, Kind, NODE_CRITICAL};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Story {
+    Quiet,
+    Critical,
+    GpuOnly,
+    Stranded,
+    Inflated,
+    Stalled,
+    Unready,
+}
+
+pub struct Agent {
+    namespace: &'static str,
+    name: &'static str,
+    /// Millicores and mebibytes.
+    request: (i64, i64),
+    max_unavailable: &'static str,
+    story: Story,
+}
+
+const fn agent(
+    namespace: &'static str,
+    name: &'static str,
+    request: (i64, i64),
+    max_unavailable: &'static str,
+    story: Story,
+) -> Agent {
+    Agent { namespace, name, request, max_unavailable, story }
+}
+
+pub const AGENTS: [Agent; 9] = [
+    agent("kube-system", "aws-node", (50, 64), "10%", Story::Critical),
+    agent("kube-system", "kube-proxy", (100, 64), "10%", Story::Critical),
+    agent("kube-system", "ebs-csi-node", (30, 120), "10%", Story::Critical),
+    agent("kube-system", "nvidia-device-plugin", (50, 64), "1", Story::GpuOnly),
+    agent("monitoring", "node-exporter", (20, 48), "1", Story::Quiet),
+    agent("logging", "fluent-bit", (250, 180), "25%", Story::Stranded),
+    agent("monitoring", "datadog-agent", (200, 256), "10%", Story::Inflated),
+    agent("security", "falco", (100, 512), "2", Story::Stalled),
+    agent("tracing", "otel-collector", (100, 200), "1", Story::Unready),
+];
+
+impl Agent {
+    fn is_critical(&self) -> bool {
+        matches!(self.story, Story::Critical | Story::GpuOnly)
+    }
+
+    fn spec(&self, request: (i64, i64), revision: usize) -> Value {
+        let mut spec = json!({"containers": [container(self.name, request)], "tolerations": [{"operator": "Exists"}]});
+        spec["containers"][0]["image"] = format!("registry.example/{}:{revision}", self.name).into();
+        if self.is_critical() {
+            spec["priorityClassName"] = NODE_CRITICAL.into();
+        }
+        match self.story {
+            Story::GpuOnly => spec["nodeSelector"] = json!({"nvidia.com/gpu.present": "true"}),
+            Story::Quiet => spec["containers"][0]["ports"] = json!([{"containerPort": 9100, "hostPort": 9100}]),
+            Story::Unready => spec["tolerations"] = json!([]),
+            _ => {}
+        }
+        spec
+    }
+
+    fn metadata(&self, suffix: &str, revision: usize, age: usize) -> Value {
+        json!({
+            "namespace": self.namespace,
+            "name": format!("{}-{suffix}", self.name),
+            "creationTimestamp": minutes_ago(age),
+            "labels": {"app": self.name, "controller-revision-hash": format!("r{revision}")},
+            "ownerReferences": [{"apiVersion": "apps/v1", "kind": "DaemonSet", "name": self.name, "controller": true}],
+        })
+    }
+
+    /// How many minutes ago the template last changed.
+    fn edited(&self) -> usize {
+        match self.story {
+            Story::Stranded => 42,
+            Story::Stalled => 95,
+            _ => 1900,
+        }
+    }
+
+    /// The DaemonSet, its two revisions and its VPA.
+    pub fn objects(&self) -> Vec<(Kind, Value)> {
+        let template =
+            |revision| json!({"metadata": {"labels": {"app": self.name}}, "spec": self.spec(self.request, revision)});
+        let metadata =
+            json!({"namespace": self.namespace, "name": self.name, "creationTimestamp": minutes_ago(200_000)});
+        let strategy = json!({"rollingUpdate": {"maxUnavailable": self.max_unavailable}});
+        let mut objects = vec![(
+            Kind::DaemonSet,
+            json!({"metadata": metadata, "spec": {"template": template(2), "updateStrategy": strategy}}),
+        )];
+        for (revision, age) in [(1, 200_000), (2, self.edited())] {
+            let metadata = self.metadata(&format!("r{revision}"), revision, age);
+            objects.push((
+                Kind::Revision,
+                json!({"metadata": metadata, "revision": revision, "data": {"spec": {"template": template(revision)}}}),
+            ));
+        }
+        if self.story == Story::Inflated {
+            let recommendation = json!({"containerName": self.name, "target": {"cpu": "350m", "memory": "700Mi"}});
+            objects.push((
+                Kind::Vpa,
+                json!({
+                    "metadata": metadata,
+                    "spec": {"targetRef": {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": self.name}},
+                    "status": {"recommendation": {"containerRecommendations": [recommendation]}},
+                }),
+            ));
+        }
+        objects
+    }
+
+    /// Its pod on `host`, and the room that the pod takes there.
+    pub fn pod(&self, host: &Host) -> Option<(Value, (i64, i64))> {
+        if self.story == Story::GpuOnly && !host.has_gpu() || self.story == Story::Unready && host.has_gpu() {
+            return None;
+        }
+        let pulling = self.story == Story::Stalled && matches!(host.index, 2 | 26);
+        let revision = if self.story == Story::Stalled && !pulling { 1 } else { 2 };
+        let age = if revision == 1 { 1950 } else { self.edited() - host.index / 10 };
+        let mut taken = if self.story == Story::Inflated { (350, 612) } else { self.request };
+        let ready = !(self.story == Story::Unready && !host.index.is_multiple_of(4));
+        let mut pod = json!({
+            "metadata": self.metadata(&host.suffix(self.name), revision, age),
+            "spec": self.spec(taken, revision),
+            "status": {"phase": "Running", "startTime": minutes_ago(age), "conditions": [
+                {"type": "Ready", "status": if ready { "True" } else { "False" }, "lastTransitionTime": minutes_ago(age.min(25))},
+            ]},
+        });
+        pod["spec"]["priority"] = if self.is_critical() { CRITICAL_PRIORITY + 1000 } else { 0 }.into();
+        if self.story == Story::Unready {
+            pod["spec"]["containers"] = json!([container(self.name, taken), container("istio-proxy", (100, 128))]);
+            taken = (taken.0 + 100, taken.1 + 128);
+        }
+        if self.story == Story::Stranded && matches!(host.index, 4 | 11 | 17) {
+            let pin = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [host.name]}]});
+            pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"] =
+                json!({"nodeSelectorTerms": [pin]});
+            pod["status"] = json!({"phase": "Pending"});
+            return Some((pod, (0, 0)));
+        }
+        pod["spec"]["nodeName"] = host.name.clone().into();
+        if pulling {
+            pod["status"] = json!({"phase": "Pending", "containerStatuses": [{"name": self.name, "state": {"waiting": {"reason": "ImagePullBackOff"}}}]});
+        }
+        Some((pod, taken))
+    }
+}

@@ -1,0 +1,222 @@
+//! Checks a manifest against the Kubernetes API's own types, so that a slip is reported rather than read as absent.
+//!
+//! k8s-openapi tells its deserializer which fields each struct has. [`Checker`] is a deserializer over a JSON value
+//! that uses those lists to find unknown fields, and knows the path to each.
+
+use std::cell::RefCell;
+
+use k8s_openapi::api::{apps, core, node, scheduling};
+use serde::{
+    Deserializer,
+    de::{
+        DeserializeOwned, Error as _, IntoDeserializer, Visitor,
+        value::{MapDeserializer, SeqDeserializer},
+    },
+    forward_to_deserialize_any,
+};
+use serde_json::{Error, Value};
+
+use crate::model::{Amount, CPU, Kind, MEMORY, Quantity, closest};
+
+/// Fields that change our answer. One of them in the wrong place is an error, where another unknown field is a warning.
+const WEIGHTY: &[&str] = &[
+    "resources",
+    "requests",
+    "limits",
+    "cpu",
+    "memory",
+    "containers",
+    "initContainers",
+    "tolerations",
+    "nodeSelector",
+    "affinity",
+    "nodeAffinity",
+    "nodeSelectorTerms",
+    "matchExpressions",
+    "priorityClassName",
+    "runtimeClassName",
+    "hostNetwork",
+    "hostPort",
+    "ports",
+    "updateStrategy",
+    "strategy",
+    "rollingUpdate",
+    "maxUnavailable",
+    "maxSurge",
+    "minReadySeconds",
+    "template",
+    "spec",
+    "digest",
+];
+
+/// Returns warnings.
+pub fn check(kind: Kind, object: &Value) -> Result<Vec<String>, String> {
+    match kind {
+        Kind::DaemonSet => check_as::<apps::v1::DaemonSet>(object),
+        Kind::PriorityClass => check_as::<scheduling::v1::PriorityClass>(object),
+        Kind::RuntimeClass => check_as::<node::v1::RuntimeClass>(object),
+        Kind::LimitRange => check_as::<core::v1::LimitRange>(object),
+        Kind::Quota => check_as::<core::v1::ResourceQuota>(object),
+        _ => Ok(vec![]),
+    }
+}
+
+fn check_as<T: DeserializeOwned>(object: &Value) -> Result<Vec<String>, String> {
+    let findings = RefCell::default();
+    let result = T::deserialize(Checker { value: object, path: String::new(), findings: &findings });
+    let Findings { warnings, failed_at } = findings.into_inner();
+    result
+        .map(|_| warnings)
+        .map_err(|error| format!("{}: {error}", failed_at.unwrap_or_default().trim_start_matches('.')))
+}
+
+#[derive(Default)]
+struct Findings {
+    warnings: Vec<String>,
+    /// The innermost path that an error has passed through.
+    failed_at: Option<String>,
+}
+
+struct Checker<'a> {
+    value: &'a Value,
+    path: String,
+    findings: &'a RefCell<Findings>,
+}
+
+impl<'a> Checker<'a> {
+    fn child(&self, step: std::fmt::Arguments, value: &'a Value) -> Checker<'a> {
+        Checker { value, path: format!("{}{step}", self.path), findings: self.findings }
+    }
+
+    fn located<T>(&self, result: Result<T, Error>) -> Result<T, Error> {
+        result.inspect_err(|_| drop(self.findings.borrow_mut().failed_at.get_or_insert_with(|| self.path.clone())))
+    }
+
+    fn fail<T>(&self, message: impl std::fmt::Display) -> Result<T, Error> {
+        self.located(Err(Error::custom(message)))
+    }
+
+    fn warn(&self, message: impl std::fmt::Display) {
+        self.findings.borrow_mut().warnings.push(format!("{}: {message}", self.path.trim_start_matches('.')));
+    }
+
+    fn check_quantity(&self) -> Result<(), Error> {
+        let text = self.value.as_str().map_or_else(|| self.value.to_string(), String::from);
+        let quantity: Quantity = text.parse().or_else(|error| self.fail(error))?;
+        let (parent, resource) = ["requests", "limits"]
+            .iter()
+            .find_map(|side| self.path.rsplit_once(&format!(".resources.{side}.")))
+            .unzip();
+        let resource = resource.or(self.path.rsplit('.').next()).unwrap_or_default();
+        let number = text.trim_end_matches(char::is_alphabetic);
+        let in_bytes = Amount(resource, 0).is_bytes();
+        match resource {
+            _ if in_bytes && text.ends_with('m') && quantity.0 < 1 << 30 => {
+                self.warn(format!("{text} is {number} thousandths of a byte; you probably mean {number}Mi"));
+            }
+            _ if in_bytes && (1..1 << 26).contains(&quantity.0) && number == text => {
+                self.warn(format!("{text} is in bytes; you probably mean {text}Mi"));
+            }
+            CPU if text.ends_with(['M', 'i']) => {
+                self.warn(format!("{text} is a great many cores; you probably mean {number}m"))
+            }
+            CPU => {}
+            _ if parent.is_some() && !in_bytes && !resource.contains('/') => {
+                let meant = closest(resource, [CPU, MEMORY, "ephemeral-storage"]);
+                if meant.is_some() || !self.path.contains("volumeClaimTemplate") {
+                    return self.fail(format!(
+                        "no such resource; write {}",
+                        meant.unwrap_or("cpu, memory or a name with a domain")
+                    ));
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}
+
+impl<'de> IntoDeserializer<'de, Error> for Checker<'de> {
+    type Deserializer = Self;
+
+    fn into_deserializer(self) -> Self {
+        self
+    }
+}
+
+impl<'de> Deserializer<'de> for Checker<'de> {
+    type Error = Error;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.located(match self.value {
+            Value::Array(items) => {
+                let items = items.iter().enumerate().map(|(index, item)| self.child(format_args!("[{index}]"), item));
+                visitor.visit_seq(SeqDeserializer::new(items))
+            }
+            Value::Object(fields) => {
+                let fields =
+                    fields.iter().map(|(key, value)| (key.as_str(), self.child(format_args!(".{key}"), value)));
+                visitor.visit_map(MapDeserializer::new(fields))
+            }
+            scalar => scalar.deserialize_any(visitor),
+        })
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        if self.value.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
+    }
+
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        match self.value {
+            Value::Bool(_) | Value::Number(_) => self.fail("must be a string; put the value in quotes"),
+            _ => self.deserialize_any(visitor),
+        }
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        if self.value.is_array() {
+            self.deserialize_any(visitor)
+        } else {
+            self.fail("must be a list; start each entry with \"- \"")
+        }
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &'static str, visitor: V) -> Result<V::Value, Error> {
+        if name != "Quantity" {
+            return self.located(visitor.visit_newtype_struct(self.value));
+        }
+        self.check_quantity()?;
+        visitor.visit_newtype_struct("0".into_deserializer())
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        known: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        let Value::Object(fields) = self.value else {
+            return self.fail("must be a mapping of fields; check the indentation");
+        };
+        for (key, value) in fields.iter().filter(|(key, _)| !known.contains(&key.as_str())) {
+            let field = self.child(format_args!(".{key}"), value);
+            match closest(key, known.iter().copied()) {
+                Some(meant) => return field.fail(format!("unknown field; did you mean {meant:?}?")),
+                None if WEIGHTY.contains(&key.as_str()) => {
+                    return field.fail("this field does not belong here; check its name and indentation");
+                }
+                None if key.starts_with("x-") || key.starts_with('.') => {}
+                None => field.warn("unknown field, which we pass over"),
+            }
+        }
+        self.deserialize_any(visitor)
+    }
+
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_unit()
+    }
+
+    forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str bytes byte_buf unit unit_struct tuple tuple_struct map enum identifier
+    }
+}
