@@ -22,9 +22,9 @@ mod shrink;
 mod subject;
 mod survey;
 mod verdict;
+mod view;
 
-pub use daemonset::DaemonSetReport;
-pub use drift::DriftCause;
+pub use daemonset::{Affected, DaemonSetReport};
 pub use next::DryRun;
 pub use reason::{Reason, Verdict};
 pub use report::{NodeReport, Report, analyze};
@@ -32,3 +32,4 @@ pub use rollout::{Outlook, RolloutState};
 pub use settings::{DEFAULT_POOL_LABELS, Settings, Thresholds};
 pub use survey::Survey;
 pub use verdict::NodeVerdict;
+pub use view::View;

@@ -32,10 +32,23 @@ pub struct Report {
     pub nodes: Vec<NodeReport>,
     pub skipped_objects: BTreeMap<Kind, usize>,
     #[serde(skip)]
+    pub pool_templates: Vec<PoolTemplate>,
+    #[serde(skip)]
     pub starts: StartCounts,
     /// When the passing of time alone changes something in here.
     #[serde(skip)]
     pub due: Option<Time>,
+}
+
+impl Report {
+    pub fn findings(&self) -> impl Iterator<Item = &Alert> {
+        self.alerts.iter().filter(|alert| alert.needs_attention())
+    }
+
+    /// Whether every object could be read, so that having no findings means something.
+    pub fn is_complete(&self) -> bool {
+        self.skipped_objects.values().all(|objects| *objects == 0)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -105,6 +118,10 @@ pub fn analyze(survey: &Survey) -> (Report, Carried) {
     let skipped_objects = Kind::ALL.iter().map(|kind| (*kind, survey.cluster.unreadable_of(*kind).count())).collect();
     let starts = survey.history.starts.cluster_recent(survey.now);
     starts.expires.into_iter().for_each(|time| survey.wake_at(time));
+    let pool_templates = survey.cluster.pool_templates.values().map(|template| (**template).clone()).collect();
     let (time, due) = (survey.now, survey.due());
-    (Report { time, alerts, notices, daemonsets, nodepools, nodes, skipped_objects, starts, due }, carried)
+    (
+        Report { time, alerts, notices, daemonsets, nodepools, nodes, skipped_objects, pool_templates, starts, due },
+        carried,
+    )
 }

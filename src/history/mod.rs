@@ -3,11 +3,15 @@
 //! Two things feed it. [`History::observe`] sees every change as it happens, and each analysis hands back the
 //! [`Carried`] state that the next one starts from.
 
+mod health;
+mod mirror;
 mod starts;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-pub use starts::{Cause, RECENT, StartCounts, Starts};
+pub use health::Health;
+pub use mirror::Mirror;
+pub use starts::{Cause, StartCounts, Starts};
 
 use crate::{
     model::*,

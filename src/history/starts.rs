@@ -153,7 +153,7 @@ impl Starts {
     /// Recent starts by [`Cause`] in the whole cluster.
     pub fn cluster_recent(&self, now: Time) -> StartCounts {
         let mut all = StartCounts { total: self.cluster_total, ..StartCounts::default() };
-        self.by_daemonset.values().flat_map(|ledger| &ledger.recent).for_each(|start| drop(all.count(start, now)));
+        self.by_daemonset.values().flat_map(|ledger| &ledger.recent).for_each(|start| _ = all.count(start, now));
         all
     }
 

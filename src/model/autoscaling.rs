@@ -64,6 +64,9 @@ pub struct Sample {
 
 named_enum!(ShapeSource { Live = "live", Remembered = "remembered", Spec = "spec" });
 
+/// Stands in for the namespace of templates from `--nodepool-templates`, to keep them apart from the cluster's.
+pub const FROM_FILE: &str = "file";
+
 /// A NodePoolTemplate.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PoolTemplate {

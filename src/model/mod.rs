@@ -3,6 +3,7 @@
 mod autoscaling;
 mod cluster;
 mod daemonset;
+mod event;
 mod labels;
 mod node;
 mod object;
@@ -19,6 +20,7 @@ mod time;
 pub use autoscaling::*;
 pub use cluster::*;
 pub use daemonset::*;
+pub use event::*;
 pub use labels::*;
 pub use node::*;
 pub use object::*;

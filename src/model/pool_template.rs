@@ -30,7 +30,8 @@ impl JsonSchema for QuantityText {
     }
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"x-kubernetes-int-or-string": true})
+        // int-or-string would refuse `cpu: 0.5`.
+        json_schema!({"x-kubernetes-preserve-unknown-fields": true})
     }
 }
 

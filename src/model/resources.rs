@@ -29,6 +29,10 @@ pub struct Resources {
 }
 
 impl Resources {
+    pub fn new(cpu: i64, memory: i64, pods: i64) -> Self {
+        Resources { cpu, memory, pods, other: Vec::new() }
+    }
+
     /// Rounds up, as the scheduler does once per pod and once per node.
     pub fn rounded(quantities: &Quantities) -> Self {
         let mut resources = Self::default();

@@ -9,7 +9,10 @@ use kube::client::Body;
 use serde_json::Value;
 use tokio::time::timeout;
 
-use crate::{model::printable, source::decode::without_secrets};
+use crate::{
+    model::{Degradation, printable},
+    source::decode::without_secrets,
+};
 
 #[derive(Clone)]
 pub struct Api {
@@ -34,6 +37,14 @@ pub enum ApiError {
 impl ApiError {
     pub fn code(&self) -> Option<u16> {
         if let ApiError::Status { code, .. } = self { Some(*code) } else { None }
+    }
+
+    pub(super) fn degradation(&self) -> Degradation {
+        match self.code() {
+            Some(403) => Degradation::Forbidden,
+            Some(404) => Degradation::Absent,
+            _ => Degradation::Error,
+        }
     }
 
     pub(super) fn of_status(code: u16, status: &[u8], retry_after: Option<Duration>) -> ApiError {

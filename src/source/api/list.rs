@@ -5,7 +5,7 @@ use http::Method;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Api, ApiError, Degradation, escape};
+use super::{Api, ApiError, escape};
 use crate::{
     model::*,
     source::{Endpoint, Loaded, decode::Decoder, now},
@@ -103,7 +103,7 @@ pub async fn list_all(
                 Err(error) => break Some(error),
             }
         };
-        match failure.map(|error| (Degradation::of(&error), error)) {
+        match failure.map(|error| (error.degradation(), error)) {
             None => listed.kinds.push(kind),
             Some((Degradation::Forbidden, _)) if kind.is_required() => bail!(missing_rule(kind)),
             Some((Degradation::Absent, _)) if !kind.is_built_in() => {}

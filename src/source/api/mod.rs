@@ -7,13 +7,11 @@
 mod client;
 mod connect;
 mod dry_run;
-mod health;
 mod list;
 mod watch;
 
-pub use client::{Api, ApiError, escape};
+pub use client::{Api, ApiError, escape, root_cause};
 pub use connect::connect;
 pub use dry_run::{Admission, dry_run};
-pub use health::{Degradation, Health};
-pub use list::{Progress, list_all, load};
-pub use watch::{Event, spawn_watches};
+pub use list::{list_all, load};
+pub use watch::spawn_watches;

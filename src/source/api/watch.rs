@@ -12,26 +12,10 @@ use tokio::{
 };
 
 use super::{
-    Api, ApiError, Degradation, escape,
+    Api, ApiError, escape,
     list::{Pager, collection, missing_rule},
 };
 use crate::{model::*, source::decode::Decoder};
-
-#[derive(Clone, Debug)]
-pub enum Event {
-    /// The probe was answered, with the server's minor release.
-    Reachable(Option<u32>),
-    Unreachable(String),
-    /// A list begins. One that was under way is void.
-    Listing(Kind),
-    Page(Kind, Vec<Object>),
-    /// The pages since `Listing` are all the objects that there are.
-    Listed(Kind),
-    Change(Change),
-    /// Changes are reaching us.
-    Synced(Kind),
-    Failed(Kind, Degradation, String),
-}
 
 /// Starts the tasks, none of which ever ends.
 pub fn spawn_watches(api: &Api, tasks: &mut JoinSet<()>) -> mpsc::Receiver<Event> {
@@ -135,7 +119,7 @@ impl Watcher {
 
     /// Reports the failure, and says how long to wait.
     async fn fail(&mut self, error: ApiError) -> Duration {
-        let (kind, degradation) = (self.kind, Degradation::of(&error));
+        let (kind, degradation) = (self.kind, error.degradation());
         // A server restored from a backup calls our version too large, and never gets there.
         let expired = error.code() == Some(410) || error.to_string().contains("Too large resource version");
         if expired || degradation != Degradation::Error {

@@ -60,6 +60,11 @@ impl<W: Write> Writer<W> {
         Ok(())
     }
 
+    /// The latest moment that the objects so far tell of.
+    pub fn latest(&self) -> Time {
+        self.decoder.latest
+    }
+
     /// The header comes last, since only then is it known what could be read.
     pub fn finish(mut self, header: &Header) -> Result<W> {
         writeln!(self.out, "\n],\"daemonsetExporter\":{}}}", serde_json::to_string(header)?)?;
@@ -75,6 +80,8 @@ pub struct Contents {
     pub server_minor: Option<u32>,
     pub demo: bool,
     pub notes: Vec<String>,
+    /// A DaemonSet in it does not say that it has no pods.
+    expects_pods: bool,
 }
 
 /// Hands every object of a known kind to `each`.
@@ -86,6 +93,14 @@ pub fn read(paths: &[PathBuf], each: &mut dyn FnMut(Kind, &[u8]) -> Result<()>) 
             Some(closed) if closed.kind() == std::io::ErrorKind::BrokenPipe => error,
             _ => anyhow!("{}: {error}", input.name),
         })?;
+    }
+    // kubectl prints a cluster without pods just as it does one whose pods were not asked for.
+    let is_broad = contents.kinds.contains(&Kind::PriorityClass) && contents.kinds.contains(&Kind::Namespace);
+    if is_broad && !contents.expects_pods && contents.kinds.insert(Kind::Pod) {
+        let note = format!(
+            "the snapshot has no pods, so every node counts as empty; if it should have some, use: {HOW_TO_TAKE}"
+        );
+        contents.notes.push(note);
     }
     let lacking = |wanted: fn(Kind) -> bool| {
         all_of(
@@ -136,6 +151,7 @@ fn read_one(input: &mut Input, contents: &mut Contents, each: &mut dyn FnMut(Kin
             };
             Endpoint::recognise(&api_version, &kind).map_or(Ok(()), |kind| {
                 contents.kinds.insert(kind);
+                contents.expects_pods |= kind == Kind::DaemonSet && !says_it_has_no_pods(json);
                 each(kind, json)
             })
         }
@@ -166,6 +182,10 @@ fn read_one(input: &mut Input, contents: &mut Contents, each: &mut dyn FnMut(Kin
     }
     contents.notes.extend(warnings.into_iter().map(|warning| format!("{}: {warning}", input.name)));
     Ok(())
+}
+
+fn says_it_has_no_pods(daemonset: &[u8]) -> bool {
+    serde_json::from_slice(daemonset).is_ok_and(|it: serde_json::Value| it["status"]["currentNumberScheduled"] == 0)
 }
 
 fn note_list(fields: &[u8], contents: &mut Contents) -> Result<()> {

@@ -89,7 +89,7 @@ impl<'a> Checker<'a> {
     }
 
     fn located<T>(&self, result: Result<T, Error>) -> Result<T, Error> {
-        result.inspect_err(|_| drop(self.findings.borrow_mut().failed_at.get_or_insert_with(|| self.path.clone())))
+        result.inspect_err(|_| _ = self.findings.borrow_mut().failed_at.get_or_insert_with(|| self.path.clone()))
     }
 
     fn fail<T>(&self, message: impl std::fmt::Display) -> Result<T, Error> {

@@ -2,20 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use super::{ApiError, Event};
 use crate::model::*;
-
-named_enum!(Degradation { Forbidden = "forbidden", Absent = "absent", Error = "error" });
-
-impl Degradation {
-    pub fn of(error: &ApiError) -> Degradation {
-        match error.code() {
-            Some(403) => Degradation::Forbidden,
-            Some(404) => Degradation::Absent,
-            _ => Degradation::Error,
-        }
-    }
-}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct KindHealth {

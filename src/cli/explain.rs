@@ -1,0 +1,84 @@
+//! `explain`.
+
+use anyhow::{Result, bail};
+use clap::Subcommand;
+use serde_json::json;
+
+use super::{Context, Finding, not_found, output::OutputFlags, values};
+use crate::{
+    analysis::{Survey, Verdict, analyze, explain},
+    history::History,
+    model::*,
+    source::Loaded,
+    terminal,
+};
+
+#[derive(Subcommand)]
+pub enum Subject {
+    /// Its verdicts, absent pods, requests, drift and rollout, and what would help
+    #[command(visible_alias = "ds")]
+    Daemonset {
+        #[arg(value_name = "NS/NAME")]
+        name: String,
+        #[command(flatten)]
+        output: OutputFlags,
+    },
+    /// What takes its room, and how each DaemonSet's next pod would fare on it
+    Node {
+        name: String,
+        #[command(flatten)]
+        output: OutputFlags,
+    },
+    /// What a new node would hold, beside what autoscalers would believe
+    #[command(visible_alias = "pool")]
+    Nodepool {
+        name: String,
+        /// Say whether a workload of this size fits a new node, such as cpu=3400m,memory=8Gi
+        #[arg(long, value_parser = values::requests)]
+        requests: Option<Quantities>,
+        #[command(flatten)]
+        output: OutputFlags,
+    },
+}
+
+pub async fn run(context: &Context, subject: Subject) -> Result<Finding> {
+    let Loaded { cluster, now, demo, notes } = context.source.load(context.source.connect().await?.as_ref()).await?;
+    let (history, settings) = (History::default(), context.settings(None));
+    let survey = Survey::new(&cluster, &history, &settings, now);
+    match subject {
+        Subject::Daemonset { name, output } => {
+            let key = &context.daemonset(&cluster, &name)?.key;
+            let Some(it) = explain::daemonset(&survey, key) else { bail!("there is no DaemonSet {key}") };
+            output.show(demo, &notes, &it, |doc| terminal::daemonset::write(doc, &it, now))?;
+            let alerting = || analyze(&survey).0.findings().any(|alert| alert.daemonset.as_ref() == Some(key));
+            Ok(it.report.nodes(Verdict::Blocked) > 0 || alerting())
+        }
+        Subject::Node { name, output } => {
+            if let Some(broken) = cluster.unreadable.get(&(Kind::Node, Key::new("", &name))) {
+                bail!("node {name} cannot be read: {}", broken.error);
+            }
+            let known = || cluster.nodes().map(|node| node.name.to_string()).collect();
+            let it = explain::node(&survey, &name).ok_or_else(|| not_found("node", &name, known()))?;
+            output.show(demo, &notes, &it, |doc| terminal::node::write(doc, &it))?;
+            Ok(it.daemonsets.iter().any(|ds| ds.next_pod.verdict == Verdict::Blocked))
+        }
+        Subject::Nodepool { name, requests, output } => {
+            let (pools, others): (Vec<_>, Vec<_>) =
+                explain::all_pools(&survey).into_iter().partition(|it| *it.nodepool == name);
+            if pools.is_empty() {
+                let mut known: Vec<_> = others.iter().map(|pool| pool.nodepool.to_string()).collect();
+                known.dedup();
+                return Err(not_found("pool", &name, known));
+            }
+            let request =
+                |requests| Spec { pod_level: Needs { requests, ..Needs::default() }, ..Spec::default() }.request();
+            let workload = requests.map(request);
+            let types: Vec<_> =
+                pools.into_iter().map(|pool| explain::nodepool(&survey, pool, workload.as_ref())).collect();
+            let json = json!({"nodepools": types});
+            output.show(demo, &notes, &json, |doc| types.iter().for_each(|it| terminal::nodepool::write(doc, it)))?;
+            let holds_workload = types.iter().any(|it| it.workload.as_ref().is_none_or(|workload| workload.fits));
+            Ok(types.iter().any(|it| !it.pool.fits) || !holds_workload)
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! A change that is given by flags, and not by a file.
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use clap::Args;
+use serde_json::Value;
+
+use crate::{cli::values, model::*, terminal::note};
+
+#[derive(Args)]
+#[group(id = "edit", conflicts_with = "filename")]
+pub struct EditFlags {
+    /// New requests for a container, such as cpu=500m,memory=1Gi
+    #[arg(long, value_parser = values::requests)]
+    requests: Option<Quantities>,
+    /// The container that --requests is for, if there are several
+    #[arg(short, long, value_name = "NAME", requires = "requests")]
+    container: Option<String>,
+    /// A new priority class
+    #[arg(long, value_name = "NAME")]
+    priority_class: Option<String>,
+}
+
+impl EditFlags {
+    fn container_of<'a>(&'a self, ds: &'a DaemonSet) -> Result<&'a str> {
+        let (spec, key) = (&ds.template.spec, &ds.key);
+        let names = || all_of(spec.containers.iter().map(|container| &container.name));
+        let apps: Vec<_> = spec.containers.iter().filter(|container| container.role == Role::App).collect();
+        match (&self.container, &apps[..]) {
+            (Some(name), _) if spec.container(name).is_some() => Ok(name),
+            (Some(name), _) => bail!("{key} has no container {name:?}; it has: {}", names()),
+            (None, [only]) => Ok(&only.name),
+            (None, _) => bail!("{key} has several containers; choose one with --container: {}", names()),
+        }
+    }
+
+    pub fn apply(&self, ds: &DaemonSet) -> Result<DaemonSet> {
+        let mut template = Template::clone(&ds.template);
+        if let Some(requests) = &self.requests
+            && let Some(container) = template.spec.container_mut(self.container_of(ds)?)
+        {
+            if let Some(memory) = requests.get(MEMORY).filter(|memory| memory.0 % 1000 != 0) {
+                note(&format!("warning: memory={memory} is in thousandths of a byte; you may mean {}Mi", memory.0));
+            }
+            container.needs.requests.extend(requests.clone());
+        }
+        if let Some(class) = self.priority_class.as_deref().filter(|class| **class != *template.priority_class) {
+            (template.priority_class, template.priority, template.never_preempts) = (class.into(), None, None);
+        }
+        if template != *ds.template {
+            template.digest = format!("{} edited", template.digest).into();
+        }
+        Ok(DaemonSet { template: Arc::new(template), ..ds.clone() })
+    }
+
+    /// The same change to the whole object, for a dry run.
+    pub fn apply_to_json(&self, ds: &DaemonSet, json: &mut Value) -> Result<()> {
+        let Some(spec) = json["spec"]["template"]["spec"].as_object_mut() else { return Ok(()) };
+        if let Some(class) = &self.priority_class {
+            spec.retain(|field, _| field != "priority" && field != "preemptionPolicy");
+            spec.insert("priorityClassName".into(), class.clone().into());
+        }
+        for (resource, amount) in self.requests.iter().flatten() {
+            let name = self.container_of(ds)?;
+            let lists = spec.iter_mut().filter(|(field, _)| matches!(&***field, "containers" | "initContainers"));
+            for container in lists.filter_map(|(_, list)| list.as_array_mut()).flatten().filter(|it| it["name"] == name)
+            {
+                container["resources"]["requests"][&**resource] = amount.to_string().into();
+            }
+        }
+        Ok(())
+    }
+}

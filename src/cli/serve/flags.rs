@@ -1,0 +1,128 @@
+//! The flags of `serve`.
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::Result;
+use clap::{Args, ValueEnum};
+
+use crate::{
+    cli::{settings::MetricsFlags, values::*},
+    notify::{self, Credentials, Sender},
+};
+
+#[derive(Args)]
+pub struct ServeFlags {
+    #[command(flatten)]
+    pub web: WebFlags,
+    #[command(flatten)]
+    pub metrics: MetricsFlags,
+    #[command(flatten)]
+    pub alerting: AlertingFlags,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Serving")]
+pub struct WebFlags {
+    /// HOST:PORT, or :PORT for every address
+    #[arg(long = "web.listen-address", value_name = "ADDRESS", default_value = ":10076")]
+    pub listen_address: String,
+    /// Where the metrics are
+    #[arg(long = "web.telemetry-path", value_name = "PATH", default_value = "/metrics", value_parser = telemetry_path)]
+    pub telemetry_path: String,
+    /// TLS and basic authentication, in the format of Prometheus' exporter-toolkit
+    #[arg(long = "web.config.file", value_name = "FILE")]
+    pub config_file: Option<PathBuf>,
+    /// Also serve /livez and /readyz here, in plain HTTP
+    #[arg(long = "web.probe-listen-address", value_name = "ADDRESS")]
+    pub probe_listen_address: Option<String>,
+    /// Write the status of NodePoolTemplate objects
+    #[arg(long)]
+    pub write_nodepool_status: bool,
+    /// error, warn, info or debug
+    #[arg(long = "log.level", value_name = "LEVEL", default_value = "info")]
+    pub log_level: tracing::Level,
+    /// The form of log lines
+    #[arg(long = "log.format", value_name = "FORM", default_value = "text")]
+    pub log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum LogFormat {
+    #[value(alias = "logfmt")]
+    Text,
+    Json,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Direct alerting")]
+pub struct AlertingFlags {
+    /// Send alerts to this Alertmanager. Repeat it for each replica
+    #[arg(long = "alertmanager.url", value_name = "URL")]
+    url: Vec<String>,
+    /// A label for every alert, such as cluster=prod. Repeatable
+    #[arg(long = "alert.label", value_name = "NAME=VALUE", value_parser = alert_label)]
+    label: Vec<(String, String)>,
+    /// A file with a bearer token
+    #[arg(
+        long = "alertmanager.bearer-token-file",
+        hide_short_help = true,
+        value_name = "FILE",
+        conflicts_with = "user"
+    )]
+    bearer_token_file: Option<PathBuf>,
+    /// The user for basic authentication
+    #[arg(long = "alertmanager.basic-auth-user", hide_short_help = true, requires = "password_file")]
+    user: Option<String>,
+    /// A file with that user's password
+    #[arg(
+        long = "alertmanager.basic-auth-password-file",
+        hide_short_help = true,
+        value_name = "FILE",
+        requires = "user"
+    )]
+    password_file: Option<PathBuf>,
+    /// The certificate authorities to trust [default: the system's]
+    #[arg(long = "alertmanager.ca-file", hide_short_help = true, value_name = "FILE")]
+    ca_file: Option<PathBuf>,
+    /// A client certificate
+    #[arg(long = "alertmanager.cert-file", hide_short_help = true, value_name = "FILE", requires = "key_file")]
+    cert_file: Option<PathBuf>,
+    /// The client certificate's key
+    #[arg(long = "alertmanager.key-file", hide_short_help = true, value_name = "FILE", requires = "cert_file")]
+    key_file: Option<PathBuf>,
+    /// How often firing alerts are sent again. They expire after four intervals
+    #[arg(long = "alert.resend-interval", hide_short_help = true, value_name = "DURATION", default_value = "1m", value_parser = positive_duration)]
+    resend_interval: Duration,
+    /// How long an alert keeps firing after its condition has ended
+    #[arg(long = "alert.keep-firing-for", hide_short_help = true, value_name = "DURATION", default_value = "5m", value_parser = duration)]
+    keep_firing_for: Duration,
+    /// Where your copy of the runbooks is. The alert's name is added as the anchor
+    #[arg(long = "alert.runbook-url", hide_short_help = true, value_name = "URL", default_value = "docs/runbooks.md")]
+    runbook_url: String,
+}
+
+impl AlertingFlags {
+    pub fn senders(&self) -> Result<Vec<Sender>> {
+        let credentials = Credentials {
+            bearer_token_file: self.bearer_token_file.clone(),
+            basic_auth: self.user.clone().zip(self.password_file.clone()),
+            ca_file: self.ca_file.clone(),
+            client_certificate: self.cert_file.clone().zip(self.key_file.clone()),
+        };
+        let mut senders =
+            self.url.iter().map(|url| Sender::new(url, credentials.clone())).collect::<Result<Vec<_>>>()?;
+        senders.sort_by(|a, b| a.delivery.url.cmp(&b.delivery.url));
+        senders.dedup_by(|a, b| a.delivery.url == b.delivery.url);
+        Ok(senders)
+    }
+
+    pub fn options(self, stale_hold: Duration) -> notify::Options {
+        notify::Options {
+            labels: self.label.into_iter().collect(),
+            runbook_url: self.runbook_url,
+            resend_interval: self.resend_interval,
+            keep_firing: self.keep_firing_for,
+            stale_hold,
+        }
+    }
+}

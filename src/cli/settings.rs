@@ -1,0 +1,129 @@
+//! The flags that shape the analysis.
+
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
+
+use super::values::{duration, ratio};
+use crate::{
+    analysis::{DEFAULT_POOL_LABELS, Settings, Thresholds},
+    model::*,
+};
+
+#[derive(Args)]
+#[command(next_help_heading = "Analysis")]
+pub struct AnalysisFlags {
+    /// Report only on DaemonSets of these namespaces. For plan, explain and pace: the namespace where none is stated
+    #[arg(short, long, global = true, value_name = "NS", value_delimiter = ',')]
+    pub namespace: Vec<String>,
+    /// Report on all namespaces, which is the default
+    #[arg(short = 'A', long, global = true)]
+    all_namespaces: bool,
+    /// Do not report on DaemonSets of these namespaces. Their pods still count on the nodes
+    #[arg(long, global = true, value_name = "NS", value_delimiter = ',')]
+    exclude_namespace: Vec<String>,
+    /// A node label that names the pool; the first one present counts [default: those of the known providers]
+    #[arg(long, global = true, value_name = "KEY", value_delimiter = ',')]
+    nodepool_label: Vec<String>,
+    /// How long a node counts as new, and raises no alert, after it joins or becomes Ready
+    #[arg(long, global = true, value_name = "DURATION", default_value = "5m", value_parser = duration)]
+    node_grace: Duration,
+    /// A DaemonSet label, such as team, to put on daemonset_info and on alerts
+    #[arg(long, global = true, value_name = "KEY", value_delimiter = ',')]
+    daemonset_label: Vec<String>,
+}
+
+impl AnalysisFlags {
+    pub fn settings(&self, thresholds: &ThresholdFlags, metrics: Option<&MetricsFlags>) -> Settings {
+        let default_labels = || DEFAULT_POOL_LABELS.map(String::from).into();
+        let amount = |resource: &str, quantity| Resources::rounded(&[(resource.into(), quantity)].into()).get(resource);
+        Settings {
+            pool_labels: if self.nodepool_label.is_empty() { default_labels() } else { self.nodepool_label.clone() },
+            node_grace: self.node_grace,
+            namespaces: if self.all_namespaces { vec![] } else { self.namespace.clone() },
+            excluded_namespaces: self.exclude_namespace.clone(),
+            daemonset_labels: self.daemonset_label.clone(),
+            all_pod_headroom: metrics.is_some_and(|flags| flags.pod_headroom == PodHeadroom::All),
+            thresholds: Thresholds {
+                critical_hold: thresholds.critical_hold,
+                warning_hold: thresholds.warning_hold,
+                drift_ratio: thresholds.drift_ratio,
+                drift_cpu: amount(CPU, thresholds.drift_cpu),
+                drift_memory: amount(MEMORY, thresholds.drift_memory),
+                herd_pods: thresholds.herd_pods.get(),
+                herd_min_pods: thresholds.herd_min_pods.get(),
+                herd_ratio: thresholds.herd_ratio,
+            },
+        }
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Alert thresholds")]
+pub struct ThresholdFlags {
+    /// How long a node is uncovered for lack of room before DaemonSetHeadroomExhausted fires
+    #[arg(long = "alert.critical-hold", global = true, hide_short_help = true, value_name = "DURATION", default_value = "5m", value_parser = duration)]
+    critical_hold: Duration,
+    /// How long the condition of a warning lasts before it fires
+    #[arg(long = "alert.warning-hold", global = true, hide_short_help = true, value_name = "DURATION", default_value = "15m", value_parser = duration)]
+    warning_hold: Duration,
+    /// Drift alerts when it is more than this share of the admitted request, and more than the amounts below
+    #[arg(long = "alert.drift-ratio", global = true, hide_short_help = true, value_name = "RATIO", default_value = "0.2", value_parser = ratio)]
+    drift_ratio: f64,
+    /// The most CPU drift that never alerts
+    #[arg(
+        long = "alert.drift-cpu",
+        global = true,
+        hide_short_help = true,
+        value_name = "QUANTITY",
+        default_value = "50m"
+    )]
+    drift_cpu: Quantity,
+    /// The most memory drift that never alerts
+    #[arg(
+        long = "alert.drift-memory",
+        global = true,
+        hide_short_help = true,
+        value_name = "QUANTITY",
+        default_value = "64Mi"
+    )]
+    drift_memory: Quantity,
+    /// This many starts in a minute are always a herd
+    #[arg(long = "alert.herd-pods", global = true, hide_short_help = true, value_name = "N", default_value = "100")]
+    herd_pods: std::num::NonZeroUsize,
+    /// This many are a herd if they are also --alert.herd-ratio of the eligible nodes
+    #[arg(long = "alert.herd-min-pods", global = true, hide_short_help = true, value_name = "N", default_value = "20")]
+    herd_min_pods: std::num::NonZeroUsize,
+    /// See --alert.herd-min-pods
+    #[arg(long = "alert.herd-ratio", global = true, hide_short_help = true, value_name = "RATIO", default_value = "0.25", value_parser = ratio)]
+    herd_ratio: f64,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum PodHeadroom {
+    Worst,
+    All,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum NodeHeadroom {
+    All,
+    None,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Metrics")]
+pub struct MetricsFlags {
+    /// The nodes that get daemonset_pod_headroom: the worst 20 on which the pod does not simply fit, or all
+    #[arg(long = "metrics.pod-headroom", value_name = "WHICH", default_value = "worst")]
+    pod_headroom: PodHeadroom,
+    /// The nodes that get daemonset_node_headroom
+    #[arg(long = "metrics.node-headroom", value_name = "WHICH", default_value = "all")]
+    node_headroom: NodeHeadroom,
+}
+
+impl MetricsFlags {
+    pub fn per_node(&self) -> bool {
+        self.node_headroom == NodeHeadroom::All
+    }
+}

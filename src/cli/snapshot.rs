@@ -1,0 +1,88 @@
+//! `snapshot`.
+
+use std::{
+    fs::{self, File},
+    io::{self, BufWriter, Write},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Result, anyhow};
+use clap::Args;
+use flate2::{Compression, write::GzEncoder};
+
+use super::Context;
+use crate::{
+    model::*,
+    source::{
+        api, demo,
+        files::snapshot::{self, Header, Writer},
+        now,
+    },
+    terminal::{Spinner, note},
+};
+
+#[derive(Args)]
+pub struct SnapshotFlags {
+    /// Where to write, gzipped if the name ends in .gz [default: standard output]
+    #[arg(short, long, value_name = "FILE")]
+    file: Option<PathBuf>,
+}
+
+pub async fn run(context: &Context, flags: SnapshotFlags) -> Result<()> {
+    let io_error = |error: &anyhow::Error| error.downcast_ref::<io::Error>().map(io::Error::kind);
+    let Some(path) = flags.file.filter(|path| path != Path::new("-")) else {
+        let written = write(context, BufWriter::new(io::stdout())).await.and_then(|mut out| Ok(out.flush()?));
+        return written
+            .or_else(|error| if io_error(&error) == Some(io::ErrorKind::BrokenPipe) { Ok(()) } else { Err(error) });
+    };
+    // An earlier snapshot under that name survives a failure. A device or a pipe cannot be renamed over.
+    let in_place = path.symlink_metadata().is_ok_and(|existing| !existing.is_file());
+    let draft = if in_place { path.clone() } else { path.with_added_extension(format!("{}.part", std::process::id())) };
+    let written = async {
+        let file = BufWriter::new(File::create(&draft)?);
+        match path.extension().is_some_and(|extension| extension == "gz") {
+            true => write(context, GzEncoder::new(file, Compression::default())).await?.finish()?.flush()?,
+            false => write(context, file).await?.flush()?,
+        }
+        anyhow::Ok(if in_place {
+        } else {
+            fs::rename(&draft, &path)?
+        })
+    };
+    written.await.map_err(|error| {
+        if !in_place {
+            fs::remove_file(&draft).ok();
+        }
+        if io_error(&error).is_some() { anyhow!("cannot write {} ({error})", path.display()) } else { error }
+    })
+}
+
+async fn write<W: Write>(context: &Context, out: W) -> Result<W> {
+    let source = &context.source;
+    let (templates, api) = (source.pool_templates()?, source.connect().await?);
+    let mut writer = Writer::new(out)?;
+    let (header, notes) = match api {
+        Some(api) => {
+            let spinner = Spinner::start();
+            let listed = api::list_all(&api, &|kind, objects| spinner.update(kind, objects), |kind, json| {
+                writer.add(kind, json)
+            })
+            .await?;
+            (Header::new(now(), listed.minor, &listed.kinds, false), listed.notes)
+        }
+        None if source.demo => {
+            demo::objects()
+                .into_iter()
+                .try_for_each(|(kind, object)| writer.add(kind, object.to_string().as_bytes()))?;
+            (Header::new(demo::NOW, Some(demo::MINOR), Kind::ALL, true), vec![])
+        }
+        None => {
+            let it = snapshot::read(&source.snapshot, &mut |kind, json| writer.add(kind, json))?;
+            let time = it.captured_at.unwrap_or(writer.latest());
+            (Header::new(time, it.server_minor, &Vec::from_iter(it.kinds), it.demo), it.notes)
+        }
+    };
+    notes.iter().for_each(|text| note(&format!("note: {text}")));
+    templates.iter().try_for_each(|it| writer.add(Kind::PoolTemplate, it.json.to_string().as_bytes()))?;
+    writer.finish(&header)
+}

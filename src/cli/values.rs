@@ -1,0 +1,62 @@
+//! Parses the values of flags.
+
+use std::time::Duration;
+
+use crate::model::*;
+
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let parsed = if text == "0" {
+        Some(Duration::ZERO)
+    } else {
+        text.parse::<jiff::SignedDuration>().ok().and_then(|it| it.try_into().ok())
+    };
+    parsed
+        .filter(|it| it.as_secs() <= 366 * 86_400)
+        .ok_or("write a duration of up to a year, such as 30s, 5m or 1h30m".into())
+}
+
+pub fn positive_duration(text: &str) -> Result<Duration, String> {
+    duration(text).and_then(|it| if it.as_millis() < 100 { Err("it must be at least 100ms".into()) } else { Ok(it) })
+}
+
+pub fn ratio(text: &str) -> Result<f64, String> {
+    text.parse().ok().filter(|it: &f64| it.is_finite() && *it >= 0.0).ok_or("write a ratio such as 0.2".into())
+}
+
+/// `cpu=500m,memory=1Gi`
+pub fn requests(text: &str) -> Result<Quantities, String> {
+    let pair = |pair: &str| {
+        let (name, amount) = pair.trim().split_once('=').ok_or("write it as cpu=500m,memory=1Gi")?;
+        let native = [CPU, MEMORY, "ephemeral-storage"];
+        if !native.contains(&name) && !name.contains('/') && !name.starts_with("hugepages-") {
+            let meant = closest(name, native).or(native.into_iter().find(|it| it.starts_with(name)));
+            return Err(format!(
+                "{name:?} is no resource that a pod can request; try {}",
+                meant.unwrap_or("cpu or memory")
+            ));
+        }
+        Ok((name.into(), amount.parse().map_err(|error| format!("{name}: {error}"))?))
+    };
+    text.split(',').map(pair).collect()
+}
+
+pub fn alert_label(text: &str) -> Result<(String, String), String> {
+    let (name, value) =
+        text.split_once('=').filter(|(_, value)| !value.is_empty()).ok_or("write it as cluster=NAME")?;
+    if ["alertname", "severity", "namespace", "daemonset", "reason", "nodepool"].contains(&name) {
+        return Err(format!("the exporter sets {name} itself"));
+    }
+    let valid =
+        name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    valid
+        .then(|| (name.into(), value.into()))
+        .ok_or("a label's name consists of letters, digits and underscores".into())
+}
+
+pub fn telemetry_path(text: &str) -> Result<String, String> {
+    match text {
+        _ if crate::web::FIXED_PATHS.contains(&text) => Err("another page has that path".into()),
+        _ if !text.starts_with('/') => Err("it must start with a slash".into()),
+        _ => Ok(text.into()),
+    }
+}

@@ -1,0 +1,106 @@
+//! The body of a scrape. The cluster's part is encoded and compressed once per Report, however many scrape it.
+
+use std::{
+    io::Write,
+    sync::{Arc, Weak},
+};
+
+use bytes::Bytes;
+use flate2::{Compression, Crc, write::DeflateEncoder};
+use prometheus_client::{
+    encoding::{prometheus_text, text},
+    registry::Registry,
+};
+
+use super::exporter::{Delivery, Process, Vitals};
+use crate::{
+    analysis::{Report, View},
+    model::*,
+};
+
+const GZIP_HEADER: &[u8] = &[0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Format {
+    Text,
+    OpenMetrics,
+}
+
+impl Format {
+    pub fn content_type(self) -> &'static str {
+        match self {
+            Format::Text => prometheus_text::CONTENT_TYPE,
+            Format::OpenMetrics => "application/openmetrics-text; version=1.0.0; charset=utf-8",
+        }
+    }
+
+    fn encode(self, registry: &Registry) -> String {
+        let mut out = String::new();
+        let written = match self {
+            Format::Text => prometheus_text::encode(&mut out, registry),
+            Format::OpenMetrics => text::encode_registry(&mut out, registry),
+        };
+        written.expect("writing to a string cannot fail");
+        out
+    }
+}
+
+/// A piece of the body, with the checksum of its text if it is compressed.
+struct Part {
+    bytes: Bytes,
+    crc: Crc,
+}
+
+impl Part {
+    /// A deflate stream that is flushed but not finished can be continued by another.
+    fn new(text: String, gzip: bool, last: bool) -> Part {
+        let mut crc = Crc::new();
+        if !gzip {
+            return Part { bytes: text.into(), crc };
+        }
+        crc.update(text.as_bytes());
+        let mut deflate = DeflateEncoder::new(Vec::new(), Compression::fast());
+        let written = deflate.write_all(text.as_bytes());
+        written.and_then(|()| if last { deflate.try_finish() } else { deflate.flush() }).expect("memory takes it all");
+        Part { bytes: std::mem::take(deflate.get_mut()).into(), crc }
+    }
+}
+
+#[derive(Default)]
+pub struct Scraper {
+    per_node: bool,
+    deliveries: Vec<Arc<Delivery>>,
+    cached_for: Weak<Report>,
+    cache: HashMap<(Format, bool), Part>,
+}
+
+impl Scraper {
+    pub fn new(per_node: bool, deliveries: Vec<Arc<Delivery>>) -> Scraper {
+        Scraper { per_node, deliveries, ..Scraper::default() }
+    }
+
+    /// The body, in pieces.
+    pub fn scrape(&mut self, view: &Arc<View>, now: Time, format: Format, gzip: bool) -> Vec<Bytes> {
+        let vitals = Vitals { view: view.clone(), deliveries: self.deliveries.clone(), now, process: Process::read() };
+        let end = if format == Format::OpenMetrics { "# EOF\n" } else { "" };
+        let own = Part::new(format.encode(&super::of_exporter(vitals)) + end, gzip, true);
+        let cluster = view.report.as_ref().map(|report| self.cluster_part(report, format, gzip));
+
+        let (mut pieces, mut crc) = (Vec::from_iter(gzip.then_some(Bytes::from_static(GZIP_HEADER))), Crc::new());
+        for part in cluster.into_iter().chain([&own]) {
+            pieces.push(part.bytes.clone());
+            crc.combine(&part.crc);
+        }
+        pieces.extend(gzip.then(|| [crc.sum(), crc.amount()].map(u32::to_le_bytes).concat().into()));
+        pieces
+    }
+
+    fn cluster_part(&mut self, report: &Arc<Report>, format: Format, gzip: bool) -> &Part {
+        if self.cached_for.as_ptr() != Arc::as_ptr(report) {
+            self.cache.clear();
+            self.cached_for = Arc::downgrade(report);
+        }
+        let encode = || Part::new(format.encode(&super::of_cluster(report.clone(), self.per_node)), gzip, false);
+        self.cache.entry((format, gzip)).or_insert_with(encode)
+    }
+}

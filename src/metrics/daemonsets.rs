@@ -1,0 +1,232 @@
+//! The metrics of a DaemonSet. Their first two label values are filled in by the caller.
+
+use std::collections::BTreeMap;
+
+use super::{
+    daemonset_labels,
+    family::{Family, Series},
+};
+use crate::{
+    analysis::{Affected, DaemonSetReport, Reason, RolloutState},
+    history::Cause,
+    model::*,
+};
+
+fn by_reason(out: &mut Series, wanted: fn(Reason) -> bool, count: impl Fn(&Reason) -> Option<usize>) {
+    for reason in Reason::ALL.iter().filter(|reason| wanted(**reason)) {
+        out.count(&[reason.name()], count(reason).unwrap_or(0));
+    }
+}
+
+fn shortfalls(out: &mut Series, affected: &BTreeMap<Reason, Affected>) {
+    for (reason, nodes) in affected {
+        out.amounts(&[reason.name()], nodes.shortfall.iter().filter(|short| short.1 > 0));
+    }
+}
+
+pub fn by_cause(out: &mut Series, counts: [u64; 4]) {
+    Cause::ALL.iter().zip(counts).for_each(|(cause, count)| out.put(&[cause.name()], count as f64));
+}
+
+pub const FAMILIES: &[Family<DaemonSetReport>] = &[
+    Family {
+        name: "daemonset_info",
+        labels: "namespace daemonset strategy priority_class severity_override",
+        help: "Always 1. Each label that --daemonset-label allows is added as label_NAME.",
+        series: |ds, out| {
+            let labels = daemonset_labels(&ds.labels);
+            let labels: Vec<_> = labels.iter().map(|(name, value)| (&**name, &**value)).collect();
+            let severity = ds.severity_override.map_or("", Severity::name);
+            out.put_with(&[ds.strategy, &ds.priority_class, severity], &labels, 1.0);
+        },
+    },
+    Family {
+        name: "daemonset_headroom",
+        labels: "namespace daemonset nodepool resource unit",
+        help: "How much the pod's request can grow and still fit on every eligible node of the pool without \
+               evictions. Negative is a shortfall.",
+        series: |ds, out| ds.headroom_by_nodepool.iter().for_each(|(pool, left)| out.amounts(&[pool], left.iter())),
+    },
+    Family {
+        name: "daemonset_pod_headroom",
+        labels: "namespace daemonset node resource unit",
+        help: "What is left on the node once the next pod is placed. By default only for the worst 20 nodes on \
+               which the verdict is not fits.",
+        series: |ds, out| ds.pod_headroom.iter().for_each(|(node, left)| out.amounts(&[node], left.iter())),
+    },
+    Family {
+        name: "daemonset_nodes",
+        labels: "namespace daemonset verdict",
+        help: "Nodes by what would happen to the next pod there.",
+        series: |ds, out| ds.verdicts.iter().for_each(|(verdict, nodes)| out.count(&[verdict.name()], *nodes)),
+    },
+    Family {
+        name: "daemonset_next_pod_blocked_nodes",
+        labels: "namespace daemonset reason",
+        help: "Nodes that may raise alerts and whose running pod could not be replaced, by the first reason.",
+        series: |ds, out| by_reason(out, Reason::blocks, |reason| Some(ds.next_pod_blocked.get(reason)?.count)),
+    },
+    Family {
+        name: "daemonset_next_pod_shortfall",
+        labels: "namespace daemonset reason resource unit",
+        help: "The largest shortfall on the nodes whose running pod could not be replaced. Absent if there is none.",
+        series: |ds, out| shortfalls(out, &ds.next_pod_blocked),
+    },
+    Family {
+        name: "daemonset_outranked_nodes",
+        labels: "namespace daemonset",
+        help: "Eligible nodes that hold a workload of higher priority than the DaemonSet's.",
+        series: |ds, out| out.count(&[], ds.outranked_nodes),
+    },
+    Family {
+        name: "daemonset_pods_pending",
+        labels: "namespace daemonset reason",
+        help: "Pending pods, each under the first reason that applies.",
+        series: |ds, out| by_reason(out, Reason::is_pending, |reason| ds.pending.get(reason).copied()),
+    },
+    Family {
+        name: "daemonset_pods_missing",
+        labels: "namespace daemonset reason",
+        help: "Nodes that should have a pod and have no live one.",
+        series: |ds, out| by_reason(out, |reason| !reason.is_pending(), |reason| ds.missing.get(reason).copied()),
+    },
+    Family {
+        name: "daemonset_uncovered_nodes",
+        labels: "namespace daemonset reason",
+        help: "Nodes that may raise alerts and on which no pod has started.",
+        series: |ds, out| by_reason(out, |_| true, |reason| Some(ds.uncovered.get(reason)?.count)),
+    },
+    Family {
+        name: "daemonset_uncovered_since_timestamp_seconds",
+        labels: "namespace daemonset reason",
+        help: "Since when the longest of those nodes has been uncovered. Absent if there is none.",
+        series: |ds, out| {
+            let times = ds.uncovered.iter().filter_map(|(reason, nodes)| Some((reason, nodes.since?)));
+            times.for_each(|(reason, since)| out.put(&[reason.name()], since.seconds()));
+        },
+    },
+    Family {
+        name: "daemonset_uncovered_shortfall",
+        labels: "namespace daemonset reason resource unit",
+        help: "The largest shortfall of a Pending pod on those nodes. Absent if there is none.",
+        series: |ds, out| shortfalls(out, &ds.uncovered),
+    },
+    Family {
+        name: "daemonset_prediction_mismatches",
+        labels: "namespace daemonset",
+        help: "Pods for which the scheduler's answer has contradicted ours for 30 seconds.",
+        series: |ds, out| out.count(&[], ds.prediction_mismatches),
+    },
+    Family {
+        name: "daemonset_request",
+        labels: "namespace daemonset basis resource unit",
+        help: "The pod's effective request by basis: template, admitted, observed, next or planning.",
+        series: |ds, out| ds.requests.by_basis().for_each(|(basis, request)| out.amounts(&[basis], request.iter())),
+    },
+    Family {
+        name: "daemonset_request_drift",
+        labels: "namespace daemonset cause resource unit",
+        help: "The observed request minus the template's, split by cause. Absent while no pod runs.",
+        series: |ds, out| {
+            let parts = ds.drift.iter().flat_map(|drift| &drift.parts);
+            parts.for_each(|(cause, part)| out.amounts(&[cause.name()], part.iter()));
+        },
+    },
+    Family {
+        name: "daemonset_request_excess",
+        labels: "namespace daemonset resource unit",
+        help: "The most CPU and memory that webhooks and resizes add to the admitted request of a running pod, \
+               leaving out a VPA's doing.",
+        series: |ds, out| ds.drift.iter().for_each(|drift| out.amounts(&[], drift.excess.iter().take(2))),
+    },
+    Family {
+        name: "daemonset_request_smallest",
+        labels: "namespace daemonset resource unit",
+        help: "The smallest CPU and memory request of a running pod.",
+        series: |ds, out| ds.drift.iter().for_each(|drift| out.amounts(&[], drift.smallest.iter().take(2))),
+    },
+    Family {
+        name: "daemonset_request_largest",
+        labels: "namespace daemonset resource unit",
+        help: "The largest CPU and memory request of a running pod.",
+        series: |ds, out| ds.drift.iter().for_each(|drift| out.amounts(&[], drift.largest.iter().take(2))),
+    },
+    Family {
+        name: "daemonset_pods_drifted",
+        labels: "namespace daemonset",
+        help: "Running pods whose request differs from the template's.",
+        series: |ds, out| out.count(&[], ds.drift.as_ref().map_or(0, |drift| drift.drifted_pods)),
+    },
+    Family {
+        name: "daemonset_rollout_state",
+        labels: "namespace daemonset state",
+        help: "1 for one of complete, progressing, stalled and on_delete.",
+        series: |ds, out| RolloutState::ALL.iter().for_each(|it| out.flag(&[it.name()], *it == ds.rollout.state)),
+    },
+    Family {
+        name: "daemonset_rollout_in_flight",
+        labels: "namespace daemonset",
+        help: "During a rollout or first creation, nodes whose pod is terminating, absent or not yet available.",
+        series: |ds, out| out.count(&[], ds.rollout.in_flight),
+    },
+    Family {
+        name: "daemonset_rollout_budget",
+        labels: "namespace daemonset",
+        help: "maxUnavailable or maxSurge as a number of pods. 0 for OnDelete.",
+        series: |ds, out| out.count(&[], ds.rollout.budget),
+    },
+    Family {
+        name: "daemonset_rollout_next_burst",
+        labels: "namespace daemonset",
+        help: "How many pods the controller would replace or create at once if the template changed now.",
+        series: |ds, out| out.count(&[], ds.rollout.next_burst),
+    },
+    Family {
+        name: "daemonset_rollout_updated_nodes",
+        labels: "namespace daemonset",
+        help: "Eligible nodes with an available pod of the current revision.",
+        series: |ds, out| out.count(&[], ds.rollout.updated),
+    },
+    Family {
+        name: "daemonset_rollout_outdated_nodes",
+        labels: "namespace daemonset",
+        help: "Nodes with a pod of an earlier revision.",
+        series: |ds, out| out.count(&[], ds.rollout.outdated),
+    },
+    Family {
+        name: "daemonset_rollout_stuck_nodes",
+        labels: "namespace daemonset",
+        help: "Nodes that use up the rollout's budget with no prospect of giving it back.",
+        series: |ds, out| out.count(&[], ds.rollout.holders.len()),
+    },
+    Family {
+        name: "daemonset_pod_starts_total",
+        labels: "namespace daemonset cause",
+        help: "Pods created since the exporter started, by cause: create, scale_out, update or replace.",
+        series: |ds, out| by_cause(out, ds.starts.total),
+    },
+    Family {
+        name: "daemonset_pod_starts_recent",
+        labels: "namespace daemonset cause",
+        help: "Pods created in the last minute.",
+        series: |ds, out| by_cause(out, ds.starts.recent),
+    },
+    Family {
+        name: "daemonset_container_restarts_total",
+        labels: "namespace daemonset",
+        help: "Container restarts since the exporter started.",
+        series: |ds, out| out.put(&[], ds.starts.restarts as f64),
+    },
+    Family {
+        name: "daemonset_container_restarts_recent",
+        labels: "namespace daemonset",
+        help: "Pods that restarted a container in the last minute.",
+        series: |ds, out| out.put(&[], ds.starts.recent_restarts as f64),
+    },
+    Family {
+        name: "daemonset_herd_pods",
+        labels: "namespace daemonset",
+        help: "Nodes on which a pod started or restarted in the last minute, leaving out updates within the budget.",
+        series: |ds, out| out.count(&[], ds.starts.herd),
+    },
+];

@@ -1,0 +1,168 @@
+//! The exporter's metrics about itself. They are read at each scrape.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+};
+
+use super::family::{Family, Series};
+use crate::{analysis::View, model::*};
+
+/// How sending to one Alertmanager goes.
+#[derive(Debug, Default)]
+pub struct Delivery {
+    pub url: String,
+    pub failing: AtomicBool,
+    pub sent: AtomicU64,
+    pub errors: AtomicU64,
+}
+
+pub struct Vitals {
+    pub view: Arc<View>,
+    pub deliveries: Vec<Arc<Delivery>>,
+    pub now: Time,
+    pub process: Option<Process>,
+}
+
+pub struct Process {
+    cpu_seconds: f64,
+    resident_bytes: f64,
+    started: f64,
+}
+
+impl Process {
+    #[cfg(target_os = "linux")]
+    pub fn read() -> Option<Process> {
+        let stat = procfs::process::Process::myself().ok()?.stat().ok()?;
+        let ticks = procfs::ticks_per_second() as f64;
+        Some(Process {
+            cpu_seconds: (stat.utime + stat.stime) as f64 / ticks,
+            resident_bytes: (stat.rss * procfs::page_size()) as f64,
+            started: procfs::boot_time_secs().ok()? as f64 + stat.starttime as f64 / ticks,
+        })
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub fn read() -> Option<Process> {
+        None
+    }
+}
+
+fn maybe(out: &mut Series, value: Option<f64>) {
+    value.into_iter().for_each(|value| out.put(&[], value));
+}
+
+fn once_analysed(vitals: &Vitals, out: &mut Series, value: f64) {
+    maybe(out, vitals.view.report.as_ref().map(|_| value));
+}
+
+pub const FAMILIES: &[Family<Vitals>] = &[
+    Family {
+        name: "daemonset_exporter_build_info",
+        labels: "version",
+        help: "Always 1.",
+        series: |_, out| out.put(&[env!("CARGO_PKG_VERSION")], 1.0),
+    },
+    Family {
+        name: "daemonset_exporter_demo",
+        labels: "",
+        help: "1 if the figures are made-up demo data.",
+        series: |it, out| out.flag(&[], it.view.demo),
+    },
+    Family {
+        name: "daemonset_exporter_stale",
+        labels: "",
+        help: "1 before the first lists are complete, and whenever the exporter cannot see the cluster.",
+        series: |it, out| out.flag(&[], it.view.is_stale()),
+    },
+    Family {
+        name: "daemonset_exporter_data_timestamp_seconds",
+        labels: "",
+        help: "The last moment for which the figures are known to hold. It stands still while they are stale.",
+        series: |it, out| maybe(out, it.view.as_of(it.now).map(Time::seconds)),
+    },
+    Family {
+        name: "daemonset_exporter_synced",
+        labels: "kind",
+        help: "1 while changes to objects of the kind reach the exporter.",
+        series: |it, out| {
+            it.view.health.kinds.iter().for_each(|(kind, health)| out.flag(&[kind.name()], health.is_synced()));
+        },
+    },
+    Family {
+        name: "daemonset_exporter_degraded",
+        labels: "kind reason",
+        help: "1 if the kind cannot be read: it is forbidden, absent from the cluster, or there is another error.",
+        series: |it, out| {
+            for (kind, health) in &it.view.health.kinds {
+                let reasons = Degradation::ALL.iter();
+                reasons.for_each(|how| out.flag(&[kind.name(), how.name()], health.degraded == Some(*how)));
+            }
+        },
+    },
+    Family {
+        name: "daemonset_exporter_watch_errors_total",
+        labels: "kind",
+        help: "Failed lists and watches.",
+        series: |it, out| {
+            it.view.health.kinds.iter().for_each(|(kind, health)| out.put(&[kind.name()], health.errors as f64));
+        },
+    },
+    Family {
+        name: "daemonset_exporter_skipped_objects",
+        labels: "kind",
+        help: "Objects that cannot be decoded at present. Figures that depend on them are withheld.",
+        series: |it, out| {
+            let skipped = it.view.report.iter().flat_map(|report| &report.skipped_objects);
+            skipped.for_each(|(kind, objects)| out.count(&[kind.name()], *objects));
+        },
+    },
+    Family {
+        name: "daemonset_exporter_analysis_duration_seconds",
+        labels: "",
+        help: "How long the last analysis of the whole cluster took.",
+        series: |it, out| once_analysed(it, out, it.view.analysis_took.as_secs_f64()),
+    },
+    Family {
+        name: "daemonset_exporter_analysis_timestamp_seconds",
+        labels: "",
+        help: "When the last analysis ran. None runs while nothing changes.",
+        series: |it, out| once_analysed(it, out, it.view.analysed_at.seconds()),
+    },
+    Family {
+        name: "daemonset_exporter_alertmanager_up",
+        labels: "alertmanager",
+        help: "0 if the last request to the Alertmanager failed.",
+        series: |it, out| it.deliveries.iter().for_each(|to| out.flag(&[&to.url], !to.failing.load(Relaxed))),
+    },
+    Family {
+        name: "daemonset_exporter_alertmanager_alerts_sent_total",
+        labels: "alertmanager",
+        help: "Alerts that the Alertmanager accepted, repeats included.",
+        series: |it, out| it.deliveries.iter().for_each(|to| out.put(&[&to.url], to.sent.load(Relaxed) as f64)),
+    },
+    Family {
+        name: "daemonset_exporter_alertmanager_errors_total",
+        labels: "alertmanager",
+        help: "Failed requests to the Alertmanager.",
+        series: |it, out| it.deliveries.iter().for_each(|to| out.put(&[&to.url], to.errors.load(Relaxed) as f64)),
+    },
+    Family {
+        name: "process_cpu_seconds_total",
+        labels: "",
+        help: "The exporter's CPU time.",
+        series: |it, out| maybe(out, it.process.as_ref().map(|process| process.cpu_seconds)),
+    },
+    Family {
+        name: "process_resident_memory_bytes",
+        labels: "",
+        help: "The exporter's resident memory.",
+        series: |it, out| maybe(out, it.process.as_ref().map(|process| process.resident_bytes)),
+    },
+    Family {
+        name: "process_start_time_seconds",
+        labels: "",
+        help: "When the exporter started.",
+        series: |it, out| maybe(out, it.process.as_ref().map(|process| process.started)),
+    },
+];

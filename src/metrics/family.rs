@@ -1,0 +1,134 @@
+//! A metric's declaration, and its encoding through prometheus-client.
+
+use std::{borrow::Cow, fmt};
+
+use prometheus_client::{
+    collector::Collector,
+    encoding::{DescriptorEncoder, MetricEncoder, NoLabelSet},
+    metrics::MetricType,
+};
+
+use crate::model::*;
+
+/// One metric, with the function that gives its series from a `T`.
+pub struct Family<T> {
+    /// A name that ends in `_total` makes it a counter.
+    pub name: &'static str,
+    /// Separated by spaces.
+    pub labels: &'static str,
+    pub help: &'static str,
+    pub series: fn(&T, &mut Series),
+}
+
+impl<T> Family<T> {
+    pub fn kind(&self) -> MetricType {
+        if self.name.ends_with("_total") { MetricType::Counter } else { MetricType::Gauge }
+    }
+
+    /// Series that an `emit` call adds share one header.
+    pub fn encode(&self, encoder: &mut DescriptorEncoder, emit: impl FnOnce(&mut Series)) -> fmt::Result {
+        let name = self.name.strip_suffix("_total").unwrap_or(self.name);
+        let mut series = Series {
+            encoder: encoder.encode_descriptor(name, self.help, None, self.kind())?,
+            is_counter: name != self.name,
+            names: self.labels.split_whitespace().collect(),
+            leading: Vec::new(),
+            result: Ok(()),
+        };
+        emit(&mut series);
+        series.result
+    }
+}
+
+/// Takes the series of one metric. Label values come in the declared order.
+pub struct Series<'a> {
+    encoder: MetricEncoder<'a>,
+    is_counter: bool,
+    names: Vec<&'static str>,
+    leading: Vec<Text>,
+    result: fmt::Result,
+}
+
+impl Series<'_> {
+    /// Sets the first label values of the series that follow.
+    pub fn about<const N: usize>(&mut self, leading: [&Text; N]) {
+        self.leading.clear();
+        self.leading.extend(leading.into_iter().cloned());
+    }
+
+    pub fn put(&mut self, values: &[&str], value: f64) {
+        self.put_with(values, &[], value);
+    }
+
+    pub fn count(&mut self, values: &[&str], count: usize) {
+        self.put(values, count as f64);
+    }
+
+    pub fn flag(&mut self, values: &[&str], set: bool) {
+        self.count(values, set.into());
+    }
+
+    /// `extra` are labels beyond the declared ones.
+    pub fn put_with(&mut self, values: &[&str], extra: &[(&str, &str)], value: f64) {
+        debug_assert_eq!(self.names.len(), self.leading.len() + values.len(), "{:?}", self.names);
+        let values = self.leading.iter().map(|value| &**value).chain(values.iter().copied());
+        let labels: Vec<_> = self.names.iter().copied().zip(values).chain(extra.iter().copied()).collect();
+        let is_counter = self.is_counter;
+        let write = |encoder: &mut MetricEncoder| match is_counter {
+            true => encoder.encode_counter::<NoLabelSet, _, f64>(&value, None),
+            // Whole numbers are written without a fraction or an exponent.
+            false if value.fract() == 0.0 && value.abs() < 1e18 => encoder.encode_gauge(&(value as i64)),
+            false => encoder.encode_gauge(&value),
+        };
+        self.result = self.result.and_then(|()| match labels.is_empty() {
+            true => write(&mut self.encoder),
+            false => write(&mut self.encoder.encode_family(&labels)?),
+        });
+    }
+
+    /// One series for each amount, with `resource` and `unit` after the other `values`.
+    pub fn amounts<'r>(&mut self, values: &[&str], amounts: impl IntoIterator<Item = Amount<'r>>) {
+        self.by_resource(values, amounts.into_iter().map(|amount| (amount.0, amount.in_base_unit())));
+    }
+
+    pub fn by_resource<'r>(&mut self, values: &[&str], figures: impl IntoIterator<Item = (&'r str, f64)>) {
+        let mut written = smallvec::SmallVec::<[Cow<str>; 4]>::new();
+        for (resource, figure) in figures {
+            let name = identifier(resource);
+            // Two names can be spelt alike, and a repeated series would spoil the whole scrape.
+            if !written.contains(&name) {
+                let bytes = Amount(resource, 0).is_bytes();
+                let unit = if resource == CPU {
+                    "core"
+                } else if bytes {
+                    "byte"
+                } else {
+                    "integer"
+                };
+                self.put(&[values, &[&name, unit]].concat(), figure);
+                written.push(name);
+            }
+        }
+    }
+}
+
+/// As kube-state-metrics spells resource and label names.
+pub fn identifier(name: &str) -> Cow<'_, str> {
+    let foreign = |c: char| !c.is_ascii_alphanumeric();
+    if name.contains(foreign) { name.replace(foreign, "_").into() } else { name.into() }
+}
+
+/// Lets a closure stand as a collector.
+pub struct Collect<F>(pub F);
+
+impl<F> fmt::Debug for Collect<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Collect")
+    }
+}
+
+impl<F: Fn(&mut DescriptorEncoder) -> fmt::Result + Send + Sync + 'static> Collector for Collect<F> {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        self.0(&mut encoder)
+    }
+}

@@ -1,0 +1,54 @@
+//! Basic authentication. bcrypt is slow on purpose, so it runs on another thread, one guess at a time, and
+//! credentials that have passed skip the queue.
+
+use std::sync::{Arc, Mutex};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use http::HeaderValue;
+use sha2::{Digest, Sha256};
+use tokio::sync::Semaphore;
+
+use super::config::Config;
+use crate::model::HashSet;
+
+pub struct Doorkeeper {
+    passed: Mutex<HashSet<Vec<u8>>>,
+    turn: Arc<Semaphore>,
+}
+
+fn credentials(header: &HeaderValue) -> Option<(String, String)> {
+    let (_, encoded) =
+        header.to_str().ok()?.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))?;
+    let decoded = String::from_utf8(BASE64_STANDARD.decode(encoded.trim()).ok()?).ok()?;
+    decoded.split_once(':').map(|(user, password)| (user.into(), password.into()))
+}
+
+impl Doorkeeper {
+    pub fn new() -> Doorkeeper {
+        Doorkeeper { passed: Mutex::default(), turn: Arc::new(Semaphore::new(1)) }
+    }
+
+    pub async fn admits(&self, config: &Config, header: Option<&HeaderValue>) -> bool {
+        let Some(any_hash) = config.users.values().next() else { return true };
+        let Some((user, password)) = header.and_then(credentials) else { return false };
+        // An unknown user takes as long as a wrong password.
+        let (known, hash) = (config.users.contains_key(&user), config.users.get(&user).unwrap_or(any_hash).clone());
+        let fingerprint = Sha256::digest(format!("{hash}:{password}")).to_vec();
+        if known && self.passed.lock().is_ok_and(|passed| passed.contains(&fingerprint)) {
+            return true;
+        }
+        let turn = self.turn.clone().acquire_owned().await;
+        let verify = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            bcrypt::verify(password, &hash).unwrap_or(false)
+        });
+        let admitted = verify.await.unwrap_or(false) && known;
+        if let Some(mut passed) = self.passed.lock().ok().filter(|_| admitted) {
+            if passed.len() >= 1000 {
+                passed.clear();
+            }
+            passed.insert(fingerprint);
+        }
+        admitted
+    }
+}

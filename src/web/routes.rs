@@ -1,0 +1,151 @@
+//! What each path answers.
+
+use std::{
+    convert::Infallible,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use bytes::Bytes;
+use futures_util::stream;
+use http::{HeaderName, HeaderValue, Method, StatusCode, header, request::Parts};
+use http_body_util::{BodyExt, StreamBody, combinators::BoxBody};
+use hyper::body::Frame;
+use serde::Serialize;
+
+use super::{
+    Feed,
+    auth::Doorkeeper,
+    config::{Config, Reloading},
+    pages::{self, Pages},
+};
+use crate::{
+    analysis::{Report, View},
+    metrics::{Format, Scraper},
+    model::*,
+    source::now,
+};
+
+pub const FIXED_PATHS: [&str; 7] = ["/", "/livez", "/readyz", "/api/v1/report", "/daemonset", "/node", "/nodepool"];
+
+type Response = http::Response<BoxBody<Bytes, Infallible>>;
+
+pub struct Site {
+    pages: Pages,
+    scraper: Mutex<Scraper>,
+    config: Mutex<Reloading>,
+    doorkeeper: Doorkeeper,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn respond(status: StatusCode, content_type: &'static str, pieces: Vec<Bytes>) -> Response {
+    let length: usize = pieces.iter().map(Bytes::len).sum();
+    let frames = stream::iter(pieces.into_iter().map(|piece| Ok(Frame::data(piece))));
+    let mut response = Response::new(BodyExt::boxed(StreamBody::new(frames)));
+    *response.status_mut() = status;
+    response.headers_mut().insert(header::CONTENT_LENGTH, length.into());
+    let response = with(response, header::CONTENT_TYPE, content_type);
+    with(with(response, header::X_CONTENT_TYPE_OPTIONS, "nosniff"), header::CACHE_CONTROL, "no-store")
+}
+
+fn with(mut response: Response, name: HeaderName, value: &'static str) -> Response {
+    response.headers_mut().insert(name, HeaderValue::from_static(value));
+    response
+}
+
+fn plain(status: StatusCode, text: &str) -> Response {
+    respond(status, "text/plain; charset=utf-8", vec![format!("{text}\n").into()])
+}
+
+fn not_ready(view: &View) -> Response {
+    plain(StatusCode::SERVICE_UNAVAILABLE, &pages::why_not_ready(view))
+}
+
+/// How much the client wants `value`, by a header such as `Accept`.
+fn quality(request: &Parts, header: HeaderName, value: &str) -> f32 {
+    let offers =
+        request.headers.get_all(header).iter().filter_map(|list| list.to_str().ok()).flat_map(|list| list.split(','));
+    let qualities = offers.filter_map(|offer| {
+        let mut parts = offer.split(';').map(str::trim);
+        let named = parts.next()?.eq_ignore_ascii_case(value);
+        named.then(|| parts.find_map(|part| part.strip_prefix("q=")?.parse().ok()).unwrap_or(1.0))
+    });
+    qualities.fold(0.0, f32::max)
+}
+
+impl Site {
+    pub fn new(feed: Feed, metrics_path: String, scraper: Scraper, config: Reloading) -> Site {
+        let pages = Pages { feed, metrics_path };
+        Site { pages, scraper: scraper.into(), config: config.into(), doorkeeper: Doorkeeper::new() }
+    }
+
+    pub(super) fn config(&self) -> Arc<Config> {
+        lock(&self.config).current()
+    }
+
+    pub(super) async fn answer(&self, request: Parts, probes_only: bool) -> Response {
+        if !matches!(request.method, Method::GET | Method::HEAD) {
+            return with(
+                plain(StatusCode::METHOD_NOT_ALLOWED, "Only GET and HEAD are served."),
+                header::ALLOW,
+                "GET, HEAD",
+            );
+        }
+        // The kubelet has no password, so the probes need none, and tell nothing about the cluster.
+        match request.uri.path() {
+            "/livez" => plain(StatusCode::OK, "ok"),
+            "/readyz" if self.pages.feed.view().report.is_some() => plain(StatusCode::OK, "ok"),
+            "/readyz" => plain(StatusCode::SERVICE_UNAVAILABLE, "The first lists are not complete."),
+            _ if probes_only => plain(StatusCode::NOT_FOUND, "This port serves only /livez and /readyz."),
+            _ if !self.doorkeeper.admits(&self.config(), request.headers.get(header::AUTHORIZATION)).await => {
+                let refusal = plain(StatusCode::UNAUTHORIZED, "Unauthorized.");
+                with(refusal, header::WWW_AUTHENTICATE, "Basic realm=\"daemonset-exporter\"")
+            }
+            path if path == self.pages.metrics_path => self.metrics(&request),
+            "/api/v1/report" => report(self.pages.feed.view()).await,
+            path => {
+                let (status, html) = self.pages.render(path, request.uri.query().unwrap_or_default()).await;
+                let page = respond(status, "text/html; charset=utf-8", vec![html.into()]);
+                with(
+                    page,
+                    header::CONTENT_SECURITY_POLICY,
+                    "default-src 'none'; style-src 'unsafe-inline'; img-src data:",
+                )
+            }
+        }
+    }
+
+    fn metrics(&self, request: &Parts) -> Response {
+        let wanted = |media| quality(request, header::ACCEPT, media);
+        let format = if wanted("application/openmetrics-text") > wanted("text/plain") {
+            Format::OpenMetrics
+        } else {
+            Format::Text
+        };
+        let gzip = quality(request, header::ACCEPT_ENCODING, "gzip") > 0.0;
+        let body = lock(&self.scraper).scrape(&self.pages.feed.view(), now(), format, gzip);
+        let response =
+            with(respond(StatusCode::OK, format.content_type(), body), header::VARY, "Accept, Accept-Encoding");
+        if gzip { with(response, header::CONTENT_ENCODING, "gzip") } else { response }
+    }
+}
+
+async fn report(view: Arc<View>) -> Response {
+    #[derive(Serialize)]
+    struct Body<'a> {
+        demo: bool,
+        stale: bool,
+        as_of: Option<Time>,
+        #[serde(flatten)]
+        report: &'a Report,
+    }
+    // Scrapes that are waiting go first.
+    tokio::task::yield_now().await;
+    let Some(report) = &view.report else { return not_ready(&view) };
+    match serde_json::to_vec(&Body { demo: view.demo, stale: view.is_stale(), as_of: view.as_of(now()), report }) {
+        Ok(json) => respond(StatusCode::OK, "application/json", vec![json.into()]),
+        Err(error) => plain(StatusCode::INTERNAL_SERVER_ERROR, &error.to_string()),
+    }
+}
