@@ -64,7 +64,7 @@ impl ColdStart {
         exporter.process.wait_until_ready(PATIENCE, || exporter.is_ready());
         let (seconds, usage) = (start.elapsed().as_secs_f64(), Usage::of(&exporter.process));
         let analysis = wait_for("the time of the first analysis", || {
-            exporter.scrape().value("daemonset_exporter_full_analysis_duration_seconds", &[])
+            exporter.scrape().value("daemonset_exporter_analysis_duration_seconds", &[])
         });
         // A start that skips objects would look cheap.
         assert_eq!(exporter.scrape().sum("daemonset_exporter_skipped_objects", &[]), 0.0);
