@@ -1,6 +1,9 @@
 //! Prints a command's answer in the form that was asked for.
 
-use std::io::{self, IsTerminal, Write};
+use std::{
+    env,
+    io::{self, IsTerminal, Write},
+};
 
 use anyhow::{Result, anyhow};
 use clap::{Args, ValueEnum};
@@ -58,19 +61,26 @@ impl OutputFlags {
                 writeln!(out)
             });
         }
-        let mut doc = Document::new(if self.all { usize::MAX } else { 15 }, "--all shows them.");
-        if demo {
-            doc.paragraph(Tone::Faint, DEMO_NOTICE);
-        }
+        let mut doc = document(demo, self.all);
         write(&mut doc);
-        if self.output == Form::Markdown {
-            notes.iter().for_each(|note| doc.paragraph(Tone::Faint, format!("Note: {note}")));
+        if self.output == Form::Text {
+            return print_text(&doc);
         }
-        let wanted = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
-        let colour = io::stdout().is_terminal()
-            && !wanted("NO_COLOR")
-            && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
-        let text = if self.output == Form::Markdown { render::markdown(&doc) } else { render::text(&doc, colour) };
-        print(|out| out.write_all(text.as_bytes()))
+        notes.iter().for_each(|note| doc.paragraph(Tone::Faint, format!("Note: {note}")));
+        print(|out| out.write_all(render::markdown(&doc).as_bytes()))
     }
+}
+
+pub fn document(demo: bool, all: bool) -> Document {
+    let mut doc = Document::new(if all { usize::MAX } else { 15 }, "--all shows them.");
+    if demo {
+        doc.paragraph(Tone::Faint, DEMO_NOTICE);
+    }
+    doc
+}
+
+pub fn print_text(doc: &Document) -> Result<()> {
+    let declined =
+        env::var_os("NO_COLOR").is_some_and(|it| !it.is_empty()) || env::var_os("TERM").is_some_and(|it| it == "dumb");
+    print(|out| out.write_all(render::text(doc, io::stdout().is_terminal() && !declined).as_bytes()))
 }

@@ -10,7 +10,7 @@ mod progress;
 pub mod render;
 pub mod report;
 
-pub use document::{Block, Document, Tone, link};
+pub use document::{Block, Document, Row, Tone, link};
 pub use progress::Spinner;
 
 pub const DEMO_NOTICE: &str = "This is demo data: a made-up cluster.";
