@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::HeaderValue;
 use sha2::{Digest, Sha256};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, oneshot};
 
 use super::config::Config;
 use crate::model::HashSet;
@@ -34,15 +34,22 @@ impl Doorkeeper {
         // An unknown user takes as long as a wrong password.
         let (known, hash) = (config.users.contains_key(&user), config.users.get(&user).unwrap_or(any_hash).clone());
         let fingerprint = Sha256::digest(format!("{hash}:{password}")).to_vec();
-        if known && self.passed.lock().is_ok_and(|passed| passed.contains(&fingerprint)) {
+        let has_passed = || known && self.passed.lock().is_ok_and(|passed| passed.contains(&fingerprint));
+        if has_passed() {
             return true;
         }
         let turn = self.turn.clone().acquire_owned().await;
-        let verify = tokio::task::spawn_blocking(move || {
+        if has_passed() {
+            return true;
+        }
+        // Not one of the runtime's threads, for which stopping would wait.
+        let (reply, verified) = oneshot::channel();
+        let verify = move || {
             let _turn = turn;
-            bcrypt::verify(password, &hash).unwrap_or(false)
-        });
-        let admitted = verify.await.unwrap_or(false) && known;
+            reply.send(bcrypt::verify(password, &hash).unwrap_or(false))
+        };
+        std::thread::Builder::new().spawn(verify).ok();
+        let admitted = verified.await.unwrap_or(false) && known;
         if let Some(mut passed) = self.passed.lock().ok().filter(|_| admitted) {
             if passed.len() >= 1000 {
                 passed.clear();

@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use rustls::{
     ServerConfig,
     server::WebPkiClientVerifier,
@@ -37,16 +37,27 @@ struct Tls {
     min_version: Option<String>,
 }
 
+/// From the laxest to the strictest.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+enum ClientCertificates {
+    #[default]
+    Ignored,
+    Optional,
+    Required,
+}
+
 #[derive(Default)]
 pub struct Config {
     pub tls: Option<Arc<ServerConfig>>,
+    client_certificates: ClientCertificates,
     /// bcrypt hashes by user.
     pub users: BTreeMap<String, String>,
 }
 
 impl Config {
     fn read(path: &Path) -> Result<Config> {
-        let parse = |json| {
+        let parse = |json: serde_json::Value| {
+            ensure!(json.is_object() || json.is_null(), "expected the keys tls_server_config and basic_auth_users");
             let file: Option<File> = serde_path_to_error::deserialize(json).map_err(|error| {
                 // A message about a value would quote it, and it may be a password.
                 let secret = error.path().to_string().starts_with("basic_auth_users");
@@ -54,47 +65,62 @@ impl Config {
             })?;
             let File { tls_server_config, basic_auth_users } = file.unwrap_or_default();
             let users = basic_auth_users.unwrap_or_default();
-            if let Some((user, _)) = users.iter().find(|(_, hash)| hash.parse::<bcrypt::HashParts>().is_err()) {
+            if let Some((user, _)) = users.iter().find(|(_, hash)| !is_bcrypt(hash)) {
                 bail!("basic_auth_users.{user}: not a bcrypt hash; make one with htpasswd -nBC 10 \"\"");
             }
             let folder = path.parent().unwrap_or(Path::new(""));
             let tls = tls_server_config.map(|tls| tls.load(folder)).transpose();
-            Ok(Config { tls: tls.map_err(|error| anyhow!("tls_server_config: {error}"))?, users })
+            let (tls, clients) = tls.map_err(|error| anyhow!("tls_server_config: {error}"))?.unzip();
+            Ok(Config { tls, client_certificates: clients.unwrap_or_default(), users })
         };
         parse(files::settings(path)?).map_err(|error| anyhow!("{}: {error}", path.display()))
     }
+
+    /// A file that is being rewritten is empty or cut short for a moment, which must not open the door.
+    fn may_follow(&self, old: &Config) -> bool {
+        self.tls.is_some() == old.tls.is_some()
+            && self.client_certificates >= old.client_certificates
+            && (old.users.is_empty() || !self.users.is_empty())
+    }
+}
+
+fn is_bcrypt(hash: &str) -> bool {
+    hash.parse::<bcrypt::HashParts>().is_ok_and(|parts| (4..=31).contains(&parts.get_cost()))
 }
 
 impl Tls {
     /// Relative paths start at `folder`.
-    fn load(self, folder: &Path) -> Result<Arc<ServerConfig>> {
+    fn load(self, folder: &Path) -> Result<(Arc<ServerConfig>, ClientCertificates)> {
         let versions: &[_] = match self.min_version.as_deref() {
             None | Some("TLS12") => &[&TLS13, &TLS12],
             Some("TLS13") => &[&TLS13],
             Some(other) => bail!("min_version {other:?} is not implemented; use TLS12 or TLS13"),
         };
-        let verifier = match (self.client_auth_type.as_deref().unwrap_or("NoClientCert"), self.client_ca_file) {
-            ("NoClientCert" | "", None) => WebPkiClientVerifier::no_client_auth(),
-            ("NoClientCert" | "", Some(_)) => bail!("client_ca_file has no effect without client_auth_type"),
-            (kind @ ("RequireAndVerifyClientCert" | "VerifyClientCertIfGiven"), ca) => {
-                let ca = ca.ok_or_else(|| anyhow!("client_auth_type {kind} needs client_ca_file"))?;
-                let roots = tls::roots(&folder.join(ca))?.into();
-                let verifier = WebPkiClientVerifier::builder_with_provider(roots, tls::provider());
-                if kind == "VerifyClientCertIfGiven" { verifier.allow_unauthenticated() } else { verifier }.build()?
-            }
-            (other, _) => bail!(
+        let clients = match self.client_auth_type.as_deref() {
+            None | Some("NoClientCert" | "") => ClientCertificates::Ignored,
+            Some("VerifyClientCertIfGiven") => ClientCertificates::Optional,
+            Some("RequireAndVerifyClientCert") => ClientCertificates::Required,
+            Some(other) => bail!(
                 "client_auth_type {other:?} is not implemented; use NoClientCert, VerifyClientCertIfGiven or \
                  RequireAndVerifyClientCert"
             ),
         };
+        let verifier = match (clients, self.client_ca_file) {
+            (ClientCertificates::Ignored, None) => WebPkiClientVerifier::no_client_auth(),
+            (ClientCertificates::Ignored, Some(_)) => bail!("client_ca_file has no effect without client_auth_type"),
+            (_, None) => bail!("client_auth_type needs client_ca_file"),
+            (_, Some(ca)) => {
+                let roots = tls::roots(&folder.join(ca))?.into();
+                let verifier = WebPkiClientVerifier::builder_with_provider(roots, tls::provider());
+                let optional = clients == ClientCertificates::Optional;
+                if optional { verifier.allow_unauthenticated() } else { verifier }.build()?
+            }
+        };
         let (chain, key) =
             (tls::certificates(&folder.join(self.cert_file))?, tls::private_key(&folder.join(self.key_file))?);
         let config = ServerConfig::builder_with_provider(tls::provider()).with_protocol_versions(versions)?;
-        let config = config.with_client_cert_verifier(verifier);
-        Ok(config
-            .with_single_cert(chain, key)
-            .map_err(|error| anyhow!("cannot use key_file with cert_file ({error})"))?
-            .into())
+        let config = config.with_client_cert_verifier(verifier).with_single_cert(chain, key);
+        Ok((config.map_err(|error| anyhow!("cannot use key_file with cert_file ({error})"))?.into(), clients))
     }
 }
 
@@ -114,11 +140,9 @@ impl Reloading {
 
     pub fn current(&mut self) -> Arc<Config> {
         if let Some(path) = self.path.as_ref().filter(|_| self.read_at.elapsed() >= REREAD) {
-            // A file that is being rewritten is empty for a moment, which must not open the door.
-            let guarded = |config: &Config| (config.tls.is_some(), !config.users.is_empty());
             let problem = match Config::read(path) {
-                Ok(new) if guarded(&new).0 != guarded(&self.config).0 || guarded(&new) < guarded(&self.config) => {
-                    Some(format!("{}: switching TLS or turning authentication off needs a restart", path.display()))
+                Ok(new) if !new.may_follow(&self.config) => {
+                    Some(format!("{}: switching TLS or relaxing authentication needs a restart", path.display()))
                 }
                 Ok(new) => {
                     self.config = new.into();

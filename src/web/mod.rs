@@ -5,6 +5,7 @@ mod config;
 mod feed;
 mod listen;
 mod pages;
+mod queue;
 mod routes;
 pub mod tls;
 

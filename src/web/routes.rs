@@ -17,6 +17,7 @@ use super::{
     auth::Doorkeeper,
     config::{Config, Reloading},
     pages::{self, Pages},
+    queue::Queue,
 };
 use crate::{
     analysis::{Report, View},
@@ -27,6 +28,8 @@ use crate::{
 
 pub const FIXED_PATHS: [&str; 7] = ["/", "/livez", "/readyz", "/api/v1/report", "/daemonset", "/node", "/nodepool"];
 
+const PLAIN: &str = "text/plain; charset=utf-8";
+
 type Response = http::Response<BoxBody<Bytes, Infallible>>;
 
 pub struct Site {
@@ -34,6 +37,7 @@ pub struct Site {
     scraper: Mutex<Scraper>,
     config: Mutex<Reloading>,
     doorkeeper: Doorkeeper,
+    queue: Queue,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -56,11 +60,7 @@ fn with(mut response: Response, name: HeaderName, value: &'static str) -> Respon
 }
 
 fn plain(status: StatusCode, text: &str) -> Response {
-    respond(status, "text/plain; charset=utf-8", vec![format!("{text}\n").into()])
-}
-
-fn not_ready(view: &View) -> Response {
-    plain(StatusCode::SERVICE_UNAVAILABLE, &pages::why_not_ready(view))
+    respond(status, PLAIN, vec![format!("{text}\n").into()])
 }
 
 /// How much the client wants `value`, by a header such as `Accept`.
@@ -78,7 +78,13 @@ fn quality(request: &Parts, header: HeaderName, value: &str) -> f32 {
 impl Site {
     pub fn new(feed: Feed, metrics_path: String, scraper: Scraper, config: Reloading) -> Site {
         let pages = Pages { feed, metrics_path };
-        Site { pages, scraper: scraper.into(), config: config.into(), doorkeeper: Doorkeeper::new() }
+        Site {
+            pages,
+            scraper: scraper.into(),
+            config: config.into(),
+            doorkeeper: Doorkeeper::new(),
+            queue: Queue::new(),
+        }
     }
 
     pub(super) fn config(&self) -> Arc<Config> {
@@ -104,10 +110,14 @@ impl Site {
                 with(refusal, header::WWW_AUTHENTICATE, "Basic realm=\"daemonset-exporter\"")
             }
             path if path == self.pages.metrics_path => self.metrics(&request),
-            "/api/v1/report" => report(self.pages.feed.view()).await,
+            "/api/v1/report" => {
+                let (status, body) = self.queue.run(async { report(&self.pages.feed.view()) }).await;
+                respond(status, if status.is_success() { "application/json" } else { PLAIN }, vec![body])
+            }
             path => {
-                let (status, html) = self.pages.render(path, request.uri.query().unwrap_or_default()).await;
-                let page = respond(status, "text/html; charset=utf-8", vec![html.into()]);
+                let query = request.uri.query().unwrap_or_default();
+                let (status, html) = self.queue.run(self.pages.render(path, query)).await;
+                let page = respond(status, "text/html; charset=utf-8", vec![html]);
                 with(
                     page,
                     header::CONTENT_SECURITY_POLICY,
@@ -132,7 +142,7 @@ impl Site {
     }
 }
 
-async fn report(view: Arc<View>) -> Response {
+fn report(view: &View) -> (StatusCode, String) {
     #[derive(Serialize)]
     struct Body<'a> {
         demo: bool,
@@ -141,11 +151,11 @@ async fn report(view: Arc<View>) -> Response {
         #[serde(flatten)]
         report: &'a Report,
     }
-    // Scrapes that are waiting go first.
-    tokio::task::yield_now().await;
-    let Some(report) = &view.report else { return not_ready(&view) };
-    match serde_json::to_vec(&Body { demo: view.demo, stale: view.is_stale(), as_of: view.as_of(now()), report }) {
-        Ok(json) => respond(StatusCode::OK, "application/json", vec![json.into()]),
-        Err(error) => plain(StatusCode::INTERNAL_SERVER_ERROR, &error.to_string()),
+    let Some(report) = &view.report else {
+        return (StatusCode::SERVICE_UNAVAILABLE, pages::why_not_ready(view) + "\n");
+    };
+    match serde_json::to_string(&Body { demo: view.demo, stale: view.is_stale(), as_of: view.as_of(now()), report }) {
+        Ok(json) => (StatusCode::OK, json),
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
     }
 }
