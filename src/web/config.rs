@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use rustls::{
     ServerConfig,
     server::WebPkiClientVerifier,
@@ -57,13 +57,18 @@ pub struct Config {
 impl Config {
     fn read(path: &Path) -> Result<Config> {
         let parse = |json: serde_json::Value| {
-            ensure!(json.is_object() || json.is_null(), "expected the keys tls_server_config and basic_auth_users");
-            let file: Option<File> = serde_path_to_error::deserialize(json).map_err(|error| {
+            // A file or a section that has lost its content must not leave the server open.
+            let sections =
+                json.as_object().context("expected the keys tls_server_config and basic_auth_users, or {}")?;
+            if let Some((key, _)) = sections.iter().find(|(_, section)| section.is_null()) {
+                bail!("nothing is indented under {key}; fill it in or remove it");
+            }
+            let file: File = serde_path_to_error::deserialize(json).map_err(|error| {
                 // A message about a value would quote it, and it may be a password.
                 let secret = error.path().to_string().starts_with("basic_auth_users");
                 if secret { anyhow!("{}: expected user: HASH", error.path()) } else { anyhow!("{error}") }
             })?;
-            let File { tls_server_config, basic_auth_users } = file.unwrap_or_default();
+            let File { tls_server_config, basic_auth_users } = file;
             let users = basic_auth_users.unwrap_or_default();
             if let Some((user, _)) = users.iter().find(|(_, hash)| !is_bcrypt(hash)) {
                 bail!("basic_auth_users.{user}: not a bcrypt hash; make one with htpasswd -nBC 10 \"\"");

@@ -55,7 +55,9 @@ fn users_change_without_a_restart() {
 fn a_broken_or_emptied_file_leaves_the_door_shut() {
     let folder = Folder::new();
     let server = start(&folder, &users(&[("scraper", "secret")]));
-    for (config, complaint) in [("basic_auth_user: {}", "unknown field"), ("", "needs a restart")] {
+    for (config, complaint) in
+        [("basic_auth_user: {}", "unknown field"), ("", "expected the keys"), ("{}", "needs a restart")]
+    {
         folder.write("web.yml", config);
         wait_for(complaint, || {
             assert_eq!(server.get("/metrics", &[]).status, 401);

@@ -23,6 +23,8 @@ fn a_file_that_would_not_do_what_it_says_is_refused() {
         (TLS.replace("tls.crt", "absent.crt"), "absent.crt"),
         ("basic_auth_users: {scraper: hunter2}".into(), "not a bcrypt hash"),
         ("basic_auth_users: scraper:hunter2".into(), "expected user: HASH"),
+        (String::new(), "expected the keys"),
+        (users(&[]), "nothing is indented under basic_auth_users"),
         ("scraper:hunter2".into(), "expected the keys"),
         ("basic_auth_users:\n  scraper: \"hunter2\n".into(), "line"),
         (users(&[("scraper", "a")]).replace("$04$", "$99$"), "not a bcrypt hash"),
