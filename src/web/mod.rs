@@ -4,6 +4,7 @@ mod auth;
 mod config;
 mod feed;
 mod listen;
+mod overview;
 mod pages;
 mod queue;
 mod routes;

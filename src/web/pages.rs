@@ -1,13 +1,14 @@
-//! The status pages: the terminal's documents as HTML, with a map of the nodes. The template escapes all text.
-
-use std::collections::BTreeMap;
+//! The status pages: the terminal's documents as HTML. The template escapes all text.
 
 use askama::Template;
 use http::StatusCode;
 
-use super::Feed;
+use super::{
+    Feed,
+    overview::{self, Card, MapRow, Total},
+};
 use crate::{
-    analysis::{NodeReport, Report, Survey, View, explain},
+    analysis::{Report, Survey, View, explain},
     model::*,
     source::now,
     terminal::{self, Block, Document, Tone, link},
@@ -26,49 +27,35 @@ struct Page<'a> {
     /// The address of this page with nothing cut.
     all_link: Option<String>,
     age: String,
+    /// A tab that is left open must not go on showing the past.
+    reloads: bool,
     banners: Vec<(Tone, String)>,
     sections: Vec<Section>,
 }
 
 enum Section {
     Text(Document),
-    Map(BTreeMap<Text, Vec<Cell>>),
+    Totals(Vec<Total>),
+    /// With the number of those that were left out.
+    Findings(Vec<Card>, usize),
+    Map(Vec<MapRow>),
 }
 
-struct Cell {
-    class: &'static str,
-    title: String,
-    link: String,
-}
-
-impl Cell {
-    fn of(node: &NodeReport) -> Cell {
-        let class = match node.headroom_ratio {
-            _ if node.blocked_daemonsets > 0 => "blocked",
-            None => "unmeasured",
-            Some(..0.0) => "short",
-            Some(..0.05) => "tight",
-            Some(..0.2) => "snug",
-            Some(_) => "roomy",
-        };
-        let headroom = match &node.headroom {
-            Some(left) => format!("headroom {}", all_of(left.iter())),
-            None => format!("{}, headroom not known", node.state),
-        };
-        Cell { class, title: printable(&format!("{}: {headroom}", node.node)).into(), link: link("node", &node.node) }
-    }
-}
-
-/// By pool, the tightest first.
-fn map(report: &Report) -> Section {
-    let mut nodes: Vec<_> = report.nodes.iter().collect();
-    let ratio = |node: &NodeReport| node.headroom_ratio.unwrap_or(f64::INFINITY);
-    nodes.sort_by(|a, b| {
-        (a.blocked_daemonsets == 0).cmp(&(b.blocked_daemonsets == 0)).then(ratio(a).total_cmp(&ratio(b)))
-    });
-    let mut pools = BTreeMap::<_, Vec<_>>::new();
-    nodes.into_iter().for_each(|node| pools.entry(node.nodepool.clone()).or_default().push(Cell::of(node)));
-    Section::Map(pools)
+fn front_page(report: &Report, document: impl Fn() -> Document) -> Vec<Section> {
+    let (mut attention, mut daemonsets, mut rest) = (document(), document(), document());
+    let cards: Vec<_> = report.findings().take(attention.limit).map(|alert| Card::of(alert, report.time)).collect();
+    let findings = match (cards.len(), report.findings().count()) {
+        (_, 0) => {
+            terminal::report::attention(&mut attention, report, "");
+            Section::Text(attention)
+        }
+        (shown, all) => Section::Findings(cards, all - shown),
+    };
+    terminal::report::daemonsets(&mut daemonsets, report);
+    terminal::report::pools(&mut rest, report);
+    terminal::report::notices(&mut rest, report);
+    let (totals, map) = (Section::Totals(overview::totals(report)), Section::Map(overview::map(report)));
+    vec![totals, findings, Section::Text(daemonsets), map, Section::Text(rest)]
 }
 
 fn parameter(query: &str, name: &str) -> Option<String> {
@@ -88,6 +75,9 @@ fn banners(view: &View) -> Vec<(Tone, String)> {
     }
     let degraded = all_of(view.degraded().map(|(kind, how)| format!("{kind} ({how})")));
     banners.extend((!degraded.is_empty()).then(|| (Tone::Warning, format!("Cannot read: {degraded}."))));
+    let skipped: usize = view.report.iter().flat_map(|report| report.skipped_objects.values()).sum();
+    let withheld = format!("{} cannot be decoded, so some figures are withheld.", count(skipped, "object"));
+    banners.extend((skipped > 0).then_some((Tone::Warning, withheld)));
     banners
 }
 
@@ -121,18 +111,7 @@ impl Pages {
             ("/" | "/daemonset" | "/node" | "/nodepool", None) => {
                 message(StatusCode::SERVICE_UNAVAILABLE, &why_not_ready(&view))
             }
-            ("/", Some(report)) => {
-                let (mut above, mut below) = (document(), document());
-                terminal::report::attention(
-                    &mut above,
-                    report,
-                    if view.demo { "daemonset-exporter --demo" } else { "daemonset-exporter" },
-                );
-                terminal::report::daemonsets(&mut above, report);
-                terminal::report::pools(&mut below, report);
-                terminal::report::notices(&mut below, report);
-                (StatusCode::OK, vec![Section::Text(above), map(report), Section::Text(below)])
-            }
+            ("/", Some(report)) => (StatusCode::OK, front_page(report, document)),
             ("/daemonset" | "/node" | "/nodepool", _) => {
                 let (kind, wanted, mut doc) = (path.to_owned(), name.clone(), document());
                 match self.feed.ask(move |survey| explanation(&mut doc, survey, &kind, &wanted).then_some(doc)).await {
@@ -147,13 +126,17 @@ impl Pages {
             None => "No data yet".into(),
             Some(time) if view.frozen => format!("Data of {time}"),
             Some(time) if view.is_stale() => format!("Data is {} old", age(now() - time)),
-            Some(_) => format!("Data is current; last change {} ago", age(now() - view.analysed_at)),
+            Some(time) => {
+                let second = Time(time.0 - time.0 % 1000);
+                format!("Current at {second}; last change {} ago", age(time - view.analysed_at))
+            }
         };
         let page = Page {
             title: if name.is_empty() { "Status".into() } else { printable(&name).into() },
             metrics_link: self.metrics_path.trim_start_matches('/'),
             all_link: (!all && status.is_success()).then(|| format!("{}&all", link("", &name))),
             age,
+            reloads: path == "/" && !view.frozen,
             banners: banners(&view),
             sections,
         };
