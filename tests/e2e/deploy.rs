@@ -1,1 +1,27 @@
-//! Tests of deploy.
+//! The Helm chart and the plain manifests. No container runs: the binary stands in for the pod.
+
+mod install;
+mod render;
+
+use serde_json::{Value, json};
+
+const CHART: &str = "deploy/helm/daemonset-exporter";
+const NAME: &str = "daemonset-exporter";
+const IMAGE: &str = "images.example/daemonset-exporter";
+
+/// Values that turn on every optional object.
+fn everything() -> Value {
+    let on = json!({"enabled": true});
+    let selected = json!({"enabled": true, "additionalLabels": {"release": "stack"}});
+    json!({
+        "image": {"repository": IMAGE},
+        "replicas": 2,
+        "priorityClassName": "system-cluster-critical",
+        "nodePoolTemplates": {"installCRD": true, "writeStatus": true},
+        "serviceMonitor": selected,
+        "prometheusRule": selected,
+        "dashboards": on,
+        "networkPolicy": {"enabled": true, "egress": [{"ports": [{"port": 443}]}]},
+        "podDisruptionBudget": on,
+    })
+}

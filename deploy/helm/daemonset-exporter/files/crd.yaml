@@ -1,0 +1,1 @@
+../../../crd/nodepooltemplates.yaml

@@ -1,0 +1,99 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ include "daemonset-exporter.fullname" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "daemonset-exporter.labels" . | nindent 4 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  selector:
+    matchLabels: {{- include "daemonset-exporter.selectorLabels" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "daemonset-exporter.labelsWith" (list . .Values.podLabels) | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "daemonset-exporter.serviceAccount" . }}
+      automountServiceAccountToken: true
+      {{- with .Values.priorityClassName }}
+      priorityClassName: {{ quote . }}
+      {{- end }}
+      {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "topologySpreadConstraints" }}
+      {{- with get $.Values $field }}
+      {{ $field }}: {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- end }}
+      {{- if not .Values.topologySpreadConstraints }}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- include "daemonset-exporter.selectorLabels" . | nindent 14 }}
+      {{- end }}
+      securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
+      containers:
+        - name: exporter
+          image: {{ include "daemonset-exporter.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - serve
+            - --web.listen-address=:{{ .Values.web.port }}
+            - --web.probe-listen-address=:{{ .Values.web.probePort }}
+            - --log.level={{ .Values.log.level }}
+            - --log.format={{ .Values.log.format }}
+            {{- if .Values.web.configSecret }}
+            - --web.config.file=/etc/daemonset-exporter/web/web.yml
+            {{- end }}
+            {{- if .Values.nodePoolTemplates.writeStatus }}
+            - --write-nodepool-status
+            {{- end }}
+            {{- range .Values.alertmanager.urls }}
+            - {{ printf "--alertmanager.url=%s" . | quote }}
+            {{- end }}
+            {{- range $name, $value := .Values.alertmanager.labels }}
+            - {{ printf "--alert.label=%s=%s" $name $value | quote }}
+            {{- end }}
+            {{- with .Values.runbookUrl }}
+            - {{ printf "--alert.runbook-url=%s" . | quote }}
+            {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          {{- with .Values.extraEnv }}
+          env: {{- toYaml . | nindent 12 }}
+          {{- end }}
+          ports:
+            - {name: web, containerPort: {{ .Values.web.port }}}
+            - {name: probes, containerPort: {{ .Values.web.probePort }}}
+          {{- /* Patient, because a restart forgets the alerts' timers and a busy node answers slowly. */}}
+          livenessProbe:
+            httpGet: {path: /livez, port: probes}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: probes}
+            timeoutSeconds: 5
+          resources: {{- toYaml .Values.resources | nindent 12 }}
+          securityContext: {{- toYaml .Values.securityContext | nindent 12 }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          {{- if or .Values.web.configSecret .Values.extraVolumeMounts }}
+          volumeMounts:
+            {{- if .Values.web.configSecret }}
+            - {name: web-config, mountPath: /etc/daemonset-exporter/web, readOnly: true}
+            {{- end }}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          {{- end }}
+      {{- if or .Values.web.configSecret .Values.extraVolumes }}
+      volumes:
+        {{- with .Values.web.configSecret }}
+        - {name: web-config, secret: {secretName: {{ quote . }}}}
+        {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      {{- end }}

@@ -1,0 +1,130 @@
+image:
+  # Required. No image is published: build the Dockerfile and push it to a registry of yours.
+  repository: ""
+  # The default is the chart's appVersion.
+  tag: ""
+  # sha256:..., which wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Each replica watches the whole cluster. A second one gives availability, not capacity.
+replicas: 1
+
+# Without a priority above your workloads', the exporter can be preempted in the very crunch that it should report.
+priorityClassName: ""
+
+# There is no memory limit, because memory grows with the number of pods in the cluster.
+resources:
+  requests:
+    cpu: 20m
+    memory: 160Mi
+
+log:
+  level: info
+  format: text
+
+# More flags for `serve`, such as --nodepool-label=pool.
+extraArgs: []
+extraEnv: []
+# For files that those flags name, such as an Alertmanager's token.
+extraVolumes: []
+extraVolumeMounts: []
+
+web:
+  port: 10076
+  # The kubelet's probes have a port of their own, which stays plain HTTP.
+  probePort: 10077
+  # A Secret with the key web.yml (TLS, basic authentication) and the files that it names by relative paths.
+  configSecret: ""
+
+service:
+  annotations: {}
+
+serviceAccount:
+  create: true
+  # The default is the name of the Deployment.
+  name: ""
+  annotations: {}
+
+rbac:
+  create: true
+
+nodePoolTemplates:
+  # Uninstalling keeps the CRD, and with it your objects.
+  installCRD: false
+  # Write the status of NodePoolTemplates. This is the only write that the account can be granted.
+  writeStatus: false
+
+# Where your copy of docs/runbooks.md is, for the links in alerts.
+runbookUrl: ""
+
+# Send alerts straight to Alertmanager. Use this or prometheusRule, since both raise the same alerts.
+alertmanager:
+  # One for each replica of Alertmanager.
+  urls: []
+  # Added to every alert, such as {cluster: prod}.
+  labels: {}
+
+serviceMonitor:
+  enabled: false
+  # kube-prometheus-stack selects on {release: ITS_RELEASE_NAME}.
+  additionalLabels: {}
+  # Merged into the endpoint: interval, scheme, tlsConfig, basicAuth, relabelings and so on.
+  endpoint:
+    interval: 30s
+
+prometheusRule:
+  enabled: false
+  # kube-prometheus-stack selects on {release: ITS_RELEASE_NAME}.
+  additionalLabels: {}
+  # Names of alerts to leave out.
+  disabledAlerts: []
+
+# One ConfigMap for each dashboard, for Grafana's sidecar.
+dashboards:
+  enabled: false
+  # The default is the release's.
+  namespace: ""
+  labels:
+    grafana_dashboard: "1"
+  annotations: {}
+
+networkPolicy:
+  enabled: false
+  # Who may reach web.port.
+  from:
+    - namespaceSelector: {}
+      podSelector:
+        matchLabels:
+          app.kubernetes.io/name: prometheus
+  # If there are rules here, all other egress is denied. Allow the API server, and DNS and Alertmanager if they are used.
+  egress: []
+
+podDisruptionBudget:
+  enabled: false
+  maxUnavailable: 1
+
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65534
+  runAsGroup: 65534
+  seccompProfile:
+    type: RuntimeDefault
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+
+podLabels: {}
+podAnnotations: {}
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+affinity: {}
+# The default spreads replicas over nodes where it can.
+topologySpreadConstraints: []
+
+# The name of the objects. The default is made from the release's name.
+fullnameOverride: ""

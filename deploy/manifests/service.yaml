@@ -1,0 +1,7 @@
+apiVersion: v1
+kind: Service
+metadata:
+  name: daemonset-exporter
+spec:
+  ports:
+    - {name: web, port: 10076, targetPort: web}

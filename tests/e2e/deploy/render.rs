@@ -1,0 +1,139 @@
+//! What the chart renders, without a cluster.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{CHART, IMAGE, NAME, everything};
+use crate::support::objects::Build;
+use crate::support::process::{Output, command};
+
+/// Runs Helm with no cluster to reach, and these values if it takes any.
+fn helm(args: &[&str], values: Option<&Value>) -> Output {
+    let home = TempDir::new().unwrap();
+    let mut helm = command("helm");
+    helm.env("HOME", home.path()).arg("--kubeconfig").arg(home.path().join("none")).args(args);
+    if let Some(values) = values {
+        fs::write(home.path().join("values.json"), values.to_string()).unwrap();
+        helm.arg("--values").arg(home.path().join("values.json"));
+    }
+    Output::of(&mut helm)
+}
+
+struct Objects(Vec<Value>);
+
+impl Objects {
+    fn parse(output: Output) -> Objects {
+        Objects(serde_saphyr::from_multiple(&output.success().stdout).unwrap())
+    }
+
+    fn render(chart: &str, values: &Value) -> Objects {
+        Objects::parse(helm(&["template", NAME, chart, "--namespace", NAME], Some(values)))
+    }
+
+    fn all(&self, kind: &str) -> Vec<&Value> {
+        self.0.iter().filter(|object| object["kind"] == kind).collect()
+    }
+
+    #[track_caller]
+    fn the(&self, kind: &str) -> &Value {
+        let [only] = self.all(kind)[..] else { panic!("there is not exactly one {kind}") };
+        only
+    }
+}
+
+fn yaml(path: &str) -> Value {
+    serde_saphyr::from_str(&fs::read_to_string(path).unwrap()).unwrap()
+}
+
+#[test]
+fn rendered_and_packaged_copies_equal_their_one_source() {
+    let folder = TempDir::new().unwrap();
+    helm(&["package", CHART, "--destination", folder.path().to_str().unwrap()], None).success();
+    let archive = folder.path().read_dir().unwrap().next().unwrap().unwrap().path();
+    let files = fs::read_dir("dashboards").unwrap().map(|entry| entry.unwrap().path());
+    let dashboards: BTreeMap<_, _> = files
+        .filter(|path| path.extension().is_some_and(|it| it == "json"))
+        .map(|path| (format!("{NAME}-{}", path.file_name().unwrap().display()), fs::read_to_string(path).unwrap()))
+        .collect();
+
+    for chart in [CHART, archive.to_str().unwrap()] {
+        let objects = Objects::render(chart, &everything());
+        assert_eq!(objects.the("PrometheusRule")["spec"], yaml("alerts/rules.yaml"), "{chart}");
+        assert_eq!(objects.the("CustomResourceDefinition")["spec"], yaml("deploy/crd/nodepooltemplates.yaml")["spec"]);
+        let mut rendered = BTreeMap::new();
+        for map in objects.all("ConfigMap") {
+            assert_eq!(map["metadata"]["labels"]["grafana_dashboard"], "1");
+            rendered.append(&mut serde_json::from_value(map["data"].clone()).unwrap());
+        }
+        assert!(rendered == dashboards, "the dashboards of {chart} differ from dashboards/");
+    }
+}
+
+#[test]
+fn the_monitor_finds_the_service_and_keeps_our_labels() {
+    helm(&["lint", "--strict", CHART], Some(&everything())).success();
+    let objects = Objects::render(CHART, &everything().with("/serviceMonitor/endpoint/scheme", "https"));
+    let (monitor, service) = (objects.the("ServiceMonitor"), objects.the("Service"));
+    let port = &service["spec"]["ports"][0]["name"];
+    let endpoint = json!({"port": port, "honorLabels": true, "interval": "30s", "scheme": "https"});
+    assert_eq!(monitor["spec"]["endpoints"], json!([endpoint]));
+    for (label, value) in monitor["spec"]["selector"]["matchLabels"].as_object().unwrap() {
+        assert_eq!(service["metadata"]["labels"][label], *value);
+    }
+    for kind in ["ServiceMonitor", "PrometheusRule"] {
+        assert_eq!(objects.the(kind)["metadata"]["labels"]["release"], "stack");
+    }
+}
+
+#[test]
+fn alerts_can_be_left_out_and_link_to_your_runbooks() {
+    let (left_out, runbooks) = ("DaemonSetHerdRisk", "https://wiki.example/runbooks");
+    let values = everything().with("/runbookUrl", runbooks).with("/prometheusRule/disabledAlerts", json!([left_out]));
+    let objects = Objects::render(CHART, &values);
+    let source = yaml("alerts/rules.yaml").to_string().replace("docs/runbooks.md", runbooks);
+    let mut expected: Value = serde_json::from_str(&source).unwrap();
+    for group in expected["groups"].as_array_mut().unwrap() {
+        group["rules"].as_array_mut().unwrap().retain(|rule| rule["alert"] != left_out);
+    }
+    assert!(source.contains(runbooks) && source.contains(left_out));
+    assert_eq!(objects.the("PrometheusRule")["spec"], expected);
+}
+
+#[test]
+fn a_network_policy_without_sources_admits_only_probes() {
+    let objects = Objects::render(CHART, &everything().with("/networkPolicy/from", json!([])));
+    assert_eq!(objects.the("NetworkPolicy")["spec"]["ingress"], json!([{"ports": [{"port": "probes"}]}]));
+}
+
+#[test]
+fn mistaken_values_are_refused() {
+    for (path, value, complaint) in [
+        ("/image/repository", json!(""), "no image is published"),
+        ("/serviceMonitor/enable", json!(true), "enable"),
+        ("/log/level", json!("loud"), "level"),
+        ("/alertmanager/urls", json!(["alertmanager:9093"]), "urls"),
+        ("/serviceAccount/create", json!(false), "set serviceAccount.name"),
+        ("/prometheusRule/disabledAlerts", json!(["HerdRisk"]), "there is no alert HerdRisk"),
+    ] {
+        let output = helm(&["template", CHART], Some(&everything().with(path, value)));
+        assert!(output.code != Some(0) && output.stderr.contains(complaint), "{path}: {}", output.stderr);
+    }
+}
+
+#[test]
+fn the_plain_manifests_are_the_defaults_of_the_chart() {
+    let plain = Objects::parse(Output::of(command("kustomize").args(["build", "deploy"])));
+    let chart = Objects::render(CHART, &json!({"image": {"repository": IMAGE}}));
+    let pod = |objects: &Objects| {
+        let image = json!({"image": IMAGE, "imagePullPolicy": "IfNotPresent"});
+        objects.the("Deployment")["spec"]["template"]["spec"].clone().with("/containers/0", image)
+    };
+    assert_eq!(pod(&plain), pod(&chart));
+    for (kind, field) in [("ClusterRole", "rules"), ("ClusterRoleBinding", "subjects"), ("Service", "spec")] {
+        assert_eq!(plain.the(kind)[field], chart.the(kind)[field], "{kind}");
+    }
+    assert_eq!(chart.0.len(), 5, "an optional object is on by default");
+}
