@@ -44,10 +44,10 @@ pub async fn run(context: &Context, flags: SnapshotFlags) -> Result<()> {
             true => write(context, GzEncoder::new(file, Compression::default())).await?.finish()?.flush()?,
             false => write(context, file).await?.flush()?,
         }
-        anyhow::Ok(if in_place {
-        } else {
-            fs::rename(&draft, &path)?
-        })
+        if !in_place {
+            fs::rename(&draft, &path)?;
+        }
+        anyhow::Ok(())
     };
     written.await.map_err(|error| {
         if !in_place {

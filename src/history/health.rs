@@ -46,6 +46,9 @@ impl Health {
             Event::Unreachable(problem) => {
                 self.unreachable_since.get_or_insert(now);
                 self.problem = Some(problem.clone());
+                // The watches wait for the probe, so its failure is theirs.
+                let required = self.kinds.iter_mut().filter(|(kind, _)| kind.is_required());
+                required.for_each(|(_, health)| health.errors += 1);
             }
             Event::Listed(kind) => self.kinds.entry(*kind).or_default().listed = true,
             Event::Synced(kind) => {

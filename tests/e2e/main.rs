@@ -1,7 +1,14 @@
 //! End-to-end tests on a real control plane, with a stand-in only for the kubelet. Run them with `scripts/e2e`.
 
+mod absent;
 mod alerting;
 mod dashboards;
 mod deploy;
+mod drift;
 mod faults;
+mod headroom;
+mod herds;
+mod pace;
+mod plan;
+mod pools;
 mod support;

@@ -1,5 +1,7 @@
 //! `serve`. One thread follows the cluster and another faces the clients, so neither waits for the other.
 
+#[cfg(test)]
+mod any_order;
 mod engine;
 mod flags;
 

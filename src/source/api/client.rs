@@ -54,7 +54,11 @@ impl ApiError {
             401 => ApiError::Unauthorized,
             _ => ApiError::Status {
                 code,
-                message: message.unwrap_or(format!("the API server answered with status {code}")),
+                message: match message {
+                    Some(message) if code < 500 => message,
+                    Some(message) => format!("the API server answered with status {code}: {message}"),
+                    None => format!("the API server answered with status {code}"),
+                },
                 retry_after,
             },
         }

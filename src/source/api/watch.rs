@@ -68,11 +68,13 @@ async fn probe(api: Api, events: mpsc::Sender<Event>, reachable: watch::Sender<b
             }
             Err(_) => backoff.next(),
         };
-        if last.as_ref() != Some(&answer) {
-            match &answer {
-                Ok(_) => tracing::info!("connected to {}", api.server),
-                Err(error) => tracing::error!("{error}. Retrying"),
-            }
+        let is_news = last.as_ref() != Some(&answer);
+        match &answer {
+            Ok(_) if is_news => tracing::info!("connected to {}", api.server),
+            Err(error) if is_news => tracing::error!("{error}. Retrying"),
+            _ => {}
+        }
+        if is_news || answer.is_err() {
             let event = answer.clone().map_or_else(|error| Event::Unreachable(error.to_string()), Event::Reachable);
             events.send(event).await.ok();
             reachable.send_replace(answer.is_ok());

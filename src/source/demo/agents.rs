@@ -127,7 +127,7 @@ impl Agent {
         let revision = if self.story == Story::Stalled && !pulling { 1 } else { 2 };
         let age = if revision == 1 { 1950 } else { self.edited() - host.index / 10 };
         let mut taken = if self.story == Story::Inflated { (350, 612) } else { self.request };
-        let ready = !(self.story == Story::Unready && !host.index.is_multiple_of(4));
+        let ready = self.story != Story::Unready || host.index.is_multiple_of(4);
         let mut pod = json!({
             "metadata": self.metadata(&host.suffix(self.name), revision, age),
             "spec": self.spec(taken, revision),

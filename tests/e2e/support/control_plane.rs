@@ -178,6 +178,11 @@ impl ControlPlane {
         self.run_client("helm", args)
     }
 
+    /// Runs a printed command line.
+    pub fn shell(&self, line: &str) -> Output {
+        Output::of(command("sh").env("HOME", self.dir.path()).env("KUBECONFIG", &self.kubeconfig).args(["-c", line]))
+    }
+
     fn run_client(&self, program: &str, args: &[&str]) -> Output {
         // A home of its own keeps the user's caches, plugins and preferences out.
         Output::of(command(program).env("HOME", self.dir.path()).args(["--kubeconfig", &self.kubeconfig]).args(args))

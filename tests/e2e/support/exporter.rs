@@ -79,6 +79,26 @@ impl Exporter {
         Scrape::parse(&body)
     }
 
+    /// Waits for a [`Scrape::breakdown`].
+    #[track_caller]
+    pub fn wait_for_breakdown(&self, label: &str, name: &str, matchers: Matchers, expected: &str) {
+        let observe = || self.scrape().breakdown(label, name, matchers);
+        wait_for_eq(&format!("{name} {matchers:?}"), expected.to_owned(), observe);
+    }
+
+    #[track_caller]
+    pub fn report(&self) -> serde_json::Value {
+        serde_json::from_str(&self.get("/api/v1/report").1).unwrap()
+    }
+
+    /// The names of the alerts about the DaemonSet, held or firing.
+    #[track_caller]
+    pub fn alerts_of(&self, daemonset: &str) -> Vec<String> {
+        let report = self.report();
+        let own = report["alerts"].as_array().unwrap().iter().filter(|alert| alert["daemonset"] == daemonset);
+        own.map(|alert| alert["name"].as_str().unwrap().to_owned()).collect()
+    }
+
     /// Waits until one series matches and has this value.
     #[track_caller]
     pub fn wait_for_value(&self, name: &str, matchers: Matchers, value: f64) {

@@ -3,6 +3,7 @@
 pub mod alertmanager;
 pub mod api;
 pub mod client;
+pub mod cluster;
 pub mod control_plane;
 pub mod exporter;
 pub mod kubeconfig;

@@ -64,6 +64,38 @@ pub fn namespace(name: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
 }
 
+/// An object of any other kind, with `fields` beside its metadata.
+pub fn object((api_version, kind): (&str, &str), key: &str, fields: Value) -> Value {
+    let metadata =
+        key.split_once('/').map_or(json!({"name": key}), |(ns, name)| json!({"namespace": ns, "name": name}));
+    json!({"apiVersion": api_version, "kind": kind, "metadata": metadata}).with("", fields)
+}
+
+pub fn quota(namespace: &str, hard: &str) -> Value {
+    object(("v1", "ResourceQuota"), &format!("{namespace}/budget"), json!({"spec": {"hard": pairs(hard)}}))
+}
+
+/// `bound` is such as `defaultRequest` or `max`.
+pub fn limit_range(namespace: &str, bound: &str, amounts: &str) -> Value {
+    let limits = json!([{"type": "Container", bound: pairs(amounts)}]);
+    object(("v1", "LimitRange"), &format!("{namespace}/bounds"), json!({"spec": {"limits": limits}}))
+}
+
+pub fn runtime_class(name: &str, overhead: &str) -> Value {
+    let fields = json!({"handler": "sandbox", "overhead": {"podFixed": pairs(overhead)}});
+    object(("node.k8s.io/v1", "RuntimeClass"), name, fields)
+}
+
+/// A CRD that keeps whatever it is given. `scope` is `Namespaced` or `Cluster`.
+pub fn loose_crd(group: &str, kind: &str, scope: &str) -> Value {
+    let plural = format!("{}s", kind.to_lowercase());
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let versions = json!([{"name": "v1", "served": true, "storage": true, "schema": schema}]);
+    let spec = json!({"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": versions});
+    object(("apiextensions.k8s.io/v1", "CustomResourceDefinition"), &format!("{plural}.{group}"), json!({"spec": spec}))
+        .with("/metadata/annotations", json!({"api-approved.kubernetes.io": "unapproved, for a test"}))
+}
+
 pub trait Build: Sized {
     /// Merges `value` in at a path such as `/spec/containers/0/ports`. Maps merge; anything else is replaced.
     fn with(self, path: &str, value: impl Into<Value>) -> Self;
@@ -76,6 +108,29 @@ pub trait Build: Sized {
 
     fn labels(self, labels: &str) -> Self {
         self.with("/metadata/labels", pairs(labels))
+    }
+
+    /// Gives a pod or a DaemonSet this node selector.
+    fn on(self, labels: &str) -> Self {
+        self.with_pod_spec("/nodeSelector", pairs(labels))
+    }
+
+    /// Changes a DaemonSet's template and nothing that bears on scheduling. Its pods get the label `version`.
+    fn version(self, version: &str) -> Self {
+        self.with("/spec/template/metadata/labels/version", version)
+    }
+
+    fn host_port(self, port: u16) -> Self {
+        self.with_pod_spec("/containers/0/ports", json!([{"containerPort": port, "hostPort": port}]))
+    }
+
+    /// Extended resources need a limit.
+    fn limits(self, limits: &str) -> Self {
+        self.with_pod_spec("/containers/0/resources/limits", pairs(limits))
+    }
+
+    fn on_delete(self) -> Self {
+        self.with("/spec/updateStrategy", json!({"type": "OnDelete"}))
     }
 
     fn priority_class(self, name: &str) -> Self {

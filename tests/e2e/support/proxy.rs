@@ -125,7 +125,9 @@ impl Upstream {
         };
         match mode {
             Mode::Throttle => return respond(out, 429, &failure(429, "TooManyRequests").to_string()),
-            Mode::Fail => return respond(out, 500, &failure(500, "InternalError").to_string()),
+            Mode::Fail if request.path() != "/version" => {
+                return respond(out, 500, &failure(500, "InternalError").to_string());
+            }
             Mode::Silent => return Ok(()),
             _ => {}
         }

@@ -18,6 +18,22 @@ pub fn is_unschedulable(pod: &Value) -> bool {
     condition(pod, "PodScheduled").is_some_and(|scheduled| scheduled["reason"] == "Unschedulable")
 }
 
+/// Waits until the scheduler has answered, and gives the node if it found one.
+#[track_caller]
+pub fn wait_for_scheduling(api: &Api, pod: &str) -> Option<String> {
+    wait_for(&format!("the scheduler's answer for {pod}"), || {
+        let pod = api.get(POD, pod);
+        let node = pod["spec"]["nodeName"].as_str().map(str::to_owned);
+        (node.is_some() || is_unschedulable(&pod)).then_some(node)
+    })
+}
+
+/// Waits until the scheduler has refused a pod of the DaemonSet, and gives that pod.
+#[track_caller]
+pub fn wait_for_stranded_pod(api: &Api, daemonset: &str) -> Value {
+    wait_for(&format!("a stranded pod of {daemonset}"), || pods_of(api, daemonset).into_iter().find(is_unschedulable))
+}
+
 /// Waits until the DaemonSet has exactly `pods` pods, all current and available.
 ///
 /// The count is asked for because a controller that has not seen the nodes yet reports success too.

@@ -67,6 +67,12 @@ impl Scrape {
         self.series(name, matchers).iter().map(|series| series.value).sum()
     }
 
+    /// `sum_by` as text, such as `create=100,update=3`.
+    pub fn breakdown(&self, label: &str, name: &str, matchers: Matchers) -> String {
+        let sums = self.sum_by(label, name, matchers);
+        sums.iter().map(|(value, sum)| format!("{value}={sum}")).collect::<Vec<_>>().join(",")
+    }
+
     /// The sums that are not zero, by the value of `label`.
     pub fn sum_by(&self, label: &str, name: &str, matchers: Matchers) -> BTreeMap<String, f64> {
         let mut sums = BTreeMap::new();

@@ -1,0 +1,13 @@
+//! The commands, run on snapshots and the demo. These tests need no cluster.
+
+mod bad_input;
+mod field_reports;
+mod input_forms;
+#[allow(dead_code, reason = "shared with the end-to-end tests, which use more of it")]
+#[path = "../e2e/support/objects.rs"]
+mod objects;
+mod output;
+mod owners;
+mod plan;
+mod run;
+mod world;

@@ -1,0 +1,81 @@
+//! What `plan` counts as a change, as a doubt and as a failure.
+
+use serde_json::{Value, json};
+
+use crate::objects::{Build, daemonset, limit_range, node, pod, priority_class};
+use crate::world::{World, assert_has, pending, running};
+
+fn list(items: impl IntoIterator<Item = Value>) -> Value {
+    json!({"apiVersion": "v1", "kind": "List", "items": Vec::from_iter(items)})
+}
+
+#[test]
+fn an_unchanged_daemonset_fails_nothing_and_any_edit_is_a_change() {
+    let agent = daemonset("agent", "cpu=5");
+    let world = World::of([node("a", ""), pending(&agent, "a"), agent.clone()]);
+    assert_eq!(world.run_plan(&agent, &[]).code, 0);
+    assert_has(&world.plan(&daemonset("agent", "cpu=5000m")), json!({"change": "unchanged"}));
+    for edited in [agent.clone().with_pod_spec("/containers/0/args", json!(["-v"])), agent.rolling_update(2, 0)] {
+        assert_eq!(world.run_plan(&edited, &[]).code, 1);
+    }
+}
+
+#[test]
+fn fail_on_chooses_the_exit_status() {
+    let world = World::of([node("a", ""), pod("filler", "a", "cpu=4"), priority_class("high", 1)]);
+    let preempts = daemonset("agent", "cpu=1").priority_class("high");
+    let unknown = daemonset("agent", "").with_pod_spec("/schedulerName", "other");
+    let codes =
+        |ds: &Value| ["blocked", "preempts", "unknown", "herd"].map(|on| world.run_plan(ds, &["--fail-on", on]).code);
+    assert_eq!(codes(&daemonset("agent", "cpu=1")), [1, 1, 1, 0]);
+    assert_eq!(codes(&preempts), [0, 1, 0, 0]);
+    assert_eq!(codes(&unknown), [0, 0, 1, 0]);
+}
+
+#[test]
+fn another_pods_anti_affinity_makes_the_verdict_unknown() {
+    let term = json!([{"labelSelector": {"matchLabels": {"app": "agent"}}, "topologyKey": "kubernetes.io/hostname"}]);
+    let loner = pod("loner", "a", "")
+        .with("/spec/affinity/podAntiAffinity/requiredDuringSchedulingIgnoredDuringExecution", term);
+    let plan = World::of([node("a", ""), node("b", ""), loner]).plan(&daemonset("agent", ""));
+    assert_has(&plan, json!({"nodes": [{"verdict": "unknown", "details": "~default/loner"}, {"verdict": "fits"}]}));
+}
+
+#[test]
+fn policies_in_the_manifests_take_part_and_daemonsets_share_the_room() {
+    let world = World::of([node("a", "")]);
+    let manifests =
+        list([daemonset("one", ""), daemonset("two", ""), limit_range("default", "defaultRequest", "cpu=3")]);
+    let plan = world.run_plan(&manifests, &["-o", "json"]).json();
+    assert_has(&plan, json!({"daemonsets": [{"verdicts": {"fits": 1}}, {"verdicts": {"blocked": 1}}]}));
+    assert_has(&plan, json!({"nodepools": [{"room_before": {"cpu": 4}, "room": {"cpu": -2}, "fits": false}]}));
+}
+
+#[test]
+fn a_narrower_selector_lists_the_pods_that_it_removes() {
+    let agent = daemonset("agent", "");
+    let world =
+        World::of([node("a", "").labels("keep=yes"), node("b", ""), running(&agent, "a"), running(&agent, "b")]);
+    let plan = world.and([agent.clone()]).plan(&agent.on("keep=yes"));
+    assert_has(&plan, json!({"removed_pods": [{"node": "b", "pod": "default/agent-b"}, null]}));
+}
+
+#[test]
+fn flags_ask_the_same_as_a_file() {
+    let agent = daemonset("agent", "cpu=100m");
+    let world = World::of([node("a", ""), pod("filler", "a", "cpu=3"), running(&agent, "a"), agent]);
+    let by_flags = world.json(&["plan", "default/agent", "--requests=cpu=2", "--priority-class=system-node-critical"]);
+    assert_eq!(
+        by_flags["daemonsets"][0],
+        world.plan(&daemonset("agent", "cpu=2").priority_class("system-node-critical"))
+    );
+}
+
+#[test]
+fn an_unreadable_pod_is_never_an_all_clear() {
+    let agent = daemonset("agent", "cpu=1");
+    let world = World::of([node("a", ""), pod("odd", "a", "cpu=lots"), running(&agent, "a"), agent.clone()]);
+    assert_has(&world.plan(&agent.version("2")), json!({"nodes": [{"verdict": "unknown"}]}));
+    assert_eq!(world.run(&["report"]).code, 1);
+    assert!(!world.run(&["metrics"]).stdout.contains("\ndaemonset_headroom{"));
+}

@@ -1,0 +1,150 @@
+//! Every remedy is applied as it is printed, and must do what it promises.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use crate::support::api::{DAEMONSET, NODE, POD, key};
+use crate::support::cluster::Cluster;
+use crate::support::control_plane::Options;
+use crate::support::objects::{Build, container, daemonset, namespace, node, pod, priority_class, requests_patch};
+use crate::support::pod_watch::node_of;
+
+use crate::support::rollout::{pods_of, wait_for_rollout, wait_for_stranded_pod};
+use crate::support::wait::wait_for;
+
+/// Like GKE, it admits the critical classes only in a namespace that has a quota for them.
+fn guarded_cluster() -> (Cluster, tempfile::NamedTempFile) {
+    let scope = json!({"scopeName": "PriorityClass", "operator": "In", "values": ["system-cluster-critical"]});
+    let limited = json!({
+        "apiVersion": "apiserver.config.k8s.io/v1",
+        "kind": "ResourceQuotaConfiguration",
+        "limitedResources": [{"resource": "pods", "matchScopes": [scope]}],
+    });
+    let plugins = json!([{"name": "ResourceQuota", "configuration": limited}]);
+    let config =
+        json!({"apiVersion": "apiserver.config.k8s.io/v1", "kind": "AdmissionConfiguration", "plugins": plugins});
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, config.to_string()).unwrap();
+    let api_server_flags = vec![format!("--admission-control-config-file={}", file.path().display())];
+    (Cluster::start_with(Options { api_server_flags, ..Options::default() }), file)
+}
+
+/// `GROUP/agent` on three nodes that have 300m, 500m and 3 cores for it.
+fn packed(cluster: &Cluster, group: &str, agent: impl Fn(Value) -> Value) -> String {
+    cluster.add([namespace(group)]);
+    cluster.add_nodes(group, 0..3);
+    let agent = agent(daemonset(&format!("{group}/agent"), "cpu=100m").on(&format!("group={group}")));
+    cluster.deploy(&agent, 3);
+    let fillers = [(0, "cpu=3", "high"), (0, "cpu=700m", "low"), (1, "cpu=3500m", "middle"), (2, "cpu=1", "low")];
+    cluster.add(fillers.map(|(number, requests, class)| {
+        pod(&format!("{group}/{class}-{number}"), &format!("{group}-{number:03}"), requests).priority_class(class)
+    }));
+    key(&agent)
+}
+
+fn strand(cluster: &Cluster, agent: &str, requests: &str) {
+    cluster.api.patch(DAEMONSET, agent, &requests_patch(requests));
+    wait_for_stranded_pod(&cluster.api, agent);
+}
+
+#[track_caller]
+fn remedy(cluster: &Cluster, agent: &str, kind: &str, mentions: &str) -> Value {
+    wait_for(&format!("the remedy {kind}"), || {
+        let remedies = cluster.explain(agent)["remedies"].take();
+        let is_it = |it: &&Value| it["kind"] == kind && it["summary"].as_str().unwrap().contains(mentions);
+        remedies.as_array().unwrap().iter().find(is_it).cloned().ok_or(remedies)
+    })
+}
+
+/// Does what a reader would: copies the YAML and the command out of the text.
+fn follow(cluster: &Cluster, agent: &str, remedy: &Value) {
+    let text = cluster.run(&["explain", "daemonset", agent]).stdout;
+    if remedy["manifest"].is_object() {
+        let yaml = text.split("\n\n").find(|block| block.starts_with("apiVersion")).expect("a manifest");
+        let file = cluster.write_file("quota.yaml", yaml);
+        cluster.kubectl(&["create", "-f", &file]).success();
+    }
+    if let Some(line) = remedy["command"].as_str() {
+        assert!(text.contains(line), "{text}");
+        cluster.shell(line).success();
+    }
+}
+
+fn victims(cluster: &Cluster, group: &str) -> Value {
+    let own = cluster.kubelet.watch.victims().into_keys().filter(|key| key.starts_with(&format!("{group}/")));
+    json!(own.collect::<BTreeSet<_>>())
+}
+
+fn classes() -> [Value; 4] {
+    [("low", 1), ("middle", 100), ("high", 1000), ("higher", 2000)].map(|(name, value)| priority_class(name, value))
+}
+
+#[test]
+fn lower_requests_and_an_end_to_surging_place_every_pod_and_evict_none() {
+    let cluster = Cluster::start();
+    cluster.add(classes());
+    let sidecar = container("sidecar", "cpu=50m").with("/restartPolicy", "Always");
+    let agent = packed(&cluster, "lower", |ds| ds.with_pod_spec("/initContainers", json!([sidecar])));
+    strand(&cluster, &agent, "cpu=600m");
+    follow(&cluster, &agent, &remedy(&cluster, &agent, "lower_requests", "300m"));
+    wait_for_rollout(&cluster.api, &agent, 3);
+    assert_eq!(cluster.explain(&agent)["headroom"]["cpu"], 0.0);
+
+    let agent = packed(&cluster, "surge", |ds| ds.rolling_update(0, 1));
+    strand(&cluster, &agent, "cpu=250m");
+    follow(&cluster, &agent, &remedy(&cluster, &agent, "stop_surging", ""));
+    wait_for_rollout(&cluster.api, &agent, 3);
+    assert!(cluster.kubelet.watch.victims().is_empty());
+}
+
+#[test]
+fn a_higher_priority_evicts_the_promised_victims() {
+    let (cluster, _config) = guarded_cluster();
+    cluster.add(classes());
+    for (group, class) in [("lowest", "class high."), ("critical", "class system-cluster-critical.")] {
+        let agent = packed(&cluster, group, |ds| ds);
+        strand(&cluster, &agent, "cpu=600m");
+        let remedy = remedy(&cluster, &agent, "raise_priority", class);
+        assert_eq!(remedy["victims"], json!([format!("{group}/low-0"), format!("{group}/middle-1")]));
+        follow(&cluster, &agent, &remedy);
+        wait_for_rollout(&cluster.api, &agent, 3);
+        assert_eq!(victims(&cluster, group), remedy["victims"]);
+    }
+
+    cluster.add([namespace("refused"), node("refused", "").labels("group=refused")]);
+    cluster.add([daemonset("refused/agent", "").on("group=refused").priority_class("system-cluster-critical")]);
+    follow(&cluster, "refused/agent", &remedy(&cluster, "refused/agent", "add_quota", ""));
+    wait_for_rollout(&cluster.api, "refused/agent", 1);
+}
+
+/// As an autoscaler would, with no workload waiting for the new node.
+fn replace_node(cluster: &Cluster, group: &str, name: &str) {
+    cluster.api.delete(NODE, name);
+    for pod in cluster.api.list(POD, "").iter().filter(|pod| node_of(pod) == Some(name)) {
+        cluster.api.try_delete(POD, &key(pod), &json!({"gracePeriodSeconds": 0})).ok();
+    }
+    cluster.add([node(&format!("{name}-new"), "").labels(&format!("group={group}"))]);
+}
+
+#[test]
+fn replacing_the_named_nodes_makes_room_and_adding_nodes_does_not() {
+    let cluster = Cluster::start();
+    cluster.add(classes());
+    let agent = packed(&cluster, "replace", |ds| ds.rolling_update("100%", 0));
+    let ceiling = cluster.explain(&agent)["largest_requests"][1].take();
+    assert_eq!((&ceiling["nodes_replaced"], &ceiling["request"]["cpu"]), (&json!(1), &json!(0.5)));
+    strand(&cluster, &agent, "cpu=500m");
+    remedy(&cluster, &agent, "advice", "Adding nodes does not help");
+    cluster.add_nodes("replace", 3..4);
+    wait_for("the added node's pod", || pods_of(&cluster.api, &agent).len() == 4);
+    assert_eq!(node_of(&wait_for_stranded_pod(&cluster.api, &agent)), Some("replace-000"));
+
+    assert_eq!(remedy(&cluster, &agent, "replace_nodes", "")["nodes"], json!(["replace-000"]));
+    replace_node(&cluster, "replace", "replace-000");
+    wait_for_rollout(&cluster.api, &agent, 4);
+
+    strand(&cluster, &agent, "cpu=4001m");
+    remedy(&cluster, &agent, "advice", "No priority class helps");
+    remedy(&cluster, &agent, "advice", "Replacing 4 nodes with the same type does not help");
+}
