@@ -301,6 +301,21 @@ tests:
     promql_expr_test:
       - {eval_time: 14m, expr: *firing, exp_samples: []}
 
+  - name: a burst warns whatever labels the scrape adds
+    interval: 1m
+    input_series:
+      - {series: 'daemonset_exporter_stale{pod="p1"}', values: 0x60}
+      - {series: 'daemonset_exporter_data_timestamp_seconds{pod="p1"}', values: 0+60x60}
+      - {series: 'daemonset_info{pod="p1",namespace="ops",daemonset="agent"}', values: 1x60}
+      - {series: 'daemonset_nodes{pod="p1",namespace="ops",daemonset="agent",verdict="fits"}', values: 20x60}
+      - {series: 'daemonset_rollout_next_burst{pod="p1",namespace="ops",daemonset="agent"}', values: 20x60}
+      - {series: 'daemonset_rollout_budget{pod="p1",namespace="ops",daemonset="agent"}', values: 1x60}
+    promql_expr_test:
+      - eval_time: 15m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="DaemonSetHerdRisk",namespace="ops",daemonset="agent",severity="warning"}'}
+
   - name: a large burst that the owner budgeted for raises nothing
     interval: 1m
     input_series:

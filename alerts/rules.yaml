@@ -231,7 +231,8 @@ groups:
               daemonset_herd_pods >= 100
               or
               (daemonset_herd_pods >= 20)
-              >= on (cluster, job, instance, namespace, daemonset) 0.25 * instance_daemonset:daemonset_nodes:eligible
+              >= on (cluster, job, instance, namespace, daemonset) group_left ()
+              0.25 * instance_daemonset:daemonset_nodes:eligible
             )
             and on (cluster, job, instance) instance:daemonset_exporter_data_timestamp_seconds:trusted
           )
@@ -254,7 +255,8 @@ groups:
               daemonset_rollout_next_burst >= 100
               or
               (daemonset_rollout_next_burst >= 20)
-              >= on (cluster, job, instance, namespace, daemonset) 0.25 * instance_daemonset:daemonset_nodes:eligible
+              >= on (cluster, job, instance, namespace, daemonset) group_left ()
+              0.25 * instance_daemonset:daemonset_nodes:eligible
             )
             and daemonset_rollout_next_burst > daemonset_rollout_budget
             and on (cluster, job, instance) instance:daemonset_exporter_data_timestamp_seconds:trusted
