@@ -11,4 +11,5 @@ mod herds;
 mod pace;
 mod plan;
 mod pools;
+mod status_page;
 mod support;
