@@ -44,7 +44,7 @@ fn long_lists_are_cut_unless_all_is_asked_for() {
     let world = World::of((0..40).map(|n| node(&format!("node-{n}"), "")));
     let lines = |flags: &[&str]| {
         let text = world.run_plan(&daemonset("agent", "cpu=5"), flags).stdout;
-        (text.lines().filter(|line| line.trim_start().starts_with("node-")).count(), text.contains("--all"))
+        (text.lines().filter(|line| line.contains("short 1000m")).count(), text.contains("--all"))
     };
     assert_eq!((lines(&[]), lines(&["--all"])), ((15, true), (40, false)));
 }
@@ -62,7 +62,7 @@ fn text_from_the_cluster_stays_text() {
     assert!(!text.contains('\u{1b}') && text.contains(r"'default/it'\''s $(x)'"), "{text}");
     let tables = markdown.lines().filter(|line| line.starts_with('|')).collect::<String>();
     assert!(tables.contains("reboot") && !tables.contains("<b>") && !tables.contains("J|"), "{markdown}");
-    assert!(world.run(&["metrics"]).stdout.contains(r#"<b>$(reboot)\"\n""#));
+    assert!(world.run(&["metrics"]).stdout.contains(r#"<b>$(reboot)\"\\n""#));
 }
 
 #[test]

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::{
     analysis::{Report, Survey, analyze},
-    cli::Cli,
+    cli::{Cli, Context},
     history::{History, Mirror},
     model::*,
     source::{decode::Decoder, demo},
@@ -41,7 +41,7 @@ fn step() -> impl Strategy<Value = Step> {
 
 fn variant(kind: Kind, mut object: Value, which: usize) -> Object {
     match (kind, which) {
-        (Kind::Pod, 1) => object["status"]["phase"] = "Failed".into(),
+        (Kind::Pod, 1) => object["status"]["phase"] = "Pending".into(),
         (Kind::Pod, 2) => object["spec"]["nodeName"] = "elsewhere".into(),
         (Kind::Pod, 3) => object["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "3".into(),
         (Kind::Node, 1) => object["spec"]["taints"] = json!([{"key": "a", "effect": "NoExecute"}]),
@@ -58,7 +58,8 @@ fn variant(kind: Kind, mut object: Value, which: usize) -> Object {
 }
 
 fn report(cluster: &Cluster) -> Report {
-    let settings = Cli::parse_from(["daemonset-exporter"]).context.settings(None);
+    let Cli { source, analysis, thresholds, .. } = Cli::parse_from(["test"]);
+    let settings = Context { program: "test", source, analysis, thresholds }.settings(None);
     analyze(&Survey::new(cluster, &History::default(), &settings, demo::NOW)).0
 }
 

@@ -99,7 +99,8 @@ fn two_daemonsets_on_the_host_network_want_one_port() {
 #[test]
 fn a_surge_meets_its_own_port() {
     let agent = daemonset("agent", "").host_port(54323).rolling_update(0, 2);
-    let world = World::of([node("a", ""), running(&agent, "a"), agent.clone()]);
+    let world =
+        World::of(["a", "b", "c"].map(|name| [node(name, ""), running(&agent, name)]).concat()).and([agent.clone()]);
     assert_eq!(world.alerts(), ["DaemonSetNextPodWontFit/host_port"]);
     let expected = json!({"rollout": "stalls", "nodes_left_without_pod": 0, "remedies": [{"kind": "stop_surging"}]});
     assert_has(&world.plan(&agent.version("2")), expected);
