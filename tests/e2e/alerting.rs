@@ -1,1 +1,72 @@
-//! Tests of alerting.
+//! Alerts, by rules and by direct alerting. This file holds the two paths that those tests share.
+
+mod delivery;
+mod files;
+mod situations;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+use tempfile::NamedTempFile;
+
+use crate::support::alertmanager::Alertmanager;
+use crate::support::exporter::Exporter;
+use crate::support::prometheus::{Config, Prometheus};
+use crate::support::rules;
+use crate::support::wait::{wait_for, wait_for_eq};
+
+/// Two replicas that alert directly, and a Prometheus that scrapes them. Each path has an Alertmanager of its own.
+struct Paths {
+    by_rules: Alertmanager,
+    direct: Alertmanager,
+    prometheus: Prometheus,
+    _replicas: [Exporter; 2],
+    _rules: NamedTempFile,
+}
+
+impl Paths {
+    fn start(kubeconfig: &str) -> Self {
+        let (by_rules, direct, rules) = (Alertmanager::start(), Alertmanager::start(), rules::hastened());
+        let args = ["--node-grace=0s", "--daemonset-label=team", "--kube.timeout=9s", "--alert.label=cluster=test"];
+        let alerting = ["--alert.resend-interval=2s", "--alertmanager.url", &direct.url];
+        let replicas =
+            [(); 2].map(|()| Exporter::start(kubeconfig, &[&args, rules::HASTENED_FLAGS, &alerting].concat()));
+        // The labels that a ServiceMonitor gives its targets must not reach an alert.
+        let labels = ["a", "b"].map(|pod| format!("cluster=test,namespace=monitoring,service=exporter,pod={pod}"));
+        let prometheus = Prometheus::start(Config {
+            targets: &[(&replicas[0].address, &labels[0]), (&replicas[1].address, &labels[1])],
+            rule_files: &[rules.path().to_str().unwrap()],
+            alertmanagers: &[&by_rules.address],
+        });
+        let trusted = "count(instance:daemonset_exporter_data_timestamp_seconds:trusted)";
+        wait_for_eq("the replicas that the rules see", Some(2.0), || prometheus.value(trusted));
+        Self { by_rules, direct, prometheus, _replicas: replicas, _rules: rules }
+    }
+
+    /// Waits until these are all the alerts that each path's receiver has heard of with `status`.
+    #[track_caller]
+    fn wait_until_told(&self, status: &str, expected: &[&str]) {
+        let expected: BTreeSet<_> = expected.iter().map(|alert| alert.to_string()).collect();
+        for (path, alertmanager) in [("rules", &self.by_rules), ("direct alerting", &self.direct)] {
+            wait_for(&format!("{status} alerts by {path}"), || {
+                let told: BTreeSet<_> = told(alertmanager, status).into_keys().collect();
+                assert!(told.is_subset(&expected), "{status} by {path}: {:#?}", told.difference(&expected));
+                if told == expected { Ok(()) } else { Err(&expected - &told) }
+            });
+        }
+        assert_eq!(self.prometheus.failing_rules(), Vec::<Value>::new());
+    }
+}
+
+/// The latest annotations of each alert that the receiver has heard of with `status`, by [`identity`].
+fn told(alertmanager: &Alertmanager, status: &str) -> BTreeMap<String, Value> {
+    let alerts = alertmanager.notified().into_iter().filter(|alert| alert["status"] == status);
+    alerts.map(|alert| (identity(&alert), alert["annotations"].clone())).collect()
+}
+
+/// All of an alert's labels, sorted, as `Name cluster=test …`.
+fn identity(alert: &Value) -> String {
+    let mut labels: BTreeMap<String, String> = serde_json::from_value(alert["labels"].clone()).unwrap();
+    let name = labels.remove("alertname").unwrap();
+    labels.iter().fold(name, |text, (label, value)| format!("{text} {label}={value}"))
+}

@@ -1,1 +1,58 @@
-//! Tests of dashboards.
+//! The dashboards, and the queries of both dashboards and rules. This file reads the dashboards.
+
+mod conventions;
+mod promql;
+mod queries;
+
+use std::fs;
+
+use serde_json::Value;
+
+struct Dashboard {
+    name: String,
+    json: Value,
+}
+
+impl Dashboard {
+    fn all() -> Vec<Self> {
+        let read = |entry: std::io::Result<fs::DirEntry>| {
+            let path = entry.unwrap().path();
+            let json = serde_json::from_str(&fs::read_to_string(&path).unwrap()).unwrap();
+            Self { name: path.file_stem().unwrap().to_str().unwrap().to_owned(), json }
+        };
+        let all: Vec<_> = fs::read_dir("dashboards").unwrap().map(read).collect();
+        assert!(!all.is_empty());
+        all
+    }
+
+    fn variables(&self) -> &[Value] {
+        items(&self.json["templating"]["list"])
+    }
+
+    /// With those in collapsed rows, and without the rows.
+    fn panels(&self) -> impl Iterator<Item = &Value> {
+        let all = items(&self.json["panels"]).iter().flat_map(|panel| items(&panel["panels"]).iter().chain([panel]));
+        all.filter(|panel| panel["type"] != "row")
+    }
+
+    /// Each panel's queries, with words that say where they are.
+    fn queries(&self) -> impl Iterator<Item = (String, &str)> {
+        self.panels().flat_map(|panel| expressions(panel).map(|query| (self.place(panel), query)))
+    }
+
+    fn place(&self, panel: &Value) -> String {
+        format!("{}, panel {}", self.name, panel["title"])
+    }
+}
+
+fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn expressions(panel: &Value) -> impl Iterator<Item = &str> {
+    items(&panel["targets"]).iter().map(|target| text(&target["expr"]))
+}

@@ -43,6 +43,12 @@ impl Exporter {
         exporter
     }
 
+    /// Serves the demo, which needs no cluster.
+    #[track_caller]
+    pub fn demo(args: &[&str]) -> Self {
+        Self::start("/dev/null", &[&["--demo"], args].concat())
+    }
+
     /// Waits only until it listens.
     #[track_caller]
     pub fn start_unready(binary: impl AsRef<Path>, kubeconfig: &str, args: &[&str]) -> Self {

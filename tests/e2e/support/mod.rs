@@ -15,6 +15,7 @@ pub mod process;
 pub mod prometheus;
 pub mod proxy;
 pub mod rollout;
+pub mod rules;
 pub mod scrape;
 pub mod server;
 pub mod wait;

@@ -66,6 +66,14 @@ impl Prometheus {
         answer["data"]["result"].as_array().unwrap().iter().map(series).collect()
     }
 
+    /// The rules whose last evaluation failed.
+    pub fn failing_rules(&self) -> Vec<Value> {
+        let (_, body) = client::get(&format!("{}/api/v1/rules", self.url)).expect("an answer from Prometheus");
+        let answer: Value = serde_json::from_str(&body).unwrap();
+        let rules = answer["data"]["groups"].as_array().unwrap().iter().filter_map(|group| group["rules"].as_array());
+        rules.flatten().filter(|rule| rule["health"] == "err").cloned().collect()
+    }
+
     /// The value of a query that gives at most one series.
     #[track_caller]
     pub fn value(&self, query: &str) -> Option<f64> {

@@ -1,0 +1,148 @@
+//! Every query of a rule, panel or variable, against the declared metrics and on a real Prometheus.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+
+use super::{Dashboard, promql, text};
+use crate::support::alertmanager::Alertmanager;
+use crate::support::exporter::Exporter;
+use crate::support::prometheus::{Config, Prometheus};
+use crate::support::rules;
+use crate::support::wait::wait_for_eq;
+
+type Labels = BTreeSet<String>;
+
+/// The demo watches nothing, so it has no series of these.
+const ONLY_WHEN_WATCHING: [&str; 2] = ["daemonset_exporter_watch_errors_total", "daemonset_exporter_degraded"];
+
+/// From the table that a unit test keeps equal to the code.
+fn declared_metrics() -> BTreeMap<String, Labels> {
+    let row = |line: &str| {
+        let cells: Vec<_> = line.strip_prefix("| `")?.split('|').collect();
+        let labels = cells[2].split('`').skip(1).step_by(2).chain(["cluster", "job", "instance"]);
+        Some((cells[0].trim_end_matches([' ', '`']).to_owned(), labels.map(String::from).collect()))
+    };
+    fs::read_to_string("docs/metrics.md").unwrap().lines().filter_map(row).collect()
+}
+
+/// Gives the labels that the query's result may have.
+#[track_caller]
+fn check_names(place: &str, query: &str, metrics: &BTreeMap<String, Labels>) -> Labels {
+    let names = promql::names(query);
+    assert!(!names.selectors.is_empty(), "{place} reads no metric");
+    let mut available: Labels = names.strings.iter().map(|made| made.to_string()).collect();
+    for selector in &names.selectors {
+        let labels = metrics.get(selector.metric).unwrap_or_else(|| panic!("{place}: no metric {}", selector.metric));
+        for [label, ..] in &selector.matchers {
+            assert!(labels.contains(*label), "{place}: {} has no label {label}", selector.metric);
+        }
+        available.extend(labels.iter().cloned());
+    }
+    // `without` also names labels that a scrape configuration may add.
+    for (keyword, labels) in names.groupings.iter().filter(|(keyword, _)| *keyword != "without") {
+        assert!(labels.iter().all(|label| available.contains(*label)), "{place}: {keyword} {labels:?}");
+    }
+    available
+}
+
+/// The selector and the label of `label_values(selector, label)`.
+fn variable_queries(dashboard: &Dashboard) -> impl Iterator<Item = (&str, &str)> {
+    dashboard.variables().iter().filter(|variable| variable["type"] == "query").map(|variable| {
+        let arguments = text(&variable["query"]).strip_prefix("label_values(").unwrap().strip_suffix(')').unwrap();
+        arguments.rsplit_once(", ").unwrap()
+    })
+}
+
+#[test]
+fn rules_name_only_declared_metrics_and_labels_and_keep_the_cluster() {
+    let mut metrics = declared_metrics();
+    for rule in rules::all() {
+        let (name, query) = (rule["record"].as_str().unwrap_or(text(&rule["alert"])), text(&rule["expr"]));
+        let labels = check_names(name, query, &metrics);
+        metrics.insert(name.to_owned(), labels);
+        for (keyword, labels) in promql::names(query).groupings {
+            let drops = ["by", "on"].contains(&keyword) && !labels.is_empty() && !labels.contains(&"cluster");
+            assert!(!drops, "{name}: {keyword} {labels:?} drops the cluster");
+        }
+    }
+}
+
+#[test]
+fn the_rules_know_every_reason() {
+    let (scrape, rules) = (Exporter::demo(&[]).scrape(), fs::read_to_string(rules::PATH).unwrap());
+    for series in scrape.series("daemonset_uncovered_nodes", &[]) {
+        assert!(rules.contains(&format!(r#""reason", "{}""#, series.label("reason"))), "{series:?}");
+    }
+}
+
+#[test]
+fn dashboards_name_only_declared_metrics_and_labels() {
+    let mut metrics = declared_metrics();
+    let of_alerts = "alertname alertstate severity cluster namespace daemonset reason nodepool";
+    metrics.insert("ALERTS".into(), of_alerts.split(' ').map(String::from).collect());
+    for dashboard in Dashboard::all() {
+        dashboard.queries().for_each(|(place, query)| drop(check_names(&place, query, &metrics)));
+        for (selector, label) in variable_queries(&dashboard) {
+            assert!(check_names(&dashboard.name, selector, &metrics).contains(label), "{selector} has no {label}");
+        }
+    }
+}
+
+/// As Grafana does: All where a variable offers it, and else the demo's stranded DaemonSet.
+fn interpolate(dashboard: &Dashboard, query: &str, cluster: &str) -> String {
+    let chosen = [("cluster", cluster), ("namespace", "logging"), ("daemonset", "fluent-bit"), ("nodepool", "general")];
+    let at_any_range = query.replace("$__rate_interval", "1m").replace("$__interval", "15s").replace("$__range", "1h");
+    chosen.iter().fold(at_any_range, |query, (name, value)| {
+        let variable = dashboard.variables().iter().find(|variable| variable["name"] == *name).unwrap();
+        let all = variable["allValue"].as_str().filter(|_| *name != "cluster" || cluster.is_empty());
+        query.replace(&format!("${name}"), all.unwrap_or(value))
+    })
+}
+
+#[test]
+fn panels_show_the_same_for_one_replica_for_two_and_without_a_cluster_label() {
+    let (alertmanager, rules) = (Alertmanager::start(), rules::hastened());
+    let [a, b] = [(); 2].map(|()| Exporter::demo(&["--alertmanager.url", &alertmanager.url]));
+    let start = |targets: &[(&str, &str)]| {
+        Prometheus::start(Config { targets, rule_files: &[rules.path().to_str().unwrap()], ..Config::default() })
+    };
+    let plain = start(&[(&a.address, "")]);
+    let fleet = start(&[
+        (&a.address, "cluster=one"),
+        (&a.address, "cluster=two,namespace=monitoring,pod=a"),
+        (&b.address, "cluster=two,namespace=monitoring,pod=b"),
+    ]);
+    for (prometheus, clusters) in [(&plain, 1.0), (&fleet, 2.0)] {
+        // The demo stands still, so from here on the firing alerts do too.
+        let settled = r#"count(group by (cluster) (ALERTS{alertname="DaemonSetRequestDrift", alertstate="firing"})
+                         unless on (cluster) ALERTS{alertstate="pending"})"#;
+        wait_for_eq("the clusters whose alerts all fire", Some(clusters), || prometheus.value(settled));
+        assert!(prometheus.failing_rules().is_empty(), "{:#?}", prometheus.failing_rules());
+    }
+
+    for dashboard in Dashboard::all() {
+        for (place, query) in dashboard.queries() {
+            // Values alone, since `topk` breaks ties as it likes.
+            let [alone, one, two] = [(&plain, ""), (&fleet, "one"), (&fleet, "two")].map(|(prometheus, cluster)| {
+                let found = prometheus.query(&interpolate(&dashboard, query, cluster));
+                let mut values: Vec<_> = found.iter().map(|series| series.value).collect();
+                values.sort_by(f64::total_cmp);
+                values
+            });
+            if query.starts_with("max by (cluster, instance)") {
+                assert_eq!([alone.len(), one.len(), two.len()], [1, 1, 2], "{place} shows each replica");
+            } else {
+                assert_eq!([&one, &two], [&alone, &alone], "{place}");
+            }
+        }
+        // A misspelt label value would leave a panel empty for ever.
+        let of_variables = variable_queries(&dashboard).map(|(selector, _)| selector);
+        let queries = dashboard.queries().map(|(_, query)| query).chain(of_variables);
+        let selectors = queries.flat_map(|query| promql::names(query).selectors);
+        let exported = selectors.filter(|selector| !ONLY_WHEN_WATCHING.contains(&selector.metric));
+        for mut selector in exported {
+            selector.matchers.retain(|[_, _, value]| !value.starts_with('$'));
+            assert!(!plain.query(&selector.query()).is_empty(), "{selector:?} selects nothing");
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! The shipped rule file.
+
+use std::fs;
+
+use serde_json::Value;
+use tempfile::NamedTempFile;
+
+pub const PATH: &str = "alerts/rules.yaml";
+
+/// The exporter's flags that match [`hastened`].
+pub const HASTENED_FLAGS: &[&str] =
+    &["--alert.critical-hold=5s", "--alert.warning-hold=15s", "--alert.keep-firing-for=5s"];
+
+/// Recording and alerting rules.
+pub fn all() -> Vec<Value> {
+    let file: Value = serde_saphyr::from_str(&fs::read_to_string(PATH).unwrap()).unwrap();
+    file["groups"].as_array().unwrap().iter().flat_map(|group| group["rules"].as_array().unwrap()).cloned().collect()
+}
+
+pub fn alert_names() -> Vec<String> {
+    all().iter().filter_map(|rule| Some(rule["alert"].as_str()?.to_owned())).collect()
+}
+
+/// A copy in which each minute of a hold takes a second.
+pub fn hastened() -> NamedTempFile {
+    let hasten = |line: &str| match line.strip_suffix('m').filter(|_| line.contains("for: ")) {
+        Some(hold) => format!("{hold}s\n"),
+        None => format!("{}\n", line.trim_end_matches(" * 60")),
+    };
+    let file = NamedTempFile::new().unwrap();
+    fs::write(&file, fs::read_to_string(PATH).unwrap().lines().map(hasten).collect::<String>()).unwrap();
+    file
+}
