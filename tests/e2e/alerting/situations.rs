@@ -6,10 +6,8 @@ use serde_json::{Value, json};
 
 use super::{Paths, told};
 use crate::support::api::{Api, DAEMONSET, NODE, POD, key};
-use crate::support::control_plane::ControlPlane;
-use crate::support::exporter;
-use crate::support::kubelet::Kubelet;
-use crate::support::objects::{Build, container, daemonset, namespace, node, pairs, pod, requests_patch};
+use crate::support::cluster::Cluster;
+use crate::support::objects::{Build, container, daemonset, namespace, node, pod, quota, requests_patch};
 use crate::support::pod_status::Behaviour;
 use crate::support::process::{Output, command};
 use crate::support::proxy::{Mode, Proxy};
@@ -28,7 +26,7 @@ fn add_packed_node(api: &Api, name: &str, pool: &str, taken: &str) {
 }
 
 fn on_pool(pool: &str, key: &str, requests: &str) -> Value {
-    daemonset(key, requests).with_pod_spec("/nodeSelector", pairs(&format!("agentpool={pool}")))
+    daemonset(key, requests).on(&format!("agentpool={pool}"))
 }
 
 fn app(pod: &Value) -> &str {
@@ -37,14 +35,13 @@ fn app(pod: &Value) -> &str {
 
 #[test]
 fn a_request_increase_on_a_packed_cluster_pages_once_and_the_printed_remedy_resolves_it() {
-    let plane = ControlPlane::start();
-    let (api, _kubelet) = (&plane.api, Kubelet::start(&plane.api));
+    let cluster = Cluster::start();
+    let api = &cluster.api;
     for (name, taken) in [("a", "cpu=3800m"), ("b", "cpu=3700m"), ("c", "cpu=1")] {
         add_packed_node(api, name, "main", taken);
     }
-    api.create(&daemonset("agent", "cpu=100m").rolling_update("100%", 0));
-    wait_for_rollout(api, "agent", 3);
-    let paths = Paths::start(&plane.kubeconfig);
+    cluster.deploy(&daemonset("agent", "cpu=100m").rolling_update("100%", 0), 3);
+    let paths = Paths::start(&cluster.kubeconfig);
 
     api.patch(DAEMONSET, "agent", &requests_patch("cpu=500m"));
     paths.wait_until_told("firing", &[NO_ROOM]);
@@ -58,11 +55,11 @@ fn a_request_increase_on_a_packed_cluster_pages_once_and_the_printed_remedy_reso
     }
     assert_eq!(direct["nodes"], "a, b");
     let remedy = direct["remedy_command"].as_str().unwrap();
-    let explained = exporter::run(&plane.kubeconfig, &["explain", "daemonset", "default/agent", "--node-grace=0s"]);
+    let explained = cluster.run(&["explain", "daemonset", "default/agent"]);
     assert!(explained.stdout.contains(remedy), "{remedy} is not in {explained:#?}");
 
     let home = tempfile::tempdir().unwrap();
-    Output::of(command("sh").args(["-c", remedy]).env("KUBECONFIG", &plane.kubeconfig).env("HOME", home.path()))
+    Output::of(command("sh").args(["-c", remedy]).env("KUBECONFIG", &cluster.kubeconfig).env("HOME", home.path()))
         .success();
     wait_for_rollout(api, "agent", 3);
     paths.wait_until_told("resolved", &[NO_ROOM]);
@@ -71,9 +68,9 @@ fn a_request_increase_on_a_packed_cluster_pages_once_and_the_printed_remedy_reso
 
 #[test]
 fn both_paths_give_the_same_alerts_and_labels() {
-    let plane = ControlPlane::start();
-    let (api, kubelet) = (&plane.api, Kubelet::start(&plane.api));
-    kubelet.set(|pod| match app(pod) {
+    let cluster = Cluster::start();
+    let api = &cluster.api;
+    cluster.kubelet.set(|pod| match app(pod) {
         "unpulled" => Behaviour::Waiting("ImagePullBackOff"),
         "herd" => Behaviour::NotReady,
         _ => Behaviour::Ready,
@@ -88,13 +85,9 @@ fn both_paths_give_the_same_alerts_and_labels() {
     api.create(&node("tiny", "cpu=200m,memory=1Gi").labels("agentpool=tiny"));
     ["a", "b"].into_iter().for_each(|name| add_packed_node(api, name, "packed", "cpu=3"));
     api.create(&namespace("full"));
-    api.create(&json!({
-        "apiVersion": "v1", "kind": "ResourceQuota",
-        "metadata": {"namespace": "full", "name": "none"}, "spec": {"hard": {"pods": "0"}},
-    }));
-    api.create(&on_pool("packed", "grown", "cpu=100m").labels("team=net"));
-    wait_for_rollout(api, "grown", 2);
-    let paths = Paths::start(&plane.kubeconfig);
+    api.create(&quota("full", "pods=0"));
+    cluster.deploy(&on_pool("packed", "grown", "cpu=100m").labels("team=net"), 2);
+    let paths = Paths::start(&cluster.kubeconfig);
 
     let capped =
         |object: Value, cap| object.with("/metadata/annotations", json!({"daemonset-exporter.io/severity": cap}));
@@ -136,8 +129,8 @@ fn both_paths_give_the_same_alerts_and_labels() {
 
 #[test]
 fn nothing_resolves_while_the_cluster_cannot_be_seen() {
-    let plane = ControlPlane::start();
-    let (api, _kubelet, proxy) = (&plane.api, Kubelet::start(&plane.api), Proxy::start(&plane));
+    let cluster = Cluster::start();
+    let (api, proxy) = (&cluster.api, Proxy::start(&cluster));
     add_packed_node(api, "a", "main", "cpu=4");
     api.create(&daemonset("agent", "cpu=100m"));
     let paths = Paths::start(&proxy.kubeconfig);
@@ -157,14 +150,13 @@ fn nothing_resolves_while_the_cluster_cannot_be_seen() {
 #[test]
 fn a_cluster_packed_to_99_percent_raises_nothing_as_nodes_come_and_go_during_a_rollout() {
     const NODES: usize = 24;
-    let plane = ControlPlane::start();
-    let (api, kubelet) = (&plane.api, Kubelet::start(&plane.api));
-    kubelet.set(|pod| if app(pod) == "canary" { Behaviour::Waiting("ErrImagePull") } else { Behaviour::Ready });
+    let cluster = Cluster::start();
+    let api = &cluster.api;
+    cluster.kubelet.set(|pod| if app(pod) == "canary" { Behaviour::Waiting("ErrImagePull") } else { Behaviour::Ready });
     let join = |index: usize| add_packed_node(api, &format!("n{index}"), "main", "cpu=3860m,memory=8010Mi");
     (0..NODES).for_each(join);
-    api.create(&daemonset("agent", "cpu=100m,memory=100Mi").rolling_update(2, 0));
-    wait_for_rollout(api, "agent", NODES);
-    let paths = Paths::start(&plane.kubeconfig);
+    cluster.deploy(&daemonset("agent", "cpu=100m,memory=100Mi").rolling_update(2, 0), NODES);
+    let paths = Paths::start(&cluster.kubeconfig);
 
     // The new request takes the last millicore.
     api.patch(DAEMONSET, "agent", &requests_patch("cpu=140m"));
@@ -179,7 +171,7 @@ fn a_cluster_packed_to_99_percent_raises_nothing_as_nodes_come_and_go_during_a_r
     wait_for_rollout(api, "agent", NODES);
 
     // Once a problem that began after all this has fired, every hold has had its time.
-    api.create(&daemonset("canary", "").with_pod_spec("/nodeSelector", pairs("kubernetes.io/hostname=n9")));
+    api.create(&daemonset("canary", "").on("kubernetes.io/hostname=n9"));
     let canary =
         "DaemonSetPodsPending cluster=test daemonset=canary namespace=default reason=image_pull severity=warning";
     paths.wait_until_told("firing", &[canary]);
