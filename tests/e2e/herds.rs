@@ -107,13 +107,15 @@ fn the_predicted_burst_is_what_the_controller_replaces() {
         cluster.api.apply(&version("new", 100));
         let started = || {
             let is_new = |pod: &Value| pod["metadata"]["labels"]["version"] == "new";
-            cluster.api.list(POD, &format!("labelSelector=app={name}")).into_iter().filter(is_new).count()
+            pods_of(&cluster.api, &name).into_iter().filter(is_new).count()
         };
         let what = format!("mix {mix}: a budget of {budget} and {unready} unready pods");
         wait_for(&format!("{burst} starts in {what}"), || if started() >= burst { Ok(()) } else { Err(started()) });
-        (0..3).for_each(|_| resync(&cluster, &name));
-        let old = cluster.api.list(POD, &format!("labelSelector=app={name},version=old"));
-        assert!(old.iter().all(|pod| pod["metadata"]["deletionTimestamp"].is_null()), "{what}");
+        for _ in 0..2 {
+            let is_leaving = |pod: &Value| pod["metadata"]["deletionTimestamp"].is_string();
+            wait_for("deleted pods to go", || !pods_of(&cluster.api, &name).iter().any(is_leaving));
+            resync(&cluster, &name);
+        }
         assert_eq!(started(), burst, "{what}");
     }
 }

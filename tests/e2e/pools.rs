@@ -48,7 +48,7 @@ fn tolerant(object: Value) -> Value {
 #[track_caller]
 fn template_in_use(cluster: &Cluster, name: &str, source: &str, daemonsets: usize) -> Value {
     wait_for(&format!("a {source} template for {name}"), || {
-        let template = cluster.api.get(TEMPLATE, name)["status"]["templates"][0].take();
+        let template = cluster.api.get(TEMPLATE, name)["status"]["templates"][0].clone();
         let found = template["source"] == source && template["daemonSets"].as_array().unwrap().len() == daemonsets;
         if found { Ok(template) } else { Err(template) }
     })
@@ -144,7 +144,7 @@ fn status_is_written_only_when_enabled_and_changed_and_an_invalid_object_spoils_
 
     let replicas = [0, 1].map(|_| Exporter::start(&proxy.kubeconfig, WRITE));
     template_in_use(&cluster, "good", "spec", 0);
-    let valid = || cluster.api.get(TEMPLATE, "bad")["status"]["conditions"][0].take();
+    let valid = || cluster.api.get(TEMPLATE, "bad")["status"]["conditions"][0].clone();
     wait_for("a condition", || valid()["status"] == "False");
     assert!(valid()["message"].as_str().unwrap().contains("spec.scaleFromZero.allocatable.memory"), "{}", valid());
 

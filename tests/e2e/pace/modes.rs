@@ -121,7 +121,7 @@ fn scale_out() {
     let cluster = Cluster::start();
     cluster.add([agent("agent", "new")]);
     let advice = pace(&cluster, &["scale-out", "default/agent"]);
-    for cost in ["roll", "Karpenter", "workloads"] {
+    for cost in ["roll", "Karpenter", "Workloads"] {
         assert_says(&advice, 1, cost);
     }
     assert_eq!(cluster.api.get(DAEMONSET, "agent")["metadata"]["generation"], 1);

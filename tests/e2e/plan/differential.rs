@@ -14,7 +14,7 @@ use crate::support::rollout::is_unschedulable;
 use crate::support::wait::wait_for;
 
 /// Nothing is cleaned up between rounds, so a control plane is replaced before it slows down.
-const ROUNDS_PER_CLUSTER: u64 = 25;
+const ROUNDS_PER_CLUSTER: u64 = 8;
 
 /// The verdict and the victims, by eligible node.
 type Outcomes = BTreeMap<String, (String, Vec<String>)>;
@@ -72,7 +72,7 @@ fn verdicts_and_victims_are_the_schedulers() {
             let daemonset = Trial { cluster: &cluster, group: format!("seed-{seed}"), rng }.arrange();
             let predicted = predicted(&cluster.plan(&daemonset, &[]));
             let real = apply(&cluster, &daemonset);
-            for node in predicted.keys().chain(real.keys()).filter(|node| predicted.get(*node) != real.get(*node)) {
+            if let Some(node) = predicted.keys().chain(real.keys()).find(|it| predicted.get(*it) != real.get(*it)) {
                 let pods = cluster.run(&["explain", "node", node]).stdout;
                 let (predicted, real) = (predicted.get(node), real.get(node));
                 panic!("seed {seed}, {node}: predicted {predicted:?}, but saw {real:?}\n{daemonset}\n{pods}");

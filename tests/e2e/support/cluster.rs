@@ -50,7 +50,7 @@ impl Cluster {
                 Err(error) if error.code != 403 => panic!("{error:?}"),
                 answer => answer,
             });
-            bound.extend(created["spec"]["nodeName"].is_string().then(|| key(&created)));
+            bound.extend((created["kind"] == "Pod" && created["spec"]["nodeName"].is_string()).then(|| key(&created)));
         }
         for pod in bound.iter().rev() {
             wait_for(&format!("{pod} to be ready"), || is_ready(&self.api.get(POD, pod)));

@@ -9,8 +9,12 @@ use super::wait::wait_for;
 
 /// The DaemonSet's pods, terminating ones included.
 pub fn pods_of(api: &Api, daemonset: &str) -> Vec<Value> {
-    let owner = Some(key(&api.get(DAEMONSET, daemonset)));
-    api.list(POD, "").into_iter().filter(|pod| daemonset_of(pod) == owner).collect()
+    let object = api.get(DAEMONSET, daemonset);
+    let (owner, namespace) = (Some(key(&object)), object["metadata"]["namespace"].as_str().unwrap());
+    let labels = object["spec"]["selector"]["matchLabels"].as_object().unwrap();
+    let labels: Vec<_> = labels.iter().map(|(key, value)| format!("{key}={}", value.as_str().unwrap())).collect();
+    let query = format!("labelSelector={}&fieldSelector=metadata.namespace={namespace}", labels.join(","));
+    api.list(POD, &query).into_iter().filter(|pod| daemonset_of(pod) == owner).collect()
 }
 
 /// Whether the scheduler has tried the pod and found no room.
