@@ -103,10 +103,6 @@ groups:
           and on (cluster, namespace, daemonset, reason)
           (daemonset_reason:daemonset_uncovered_nodes:max or daemonset_reason:daemonset_next_pod_blocked_nodes:max)
 
-      - record: instance_daemonset:daemonset_nodes:eligible
-        expr: |
-          sum by (cluster, job, instance, namespace, daemonset) (daemonset_nodes{verdict!="not_eligible"})
-
       # Over 50m or 64Mi, and over 20%. The last digit keeps rounding from turning exactly 20% into more.
       - record: daemonset:daemonset_request_excess:large
         expr: |
@@ -232,7 +228,7 @@ groups:
               or
               (daemonset_herd_pods >= 20)
               >= on (cluster, job, instance, namespace, daemonset) group_left ()
-              0.25 * instance_daemonset:daemonset_nodes:eligible
+              0.25 * sum by (cluster, job, instance, namespace, daemonset) (daemonset_nodes{verdict!="not_eligible"})
             )
             and on (cluster, job, instance) instance:daemonset_exporter_data_timestamp_seconds:trusted
           )
@@ -256,7 +252,7 @@ groups:
               or
               (daemonset_rollout_next_burst >= 20)
               >= on (cluster, job, instance, namespace, daemonset) group_left ()
-              0.25 * instance_daemonset:daemonset_nodes:eligible
+              0.25 * sum by (cluster, job, instance, namespace, daemonset) (daemonset_nodes{verdict!="not_eligible"})
             )
             and daemonset_rollout_next_burst > daemonset_rollout_budget
             and on (cluster, job, instance) instance:daemonset_exporter_data_timestamp_seconds:trusted
