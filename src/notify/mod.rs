@@ -111,6 +111,7 @@ impl Notifier {
             ("victims", all_of(&alert.victims)),
             ("remedy", remedies.iter().map(|remedy| &*remedy.summary).collect::<Vec<_>>().join(" ")),
             ("remedy_command", patch.and_then(|remedy| remedy.command.clone()).unwrap_or_default()),
+            ("remedy_victims", some_of(patch.iter().flat_map(|remedy| &remedy.victims), 10)),
         ];
         annotations.into_iter().filter(|(_, text)| !text.is_empty()).map(|(name, text)| (name.into(), text)).collect()
     }

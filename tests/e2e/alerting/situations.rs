@@ -84,6 +84,8 @@ fn both_paths_give_the_same_alerts_and_labels() {
     }
     api.create(&node("tiny", "cpu=200m,memory=1Gi").labels("agentpool=tiny"));
     ["a", "b"].into_iter().for_each(|name| add_packed_node(api, name, "packed", "cpu=3"));
+    add_packed_node(api, "busy", "busy", "cpu=4");
+    api.merge(POD, "work-busy", &json!({"metadata": {"finalizers": ["test.example/never-ends"]}}));
     api.create(&namespace("full"));
     api.create(&quota("full", "pods=0"));
     cluster.deploy(&on_pool("packed", "grown", "cpu=100m").labels("team=net"), 2);
@@ -96,10 +98,13 @@ fn both_paths_give_the_same_alerts_and_labels() {
     api.create(&capped(on_pool("packed", "unpulled", "cpu=10m"), "info"));
     api.create(&capped(on_pool("packed", "full/refused", "cpu=10m"), "critical"));
     api.create(&on_pool("packed", "injected", "cpu=100m"));
+    api.create(&on_pool("busy", "urgent", "cpu=1").priority_class("system-cluster-critical"));
     api.create(&on_pool("wide", "herd", "cpu=10m"));
 
     let grown = "cluster=test daemonset=grown label_team=net namespace=default";
+    let preempting = "DaemonSetHeadroomExhausted cluster=test daemonset=urgent namespace=default reason=preempting severity=critical";
     let expected = [
+        preempting,
         &format!("DaemonSetHeadroomExhausted {grown} reason=insufficient_cpu severity=critical"),
         &format!("DaemonSetNextPodWontFit {grown} reason=insufficient_cpu severity=warning"),
         &format!("DaemonSetRolloutStalled {grown} severity=warning"),
@@ -115,6 +120,7 @@ fn both_paths_give_the_same_alerts_and_labels() {
     paths.wait_until_told("firing", &expected);
 
     let direct = told(&paths.direct, "firing");
+    assert_eq!(direct[preempting]["victims"], "default/work-busy");
     for (alert, by_rules) in told(&paths.by_rules, "firing") {
         let gist = |annotations: &Value| {
             let command = annotations["description"].as_str().unwrap().split_once(" Run: ").unwrap().1;
@@ -135,6 +141,8 @@ fn nothing_resolves_while_the_cluster_cannot_be_seen() {
     api.create(&daemonset("agent", "cpu=100m"));
     let paths = Paths::start(&proxy.kubeconfig);
     paths.wait_until_told("firing", &[NO_ROOM]);
+    // On a node with nothing left, only a higher priority helps.
+    assert_eq!(told(&paths.direct, "firing")[NO_ROOM]["remedy_victims"], "default/work-a");
 
     proxy.set(Mode::Refuse);
     api.delete_now(POD, "work-a");
