@@ -12,7 +12,7 @@ pub enum Block {
     Heading(String),
     Paragraph(Tone, String),
     /// With the page that tells more.
-    Item(Tone, String, Option<String>),
+    Item(Tone, String),
     /// Belongs to the item before it.
     Detail(String),
     /// A detail that is a command to run.
@@ -93,11 +93,7 @@ impl Document {
     }
 
     pub fn item(&mut self, tone: Tone, text: impl Display) {
-        self.linked_item(tone, text, None);
-    }
-
-    pub fn linked_item(&mut self, tone: Tone, text: impl Display, link: Option<String>) {
-        self.blocks.push(Block::Item(tone, clean(text), link));
+        self.blocks.push(Block::Item(tone, clean(text)));
     }
 
     pub fn command(&mut self, text: impl Display) {

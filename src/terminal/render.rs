@@ -51,7 +51,7 @@ pub fn text(document: &Document, colour: bool) -> String {
     join(document, true, |block| match block {
         Block::Heading(text) => paint(text, "1", colour),
         Block::Paragraph(tone, text) => paint(&wrap(text, "", ""), code_of(*tone), colour),
-        Block::Item(tone, text, _) => paint(&wrap(text, "- ", "  "), code_of(*tone), colour),
+        Block::Item(tone, text) => paint(&wrap(text, "- ", "  "), code_of(*tone), colour),
         Block::Command(text) => format!("  Run: {text}"),
         Block::Detail(text) => wrap(text, "  ", "  "),
         Block::Code(_, text) => text.clone(),
@@ -94,7 +94,7 @@ pub fn markdown(document: &Document) -> String {
         Block::Heading(text) => format!("### {}", escape(text)),
         Block::Paragraph(Tone::Bad, text) => format!("**{}**", escape(text)),
         Block::Paragraph(_, text) => escape(text),
-        Block::Item(_, text, _) => format!("- {}", escape(text)),
+        Block::Item(_, text) => format!("- {}", escape(text)),
         Block::Detail(text) | Block::Command(text) => format!("  - {}", escape(text)),
         Block::Code(language, text) => {
             let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);

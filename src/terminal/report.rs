@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::{
-    document::{Document, Row, Tone, link},
+    document::{Document, Row, Tone},
     parts::{Columns, blank_if_zero},
 };
 use crate::{
@@ -26,9 +26,7 @@ pub fn attention(doc: &mut Document, report: &Report, program: &str) {
 fn finding(doc: &mut Document, alert: &Alert, now: Time, program: &str) {
     let tone = if alert.severity == Severity::Critical { Tone::Bad } else { Tone::Warning };
     let lasted = if alert.since < now { format!(", for {}", age(now - alert.since)) } else { String::new() };
-    let pool = || alert.nodepool.as_ref().map(|pool| link("nodepool", pool));
-    let page = alert.daemonset.as_ref().map(|key| link("daemonset", &key.to_string())).or_else(pool);
-    doc.linked_item(tone, format!("{}: {} ({}{lasted})", alert.subject(), alert.name, alert.severity), page);
+    doc.item(tone, format!("{}: {} ({}{lasted})", alert.subject(), alert.name, alert.severity));
     doc.detail(&alert.description);
     if !alert.nodes.is_empty() {
         doc.detail(format!("On {}", all_of(&alert.nodes)));

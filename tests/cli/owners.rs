@@ -17,7 +17,10 @@ fn world(annotations: Value) -> World {
 fn annotations_lower_the_severity_or_hide_the_daemonset() {
     assert_has(&world(json!({})).json(&["report"]), json!({"alerts": [{"severity": "critical"}]}));
     let lowered = world(json!({"daemonset-exporter.io/severity": "info"}));
-    assert_has(&lowered.json(&["report"]), json!({"alerts": [{"daemonset": "b/large"}, {"severity": "info"}]}));
+    assert_has(
+        &lowered.json(&["report"]),
+        json!({"alerts": [{"nodepool": "none"}, {"daemonset": "a/stranded", "severity": "info"}]}),
+    );
     assert!(lowered.run(&["metrics"]).stdout.contains(r#"severity_override="info""#));
     let ignored = world(json!({"daemonset-exporter.io/ignore": "true"})).json(&["report"]);
     assert_has(&ignored, json!({"daemonsets": [{"name": "large"}, null], "nodes": [{"headroom": {"cpu": -1}}]}));

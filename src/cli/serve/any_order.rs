@@ -92,7 +92,8 @@ fn any_sequence_of_events_ends_in_the_report_of_a_fresh_load() {
                     let all: Vec<_> = truth.iter().filter(|(id, _)| id.0 == kind).map(|(_, it)| it.clone()).collect();
                     let doomed = variants[&kind].iter().take(cut).map(|forms| forms[1].clone()).collect();
                     let failed = Event::Failed(kind, Degradation::Error, "broken off".into());
-                    [Event::Listing(kind), Event::Page(kind, doomed), failed, Event::Listing(kind)].map(&mut take);
+                    let broken = [Event::Listing(kind), Event::Page(kind, doomed), failed, Event::Listing(kind)];
+                    broken.into_iter().for_each(&mut take);
                     all.chunks(50).for_each(|page| take(Event::Page(kind, page.to_vec())));
                     take(Event::Listed(kind));
                 }
