@@ -99,7 +99,8 @@ impl DaemonSetReport {
         let (survey, ds) = (subject.survey, subject.ds);
         let observed = subject.newest(is_running);
         let requests = Requests::new(subject, next, observed.map(|member| &member.pod.shape.request));
-        let starts = survey.history.starts.of(ds.uid, subject.budget(), survey.now);
+        let few = survey.settings.thresholds.herd_min_pods - 1;
+        let starts = survey.history.starts.of(ds.uid, subject.budget(), few, survey.now);
         starts.expires.into_iter().for_each(|time| survey.wake_at(time));
         let (headroom, headroom_by_nodepool) = headroom(judge, outcomes);
         let outranks = |post: &Post| post.counts() && post.view.top_workload_priority > Some(next.pod.priority);

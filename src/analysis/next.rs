@@ -78,6 +78,7 @@ impl NextPod {
             let origin = as_admitted(subject, newest).unwrap_or(&newest.daemon.origin);
             if let Some(template) = subject.revisions.template_of(newest.daemon) {
                 inject(&mut pod.spec, &origin.spec, &template.spec);
+                add_limits(&mut pod.spec, &origin.spec, &template.spec);
                 let added = |port: &&HostPort| !template.ports.contains(port) && !ds.template.ports.contains(port);
                 pod.ports.extend(newest.pod.shape.ports.iter().filter(added).cloned());
             }
@@ -87,7 +88,7 @@ impl NextPod {
             apply_overrides(subject, &mut pod, witness, origin);
         }
         let vpa = in_namespace(&survey.cluster.vpas, &ds.key.namespace).find(|vpa| vpa.target == ds.key.name);
-        vpa.iter().flat_map(|vpa| &vpa.recommendations).for_each(|advice| recommend(&mut pod.spec, advice));
+        vpa.iter().flat_map(|vpa| &vpa.recommendations).for_each(|advice| recommend(subject, &mut pod.spec, advice));
         pod.doubts.extend(ds.template.unmodelled.iter().map(|feature| feature.to_string()));
         let vpa = vpa.map(|vpa| vpa.key.clone());
         NextPod { request: pod.spec.request(), pod, admitted, vpa, refused: None, untried: false }
@@ -136,6 +137,20 @@ pub fn inject(spec: &mut Spec, pod: &Spec, template: &Spec) {
     }
 }
 
+/// Webhooks add limits to satisfy quotas and LimitRanges. Without them we would predict a refusal.
+fn add_limits(spec: &mut Spec, pod: &Spec, template: &Spec) {
+    for real in &pod.containers {
+        let (Some(own), Some(written)) = (spec.container_mut(&real.name), template.container(&real.name)) else {
+            continue;
+        };
+        for (resource, &limit) in real.needs.limits.iter().filter(|(name, _)| !written.needs.limits.contains_key(*name))
+        {
+            let request = own.needs.requests.get(resource).copied().unwrap_or_default();
+            own.needs.limits.entry(resource.clone()).or_insert(limit.max(request));
+        }
+    }
+}
+
 /// The request that LimitRanger gave a container of this pod, if it gave one.
 pub fn limit_ranged(subject: &Subject, pod: Member, container: &Container, resource: &Text) -> Option<Quantity> {
     let (cluster, namespace) = (subject.survey.cluster, &subject.ds.key.namespace);
@@ -169,12 +184,8 @@ fn apply_overrides(subject: &Subject, next: &mut Admitted, witness: Member, orig
                 };
             }
         }
-        // Webhooks add limits to satisfy quotas and LimitRanges. Without them we would predict a refusal.
-        for (resource, &limit) in &real.needs.limits {
-            if written.needs.limits.contains_key(resource) || !own.needs.limits.contains_key(resource) {
-                own.needs.limits.insert(resource.clone(), limit);
-            }
-        }
+        let stated = real.needs.limits.iter().filter(|(resource, _)| written.needs.limits.contains_key(*resource));
+        own.needs.limits.extend(stated.map(|(resource, limit)| (resource.clone(), *limit)));
     }
     if origin.spec.pod_level != Needs::default() {
         next.spec.pod_level = origin.spec.pod_level.clone();
@@ -206,13 +217,20 @@ fn adopt_placement(next: &mut Admitted, pod: &Pod) {
     }
 }
 
-fn recommend(spec: &mut Spec, advice: &Recommendation) {
+fn recommend(subject: &Subject, spec: &mut Spec, advice: &Recommendation) {
+    let ranges = || in_namespace(&subject.survey.cluster.limit_ranges, &subject.ds.key.namespace);
+    let bounds = || ranges().flat_map(|range| &range.items).filter(|item| !item.whole_pod);
     let Some(Container { needs, .. }) = spec.container_mut(&advice.container) else { return };
     for (resource, &target) in &advice.requests {
         let before = needs.requests.get(resource).filter(|request| request.0 > 0).copied();
+        // VPA keeps the request, and the limit that it scales along, within the LimitRanges.
+        let ratio = before.zip(needs.limits.get(resource).copied()).filter(|(_, limit)| limit.0 > 0);
+        let scaled = |max: &Quantity| ratio.map_or(*max, |(request, limit)| max.scaled(request, limit));
+        let target = bounds().filter_map(|item| item.max.get(resource)).map(scaled).fold(target, Ord::min);
+        let target = bounds().filter_map(|item| item.min.get(resource)).copied().fold(target, Ord::max);
         let request = match needs.limits.get_mut(resource) {
             Some(limit) if advice.scales_limits => {
-                limit.0 = before.map_or(target.0, |before| limit.0.saturating_mul(target.0) / before.0).max(target.0);
+                *limit = before.map_or(target, |before| limit.scaled(target, before)).max(target);
                 target
             }
             Some(limit) => target.min(*limit),

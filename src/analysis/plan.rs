@@ -19,7 +19,7 @@ use super::{
 use crate::{
     history::{Carried, History},
     model::*,
-    scheduling::{eligibility::mismatch, quota::Consumer, rolling::Revisions},
+    scheduling::{eligibility::Mismatch, quota::Consumer, rolling::Revisions},
 };
 
 pub struct Proposal {
@@ -111,7 +111,17 @@ fn next_pod(subject: &Subject, dry_run: Option<&DryRun>) -> NextPod {
     let untried = existing.is_none_or(|existing| existing.template.digest != subject.ds.template.digest);
     let mut next = NextPod { untried, ..NextPod::of(subject) };
     dry_run.into_iter().for_each(|answer| next.adopt(answer));
+    if let Some(existing) = existing.filter(|_| untried && !matches!(dry_run, Some(DryRun::Admitted(_)))) {
+        next.pod.doubts.extend(unexplained_refusal(&Subject::new(subject.survey, existing)));
+    }
     next
+}
+
+/// If we cannot tell why today's template is refused, we cannot tell whether another would be.
+fn unexplained_refusal(present: &Subject) -> Option<String> {
+    let refusal = present.standing_refusal()?;
+    let explained = !Judge::new(present, &NextPod::of(present)).objections().is_empty();
+    (!explained).then(|| format!("what refuses today's pods ({}); --server-dry-run asks", refusal.message))
 }
 
 /// The verdicts for a DaemonSet on the nodes that `wanted` names, without the rest of a plan.
@@ -267,7 +277,12 @@ impl DaemonSetPlan {
         }
         let existing = subject.survey.cluster.daemonsets.get(&subject.ds.key).filter(|_| next.untried);
         if existing.is_some_and(|ds| is_overridden(&Subject::new(subject.survey, ds)))
-            && next.pod.spec.containers.iter().all(|c| next.admitted.container(&c.name).is_none_or(|own| own == c))
+            && next
+                .pod
+                .spec
+                .containers
+                .iter()
+                .all(|c| next.admitted.container(&c.name).is_none_or(|own| own.needs.requests == c.needs.requests))
         {
             warnings.push("A webhook changes the requests of today's pods. Use --server-dry-run to see what it does to the new one.".into());
         }
@@ -303,19 +318,12 @@ fn is_overridden(subject: &Subject) -> bool {
 }
 
 fn removed_pods(subject: &Subject) -> Vec<RemovedPod> {
-    let mut removed = Vec::new();
-    for post in subject.posts.iter().filter(|post| !post.eligible) {
-        let Some(why) = mismatch(&subject.placement, post.view.node) else { continue };
-        // A pod that a NoSchedule taint lets stay is still rolled, and then has no successor.
-        let rolled = |member: &Member| subject.ds.strategy != Strategy::OnDelete && !subject.is_current(*member);
-        let leaving = post.live().filter(|member| why.evicts() || rolled(member));
-        removed.extend(leaving.map(|member| RemovedPod {
-            node: post.name().clone(),
-            pod: member.pod.key.clone(),
-            why: why.to_string(),
-        }));
-    }
-    removed
+    let removed = |(Member { pod, .. }, why): (Member, Mismatch)| RemovedPod {
+        node: pod.node.clone(),
+        pod: pod.key.clone(),
+        why: why.to_string(),
+    };
+    subject.unwanted().map(removed).collect()
 }
 
 /// The cluster after this DaemonSet's rollout, for the next one in the plan to find.
@@ -344,8 +352,9 @@ fn aftermath(judge: &Judge, outcomes: &[(&Post, Outcome)], plan: &DaemonSetPlan)
             quota.used.iter_mut().for_each(|(entry, used)| used.0 += sign * consumer.usage(entry).0);
         }
     };
+    let replaced = |post: &Post| post.counts() && (ds.strategy != Strategy::OnDelete || post.live().next().is_none());
     for (post, outcome) in
-        outcomes.iter().filter(|(post, outcome)| post.counts() && outcome.verdict != Verdict::Blocked)
+        outcomes.iter().filter(|(post, outcome)| replaced(post) && outcome.verdict != Verdict::Blocked)
     {
         let gone = post.pods.iter().map(|member| member.pod).chain(outcome.victims.iter().copied());
         changes.extend(gone.map(|pod| Change::Remove(Kind::Pod, pod.key.clone())));

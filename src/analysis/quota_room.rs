@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::{next::NextPod, subject::Subject};
+use super::{next::NextPod, rollout, subject::Subject};
 use crate::{model::*, scheduling::quota::Consumer};
 
 #[derive(Default)]
@@ -64,12 +64,17 @@ fn refused_nodes<'a>(
         subject.posts.iter().filter(|post| post.eligible).map(|post| (post, held_by(post.pods))).collect();
     nodes.sort_by_key(|(_, held)| *held == 0);
 
+    let unused = unused + subject.unwanted().map(|(member, _)| held_by(&[member])).sum::<i128>();
+    let mut shares: Vec<_> = nodes.iter().map(|(_, held)| *held).collect();
+    shares.sort_unstable();
+    let first_wave = if next.untried { shares.iter().rev().take(rollout::burst(subject).max(1)).sum() } else { 0 };
+
     let surges = subject.ds.strategy.surges();
     let mut room = unused + if surges { 0 } else { nodes.iter().map(|(_, held)| held).sum() };
     let mut refused = Vec::new();
     for (post, held) in nodes {
-        // With no rollout to free the others' share, a lone restart finds only its own.
-        let alone = !next.untried && !surges && unused + held < each && held > 0;
+        // A lone restart finds only its own share, and a rollout at first only that of the pods that it begins with.
+        let alone = !surges && unused + held.max(first_wave) < each && held > 0;
         if room < each || alone {
             refused.push(post.name());
         } else {

@@ -262,13 +262,14 @@ fn replace_nodes<'a>(judge: &Judge<'a>, blocked: &[&Post<'a>]) -> Vec<Remedy> {
     replace.into_iter().chain(futile).collect()
 }
 
-/// Warns of nodes where the pod fits only as long as no queued workload takes the gap that its predecessor leaves.
+/// Warns of nodes where the pod fits only as long as no queued pod takes the gap that its predecessor leaves.
 pub(super) fn contested<'a>(judge: &Judge<'a>, outcomes: &Outcomes<'a>) -> Option<String> {
     let next = judge.next;
     let waiting = judge.subject.survey.cluster.pods_on("").iter().filter(|pod| pod.is_workload() && pod.is_live());
     let mut rivals: Vec<(&Pod, usize)> = Vec::new();
     let mut by_shape = HashMap::default();
-    for pod in waiting.filter(|pod| next.pod.never_preempts || pod.shape.priority >= next.pod.priority) {
+    let is_safe_from_us = |pod: &&Pod| next.pod.never_preempts || pod.shape.priority >= next.pod.priority;
+    for pod in waiting.filter(is_safe_from_us) {
         let group = *by_shape.entry(Arc::as_ptr(&pod.shape)).or_insert(rivals.len());
         rivals.extend((group == rivals.len()).then_some((pod, 0)));
         rivals[group].1 += 1;
@@ -283,7 +284,10 @@ pub(super) fn contested<'a>(judge: &Judge<'a>, outcomes: &Outcomes<'a>) -> Optio
             !holds(&site.free, &pod.shape.request)
                 && pod.shape.placement.as_ref().is_none_or(|own| mismatch(own, site.node).is_none())
         };
-        for &(pod, replicas) in rivals.iter().filter(|(pod, _)| able(pod)) {
+        let foreign = |pod: &&Pod| pod.daemon.as_ref().is_some_and(|it| it.owner != judge.subject.ds.uid);
+        let pinned = site.pods.iter().filter(|pod| !pod.bound && !pod.nominated && pod.is_live()).filter(foreign);
+        let pinned = pinned.filter(is_safe_from_us).map(|pod| (pod, 1));
+        for (pod, replicas) in pinned.chain(rivals.iter().copied()).filter(|(pod, _)| able(pod)) {
             for _ in 0..replicas {
                 if !holds(&room, &pod.shape.request) {
                     break;
@@ -296,11 +300,11 @@ pub(super) fn contested<'a>(judge: &Judge<'a>, outcomes: &Outcomes<'a>) -> Optio
         }
         None
     };
-    let fitting = outcomes.iter().filter(|(_, outcome)| !rivals.is_empty() && outcome.verdict == Verdict::Fits);
+    let fitting = outcomes.iter().filter(|(_, outcome)| outcome.verdict == Verdict::Fits);
     let at_risk: Vec<_> = fitting.filter_map(|(post, _)| Some((post.name(), taker(post)?))).collect();
     at_risk.first().map(|(_, rival)| {
         format!(
-            "On {} ({}) the pod fits only until a queued workload such as {} takes the gap that the old pod leaves. \
+            "On {} ({}) the pod fits only until a queued pod such as {} takes the gap that the old pod leaves. \
              A higher priority would protect it.",
             count(at_risk.len(), "node"),
             some_of(at_risk.iter().map(|(node, _)| node), 3),

@@ -19,6 +19,9 @@ use crate::{
 /// How long past `minReadySeconds` a pod may take to become available.
 const PATIENCE: Duration = Duration::from_secs(600);
 
+/// From this many restarts on, a pod's moments of readiness do not count.
+const CRASH_LOOP: u32 = 3;
+
 named_enum!(RolloutState { Complete = "complete", Progressing = "progressing", Stalled = "stalled", OnDelete = "on_delete" });
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -52,10 +55,24 @@ fn standing(subject: &Subject, post: &Post) -> Standing {
     Standing { old: of(false).map(available), new: of(true).map(available) }
 }
 
+/// Whether the controller counts the node as unavailable for good although it wants no pod there. A dead node is
+/// such a one: its taints make it ineligible, and no kubelet finishes its pod's deletion.
+fn is_stranded(subject: &Subject, post: &Post) -> bool {
+    let lingers = |member: &Member| {
+        !member.pod.is_terminal() && (member.pod.deletion.is_some() || !subject.is_available(*member))
+    };
+    !post.eligible && !post.view.state.is_real() && !subject.ds.strategy.surges() && post.pods.iter().any(lingers)
+}
+
+fn stranded<'a>(subject: &'a Subject) -> impl Iterator<Item = Standing> + 'a {
+    subject.posts.iter().filter(|post| is_stranded(subject, post)).map(|post| standing(subject, post))
+}
+
 /// How many pods the controller starts at once to bring `subject` about.
 pub fn burst(subject: &Subject) -> usize {
     let mut tally = Tally::default();
     subject.posts.iter().filter(|post| post.eligible).for_each(|post| tally.add(standing(subject, post)));
+    stranded(subject).for_each(|standing| tally.add_stranded(standing));
     tally.burst(subject.ds.strategy, subject.survey.minor)
 }
 
@@ -72,8 +89,11 @@ impl Rollout {
             if post.eligible {
                 after_edit.add(Standing { old: old.or(new), new: None });
                 updated += usize::from(new == Some(true));
+            } else if is_stranded(subject, post) {
+                after_edit.add_stranded(Standing { old: old.or(new), new: None });
             }
-            if new == Some(false) || post.eligible && new.is_none() && old.is_none() {
+            let counted = post.eligible || !strategy.surges() && post.pods.iter().any(|it| !it.pod.is_terminal());
+            if new == Some(false) || counted && new.is_none() && old.is_none() {
                 unsettled.push((post, old.is_some()));
             }
         }
@@ -151,7 +171,8 @@ fn stuck(subject: &Subject, post: &Post, absences: &[Absence]) -> Option<&'stati
         post.pods.iter().filter(|member| !subject.is_available(**member) || member.pod.deletion.is_some());
     let of_pods = unavailable.map(|Member { pod, daemon }| match pod.deletion {
         Some(deadline) => deadline,
-        None if pod.phase == Phase::Running => daemon.created.max(daemon.ready_changed),
+        // Each turn of a crash loop would start the time anew.
+        None if pod.phase == Phase::Running && daemon.restarts < CRASH_LOOP => daemon.created.max(daemon.ready_changed),
         None => daemon.created,
     });
     let since = of_pods.max().into_iter().chain(absence.and_then(|absence| absence.uncovered_since)).min()?;
@@ -191,7 +212,7 @@ pub fn outlook(subject: &Subject, outcomes: &[(&Post, Outcome)]) -> (Outlook, us
             bare += usize::from(outcome.verdict == Verdict::Blocked && old != Some(true) && !untouched);
         }
     }
-    let spare = if strategy.surges() { budget } else { budget.saturating_sub(at_once) };
+    let spare = if strategy.surges() { budget } else { budget.saturating_sub(at_once + stranded(subject).count()) };
     let outlook = match strategy {
         Strategy::OnDelete => return (Outlook::OnDelete, bare),
         _ if later > spare || spare == 0 && waiting > 0 => Outlook::Stalls,

@@ -4,7 +4,7 @@ use super::survey::{NodeView, Survey};
 use crate::{
     model::*,
     scheduling::{
-        eligibility::{controller_placement, mismatch},
+        eligibility::{Mismatch, controller_placement, mismatch},
         rolling::{self, Revisions},
     },
 };
@@ -108,6 +108,23 @@ impl<'a> Subject<'a> {
             }
         }
         newest
+    }
+
+    /// The pods that the controller deletes and does not replace.
+    pub fn unwanted(&self) -> impl Iterator<Item = (Member<'a>, Mismatch<'_>)> {
+        let left_out = self.posts.iter().filter(|post| !post.eligible && !post.pods.is_empty());
+        let pods = left_out.filter_map(|post| Some((post, mismatch(&self.placement, post.view.node)?)));
+        // A pod that a NoSchedule taint lets stay is still rolled, and then has no successor.
+        let rolled = |member: Member| self.ds.strategy != Strategy::OnDelete && !self.is_current(member);
+        let pods = pods.flat_map(|(post, why)| post.live().map(move |member| (member, why)));
+        pods.filter(move |(member, why)| why.evicts() || rolled(*member))
+    }
+
+    /// A refusal that keeps a node bare now, and would meet any pod of this template. A quota's is left out, since
+    /// a replacement gets its predecessor's share.
+    pub fn standing_refusal(&self) -> Option<&'a Refusal> {
+        let bare = || self.posts.iter().any(|post| post.eligible && post.pods.is_empty());
+        self.refusal().filter(|refusal| !refusal.message.contains("exceeded quota") && bare())
     }
 
     /// The API server's latest refusal of its pods, unless a pod has been created since.

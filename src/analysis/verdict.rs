@@ -23,6 +23,7 @@ pub struct Judge<'a> {
     pub quota: QuotaRoom<'a>,
     /// What the API server says about pods that are missing now.
     reported: Option<Reason>,
+    reported_for_all: bool,
     /// Admission narrows where the pod may go.
     narrowed: bool,
     /// By topology key and value: a pod whose anti-affinity selects ours.
@@ -59,6 +60,7 @@ impl<'a> Judge<'a> {
             refusals,
             quota: quota_room(subject, next),
             reported: subject.refusal().filter(|_| !next.untried).map(|refusal| Reason::of_refusal(&refusal.message)),
+            reported_for_all: subject.standing_refusal().is_some(),
             narrowed: next.pod.placement.node_selector != subject.placement.node_selector,
             repelled: repelled(subject),
         }
@@ -91,7 +93,8 @@ impl<'a> Judge<'a> {
         reasons.add_if(!self.refusals.is_empty(), Reason::Admission);
         reasons.add_if(!self.quota.refused.is_empty() && self.quota.refused.contains(post.name()), Reason::Quota);
         next.refused.iter().for_each(|message| reasons.add(Reason::of_refusal(message)));
-        self.reported.filter(|_| post.pods.is_empty()).into_iter().for_each(|reason| reasons.add(reason));
+        let reported = self.reported.filter(|_| self.reported_for_all || post.pods.is_empty());
+        reported.into_iter().for_each(|reason| reasons.add(reason));
 
         // A pod that names its node bypasses the scheduler. The kubelet evicts for it only if it is critical.
         let bypasses = next.pod.placement.node_name.is_some();
@@ -123,6 +126,8 @@ impl<'a> Judge<'a> {
             Some(format!("kubelet admission of a pod for {os}"))
         } else if pod.placement.node_name.is_some() && !victims.is_empty() {
             Some("preemption by the kubelet".into())
+        } else if let Some(victim) = victims.iter().find(|victim| victim.shape.is_static) {
+            Some(format!("preemption of the static pod {}, which keeps running", victim.key))
         } else {
             let repeller = self.repelled.iter().filter_map(|(key, domains)| domains.get(&**node.labels.get(key)?));
             repeller.map(|pod| &pod.key).min().map(|key| format!("required anti-affinity of {key}"))

@@ -11,7 +11,7 @@ mod settings;
 mod snapshot;
 mod values;
 
-use std::{path::Path, process::ExitCode, sync::Arc};
+use std::{collections::BTreeSet, path::Path, process::ExitCode, sync::Arc};
 
 use anyhow::{Result, bail};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, parser::ValueSource};
@@ -89,6 +89,27 @@ impl Context {
             [] => Ok(api.map_or("default", Api::default_namespace)),
             [only] => Ok(only),
             _ => bail!("this command takes only one --namespace"),
+        }
+    }
+
+    /// Charts often leave the namespace out, and then an update would pass for a second DaemonSet.
+    fn warn_of_namesake(&self, cluster: &Cluster, planned: &Key, default_namespace: &str) -> Option<String> {
+        let defaulted = self.analysis.namespace.is_empty() && *planned.namespace == *default_namespace;
+        let is_new = defaulted && !cluster.daemonsets.contains_key(planned);
+        let other = cluster.daemonsets.keys().find(|key| is_new && key.name == planned.name)?;
+        let text = format!("{planned} would be new, but {other} exists; if you mean that, pass -n {}", other.namespace);
+        terminal::note(&format!("warning: {text}"));
+        Some(text)
+    }
+
+    /// A misspelt namespace would have nothing to report, which reads as an all-clear.
+    fn ensure_namespaces_exist(&self, cluster: &Cluster) -> Result<()> {
+        let of_daemonsets = cluster.daemonsets.keys().map(|key| &key.namespace);
+        let known: BTreeSet<_> =
+            cluster.namespaces.keys().map(|key| &key.name).chain(of_daemonsets).map(|it| it.to_string()).collect();
+        match self.analysis.namespace.iter().find(|wanted| !known.contains(*wanted)) {
+            Some(unknown) => Err(not_found("namespace", unknown, known.into_iter().collect())),
+            None => Ok(()),
         }
     }
 

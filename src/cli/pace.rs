@@ -41,6 +41,9 @@ pub enum Mode {
         /// Go on if the new template covers more new nodes than one batch
         #[arg(long)]
         allow_burst: bool,
+        /// Go on if the new template leaves out nodes that have a pod, which the controller then deletes at once
+        #[arg(long)]
+        allow_removal: bool,
         #[command(flatten)]
         flags: PaceFlags,
     },
@@ -113,12 +116,12 @@ pub async fn run(context: &Context, mode: Mode) -> Result<Finding> {
     };
     let (job, flags, options) = match mode {
         Mode::Create { filename, flags } => (Job::Create(manifest(filename, namespace)?), flags, Options::default()),
-        Mode::Replace { filename, daemonset, allow_surge_gap, allow_burst, flags } => {
+        Mode::Replace { filename, daemonset, allow_surge_gap, allow_burst, allow_removal, flags } => {
             let job = match filename {
                 Some(filename) => Job::Replace(manifest(filename, namespace)?),
                 None => Job::Continue(key(daemonset.unwrap_or_default())),
             };
-            (job, flags, Options { allow_surge_gap, allow_burst, ..Options::default() })
+            (job, flags, Options { allow_surge_gap, allow_burst, allow_removal, ..Options::default() })
         }
         Mode::ScaleOut { daemonset, follow, allow_critical, flags } => {
             (Job::ScaleOut(key(daemonset)), flags, Options { follow, allow_critical, ..Options::default() })
@@ -144,7 +147,12 @@ pub async fn run(context: &Context, mode: Mode) -> Result<Finding> {
         ..options
     };
     if print_manifest {
-        let yaml = terminal::yaml(&pace::gated_manifest(api.as_ref(), &job).await?);
+        let mut yaml = terminal::yaml(&pace::gated_manifest(api.as_ref(), &job).await?);
+        if let Job::ScaleOut(key) = &job {
+            let [why, command] = pace::precaution(key);
+            note(&format!("warning: {why} {command}"));
+            yaml = format!("# {why}\n#   {command}\n{yaml}");
+        }
         return print(|out| out.write_all(yaml.as_bytes())).map(|()| false);
     }
     if !yes {
@@ -173,6 +181,9 @@ pub async fn run(context: &Context, mode: Mode) -> Result<Finding> {
 
 async fn preview(context: &Context, api: Option<&Api>, job: &Job, options: &Options) -> Result<Finding> {
     let Loaded { cluster, now, demo, .. } = context.source.load(api).await?;
+    if matches!(job, Job::Create(_)) {
+        context.warn_of_namesake(&cluster, job.key(), context.namespace(api)?);
+    }
     let mut doc = output::document(demo, true);
     let finding = pace::preview(&mut doc, job, cluster, now, &context.settings(None), options)?;
     output::print_text(&doc).map(|()| finding)

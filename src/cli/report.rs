@@ -19,6 +19,7 @@ use crate::{
 
 pub async fn report(context: &Context, output: &OutputFlags) -> Result<Finding> {
     let Loaded { cluster, now, demo, notes } = context.source.load(context.source.connect().await?.as_ref()).await?;
+    context.ensure_namespaces_exist(&cluster)?;
     let (report, _) = analyze(&Survey::new(&cluster, &History::default(), &context.settings(None), now));
     let program = format!("{}{}", context.program, context.source.repeated());
     output.show(demo, &notes, &report, |doc| terminal::report::write(doc, &report, &program))?;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::model::*;
+use crate::{model::*, source::files::likely_slip, terminal::note};
 
 pub fn duration(text: &str) -> Result<Duration, String> {
     let parsed = if text == "0" {
@@ -35,7 +35,9 @@ pub fn requests(text: &str) -> Result<Quantities, String> {
                 meant.unwrap_or("cpu or memory")
             ));
         }
-        Ok((name.into(), amount.parse().map_err(|error| format!("{name}: {error}"))?))
+        let quantity = amount.parse().map_err(|error| format!("{name}: {error}"))?;
+        likely_slip(name, amount, quantity).into_iter().for_each(|slip| note(&format!("warning: {name}: {slip}")));
+        Ok((name.into(), quantity))
     };
     text.split(',').map(pair).collect()
 }

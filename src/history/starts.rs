@@ -26,6 +26,8 @@ struct Ledger {
     total: [u64; 4],
     restarts: u64,
     recent: VecDeque<Start>,
+    /// Successors of available pods that are not ready yet.
+    starting: HashSet<Uid>,
 }
 
 #[derive(Clone, Debug)]
@@ -34,8 +36,8 @@ struct Start {
     node: Text,
     /// `None` for a container restart.
     cause: Option<Cause>,
-    /// The pod that it replaced was available, so the controller charged it to the budget.
-    budgeted: bool,
+    /// For an update of an available pod: how many such were starting then, itself included.
+    overlap: Option<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -73,13 +75,18 @@ impl Starts {
     pub(super) fn pod_put(&mut self, cluster: &Cluster, old: Option<Member>, new: Member, seen: Seen, now: Time) {
         let node = new.pod.node.clone();
         let Some(old) = old else {
-            let (cause, budgeted) = self.cause_of(cluster, new, now);
+            let (cause, of_available) = self.cause_of(cluster, new, now);
             let at = if seen == Seen::Live { now } else { new.daemon.created };
             let ledger = self.by_daemonset.entry(new.daemon.owner).or_default();
             ledger.total[cause as usize] += 1;
             self.cluster_total[cause as usize] += 1;
-            return ledger.recent.push_back(Start { at, node, cause: Some(cause), budgeted });
+            let overlap = of_available.then_some(ledger.starting.len() + 1);
+            ledger.starting.extend((of_available && !new.daemon.ready).then_some(new.daemon.uid));
+            return ledger.recent.push_back(Start { at, node, cause: Some(cause), overlap });
         };
+        if new.daemon.ready {
+            self.has_started(new);
+        }
         if new.pod.deletion.is_some() {
             // Judged now, since a terminating pod soon stops being ready.
             self.pod_removed(cluster, old, now);
@@ -88,12 +95,17 @@ impl Starts {
             let ledger = self.by_daemonset.entry(new.daemon.owner).or_default();
             ledger.restarts += u64::from(new.daemon.restarts - old.daemon.restarts);
             if seen == Seen::Live {
-                ledger.recent.push_back(Start { at: now, node, cause: None, budgeted: false });
+                ledger.recent.push_back(Start { at: now, node, cause: None, overlap: None });
             }
         }
     }
 
+    fn has_started(&mut self, Member { daemon, .. }: Member) {
+        self.by_daemonset.entry(daemon.owner).and_modify(|ledger| _ = ledger.starting.remove(&daemon.uid));
+    }
+
     pub(super) fn pod_removed(&mut self, cluster: &Cluster, old: Member, now: Time) {
+        self.has_started(old);
         if old.pod.deletion.is_none() && siblings(cluster, old).all(|other| !other.pod.is_live()) {
             self.predecessors.insert((old.daemon.owner, old.pod.node.clone()), Predecessor::of(cluster, old, now));
         }
@@ -157,11 +169,14 @@ impl Starts {
         all
     }
 
-    pub fn of(&self, daemonset: Uid, budget: usize, now: Time) -> StartCounts {
+    /// Updates of available pods are orderly while no more than `budget` and `few` of them overlap.
+    pub fn of(&self, daemonset: Uid, budget: usize, few: usize, now: Time) -> StartCounts {
         let Some(ledger) = self.by_daemonset.get(&daemonset) else { return StartCounts::default() };
         let mut counts = StartCounts { total: ledger.total, restarts: ledger.restarts, ..StartCounts::default() };
         let (mut herd, mut updates) = (HashSet::default(), HashSet::default());
-        for start in ledger.recent.iter().filter(|start| counts.count(start, now) && !start.budgeted) {
+        let recent: Vec<_> = ledger.recent.iter().filter(|start| counts.count(start, now)).collect();
+        let orderly = recent.iter().all(|start| start.overlap <= Some(budget.max(few)));
+        for start in recent.into_iter().filter(|start| !orderly || start.overlap.is_none()) {
             if start.cause == Some(Cause::Update) { &mut updates } else { &mut herd }.insert(&start.node);
         }
         if updates.len() > budget {

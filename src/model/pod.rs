@@ -37,6 +37,7 @@ pub struct Shape {
     pub priority: i32,
     /// Comes with every node: a static pod, or one that its owner declares to be a daemon.
     pub per_node: bool,
+    pub is_static: bool,
     pub ports: Vec<HostPort>,
     pub anti_affinity: Vec<AntiAffinity>,
     /// Kept only for DaemonSets' pods and for pods that wait for a node.

@@ -26,7 +26,7 @@ pub struct RuntimeClass {
 #[derive(Clone, Debug, PartialEq)]
 pub struct LimitRange {
     pub key: Key,
-    /// The latest write that the object tells of.
+    /// No write to it was later than this.
     pub changed: Time,
     pub items: Vec<LimitItem>,
 }

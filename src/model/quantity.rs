@@ -52,6 +52,13 @@ fn scale(suffix: &str) -> Option<(i64, u32)> {
     Some((suffix.strip_prefix(['e', 'E'])?.parse::<i32>().ok()?.into(), 0))
 }
 
+impl Quantity {
+    /// `self` × `by` / `over`, no larger than what can be parsed, so that sums of such cannot overflow.
+    pub fn scaled(self, by: Quantity, over: Quantity) -> Quantity {
+        Quantity((self.0.saturating_mul(by.0) / over.0).min(LARGEST))
+    }
+}
+
 impl FromStr for Quantity {
     type Err = QuantityError;
 

@@ -7,11 +7,11 @@ use anyhow::Result;
 use super::{
     Mode, Options, Outcome,
     session::{Session, TICK},
-    steps::{Pacer, Standing, Step, standings},
+    steps::{Pacer, Standing, Step, hopeless, own_pods, standings},
 };
 use crate::{
-    analysis::{Settings, Survey},
-    history::Carried,
+    analysis::{Settings, Survey, plan},
+    history::{Carried, Mirror},
     model::*,
     source::now,
 };
@@ -42,7 +42,7 @@ pub fn is_same(a: &DaemonSet, b: &DaemonSet) -> bool {
 
 impl Batches<'_> {
     pub async fn run(&self, session: &mut Session<'_>) -> Result<Outcome> {
-        let (mut list, mut said) = (self.watchlist(&session.mirror.cluster), String::new());
+        let (mut list, mut said) = (self.watchlist(&session.mirror), String::new());
         let mut say = |session: &Session, line: String| {
             if std::mem::replace(&mut said, line) != said {
                 (session.say)(&said);
@@ -124,7 +124,7 @@ impl Batches<'_> {
     }
 
     /// Picks up what an earlier run left under way.
-    fn watchlist(&self, cluster: &Cluster) -> Watchlist {
+    fn watchlist(&self, Mirror { cluster, history, .. }: &Mirror) -> Watchlist {
         let (standing, mut list) = (standings(cluster, &self.ds, self.mode, now()), Watchlist::default());
         for node in cluster.nodes() {
             let (created, since) = match standing(&node.name) {
@@ -136,6 +136,14 @@ impl Batches<'_> {
             // A scale-out does not answer for pods that were failing long before it.
             if self.mode != Mode::ScaleOut || since.is_some_and(|since| now() < since + self.options.batch_timeout) {
                 list.nodes.insert(node.name.clone(), since);
+            }
+        }
+        let unplaced = |node: &str| own_pods(cluster, self.ds.uid, node).any(|it| !it.pod.bound);
+        let survey = Survey::new(cluster, history, self.settings, now());
+        for next in plan::verdicts(&survey, &self.ds, unplaced) {
+            if let Some(why) = hopeless(&next).filter(|_| list.nodes.contains_key(&next.node)) {
+                list.nodes.remove(&next.node);
+                list.hopeless.insert(next.node, why);
             }
         }
         list

@@ -16,7 +16,7 @@ mod steps;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
-pub use preview::preview;
+pub use preview::{precaution, preview};
 use serde_json::Value;
 pub use state::Live;
 
@@ -58,6 +58,7 @@ pub struct Options {
     pub allow_unknown: bool,
     pub allow_surge_gap: bool,
     pub allow_burst: bool,
+    pub allow_removal: bool,
     pub allow_critical: bool,
 }
 

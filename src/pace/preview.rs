@@ -41,7 +41,7 @@ pub fn preview(
         }
         Job::Replace(manifest) => {
             let mut wanted = replace::gated(manifest, existing()?)?.ds;
-            replace::ensure_no_burst(&cluster, existing()?, &wanted, options)?;
+            replace::ensure_paceable(&cluster, existing()?, &wanted, options)?;
             if manifest.json["spec"]["updateStrategy"].is_null() {
                 wanted.strategy = existing()?.strategy;
             }
@@ -103,6 +103,14 @@ pub fn preview(
     Ok(finding)
 }
 
+/// What must come before the gate for `scale-out` is applied, and the command for it.
+pub fn precaution(daemonset: &Key) -> [String; 2] {
+    [
+        "Before the gate is first applied, label today's nodes, or the controller deletes all of their pods:".into(),
+        format!("kubectl label nodes --all --overwrite {}={}", gate::open(daemonset).key, gate::VALUE),
+    ]
+}
+
 fn how_to_gate(doc: &mut Document, ds: &DaemonSet) {
     let gate = gate::open(&ds.key);
     doc.paragraph(
@@ -110,10 +118,11 @@ fn how_to_gate(doc: &mut Document, ds: &DaemonSet) {
         format!("{} has no gate, so its pods go to new nodes at once. Nothing has been changed.", ds.key),
     );
     doc.heading("To add one");
-    doc.say("Label today's nodes first, or the controller deletes all of their pods:");
+    let [why, label] = precaution(&ds.key);
+    doc.say(why);
     let (namespace, name, patch) =
         (shell_word(&ds.key.namespace), shell_word(&ds.key.name), gate::patch(ds, &gate).to_string());
-    let label = format!("kubectl label nodes --all --overwrite {}={}", gate.key, gate::VALUE);
+
     doc.code(
         "sh",
         &format!("{label}\nkubectl -n {namespace} patch daemonset {name} --type merge -p {}", shell_word(&patch)),

@@ -8,12 +8,13 @@ use super::{
     batches::MEDDLED,
     gate,
     session::Session,
-    state::{self, Live},
+    state::{self, Live, State},
+    steps::own_pods,
 };
 use crate::{
     model::*,
     scheduling::{
-        eligibility::{controller_placement, mismatch},
+        eligibility::{Mismatch, controller_placement, mismatch},
         rolling::Revisions,
     },
 };
@@ -38,14 +39,25 @@ pub fn ensure_on_delete(ds: &DaemonSet) -> Result<()> {
     Ok(())
 }
 
-/// `OnDelete` does not hold back nodes that the new template makes eligible.
-pub fn ensure_no_burst(cluster: &Cluster, before: &DaemonSet, after: &DaemonSet, options: &Options) -> Result<()> {
+/// `OnDelete` holds back neither the nodes that the new template gains nor those that it loses.
+pub fn ensure_paceable(cluster: &Cluster, before: &DaemonSet, after: &DaemonSet, options: &Options) -> Result<()> {
+    let uid = before.uid;
     let (before, after) = (controller_placement(&before.template), controller_placement(&after.template));
     let gained =
         cluster.nodes().filter(|node| mismatch(&before, node).is_some() && mismatch(&after, node).is_none()).count();
     ensure!(
         gained <= options.batch || options.allow_burst,
         "the new template covers {gained} more nodes, whose pods would all start at once; widen it in steps, or pass --allow-burst"
+    );
+    let loses = |node: &&Node| mismatch(&after, node).is_some_and(Mismatch::evicts);
+    let lost = cluster.nodes().filter(loses).filter(|node| own_pods(cluster, uid, &node.name).next().is_some());
+    let lost: Vec<_> = lost.map(|node| &node.name).collect();
+    ensure!(
+        lost.is_empty() || options.allow_removal,
+        "the new template leaves out {} ({}), whose pods the controller would delete at once; check its selectors \
+         and tolerations, or pass --allow-removal",
+        count(lost.len(), "node"),
+        some_of(&lost, 3)
     );
     Ok(())
 }
@@ -55,8 +67,7 @@ pub async fn run(run: &Run<'_>, session: &mut Session<'_>, key: &Key, manifest: 
     let mut live = session.read(key).await?.ok_or_else(|| missing(key))?;
     let wanted = manifest.map(|manifest| gated(manifest, &live.ds)).transpose()?;
     let earlier = live.state()?.filter(|state| state.strategy.is_some());
-    let resumed =
-        earlier.as_ref().filter(|state| wanted.as_ref().is_none_or(|it| state.manifest == it.ds.template.digest));
+    let resumed = earlier.as_ref().filter(|state| wanted.as_ref().is_none_or(|it| is_same_job(state, &live, it)));
     match (resumed, &wanted) {
         (Some(state), _) if state.template != live.ds.template.digest || live.ds.strategy != Strategy::OnDelete => {
             return Ok(Outcome::Stopped(format!("{MEDDLED}. {}", live.how_to_reset())));
@@ -64,7 +75,7 @@ pub async fn run(run: &Run<'_>, session: &mut Session<'_>, key: &Key, manifest: 
         (Some(_), _) => (session.say)("Resuming."),
         (None, None) => ensure_on_delete(&live.ds)?,
         (None, Some(wanted)) => {
-            ensure_no_burst(&session.mirror.cluster, &live.ds, &wanted.ds, run.options)?;
+            ensure_paceable(&session.mirror.cluster, &live.ds, &wanted.ds, run.options)?;
             let paused = earlier.and_then(|state| state.strategy).filter(|_| live.ds.strategy == Strategy::OnDelete);
             let stated = wanted.json["spec"].get("updateStrategy").cloned();
             let strategy = stated.or(paused).unwrap_or_else(|| live.json["spec"]["updateStrategy"].clone());
@@ -108,6 +119,13 @@ pub async fn run(run: &Run<'_>, session: &mut Session<'_>, key: &Key, manifest: 
         None => {}
     }
     Ok(outcome)
+}
+
+fn is_same_job(state: &State, live: &Live, wanted: &Live) -> bool {
+    let spec = &wanted.json["spec"];
+    state.manifest == wanted.ds.template.digest
+        && spec.get("updateStrategy").is_none_or(|stated| Some(stated) == state.strategy.as_ref())
+        && (spec["minReadySeconds"].is_null() || wanted.ds.min_ready == live.ds.min_ready)
 }
 
 fn restored(mut daemonset: Value, strategy: Option<&Value>) -> Value {

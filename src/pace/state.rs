@@ -57,7 +57,13 @@ impl Live {
 
     pub fn how_to_reset(&self) -> String {
         let (namespace, name) = (shell_word(&self.ds.key.namespace), shell_word(&self.ds.key.name));
-        format!("To start afresh: kubectl -n {namespace} annotate daemonset {name} {ANNOTATION}-")
+        let note = self.json["metadata"]["annotations"][ANNOTATION].as_str().unwrap_or_default();
+        let saved = serde_json::from_str::<State>(note).ok().and_then(|state| state.strategy);
+        let saved = saved.map(|strategy| format!("The updateStrategy to restore in the end is {strategy}. "));
+        format!(
+            "{}To start afresh: kubectl -n {namespace} annotate daemonset {name} {ANNOTATION}-",
+            saved.unwrap_or_default()
+        )
     }
 }
 

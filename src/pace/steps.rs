@@ -8,7 +8,7 @@ use crate::{
     analysis::{NodeVerdict, Survey, Verdict, plan},
     model::*,
     scheduling::{
-        eligibility::{controller_placement, mismatch},
+        eligibility::{Mismatch, controller_placement, mismatch},
         rolling::Revisions,
     },
 };
@@ -41,8 +41,18 @@ pub struct Pacer<'a> {
     pub surges: bool,
 }
 
-fn own_pods<'a>(cluster: &'a Cluster, ds: &'a DaemonSet, node: &str) -> impl Iterator<Item = Member<'a>> + use<'a> {
-    cluster.pods_on(node).iter().filter_map(Pod::member).filter(|it| it.daemon.owner == ds.uid && it.pod.is_live())
+pub fn own_pods<'a>(cluster: &'a Cluster, owner: Uid, node: &str) -> impl Iterator<Item = Member<'a>> + use<'a> {
+    cluster.pods_on(node).iter().filter_map(Pod::member).filter(move |it| it.daemon.owner == owner && it.pod.is_live())
+}
+
+fn why(next: &NodeVerdict) -> String {
+    if next.details.is_empty() { all_of(next.reasons.iter()) } else { all_of(&next.details) }
+}
+
+/// Why a pod on that node is not worth waiting for, if it is not.
+pub fn hopeless(next: &NodeVerdict) -> Option<String> {
+    (next.verdict == Verdict::Blocked && next.reasons.are_about_room())
+        .then(|| format!("its pod is blocked: {}", why(next)))
 }
 
 impl Pacer<'_> {
@@ -56,7 +66,7 @@ impl Pacer<'_> {
             Mode::Create => (to_create || !hold.matches(&node.labels)).then(|| Action::Label(hold.key.clone(), false)),
             Mode::ScaleOut => (!open.matches(&node.labels)).then(|| Action::Label(open.key.clone(), true)),
             Mode::Replace => {
-                let outdated = own_pods(cluster, ds, &node.name).filter(|it| !revisions.is_current(it.daemon));
+                let outdated = own_pods(cluster, ds.uid, &node.name).filter(|it| !revisions.is_current(it.daemon));
                 let pods: Vec<_> = outdated.map(|it| (it.pod.key.clone(), it.daemon.uid)).collect();
                 (!pods.is_empty()).then_some(Action::Delete(pods))
             }
@@ -79,20 +89,28 @@ impl Pacer<'_> {
 
     fn step(&self, action: Action, next: NodeVerdict, to_create: bool) -> Option<Step> {
         let (Survey { cluster, now, .. }, allow) = (self.survey, self.options);
-        let pods = || own_pods(cluster, self.ds, &next.node);
+        let pods = || own_pods(cluster, self.ds.uid, &next.node);
         let running = pods().any(|it| it.pod.phase == Phase::Running);
         let available = pods().any(|it| it.daemon.is_available(self.ds.min_ready, *now));
-        let why = if next.details.is_empty() { all_of(next.reasons.iter()) } else { all_of(&next.details) };
-        let (mut refusal, mut hopeless) = (None, None);
+        let why = why(&next);
+        let is_evicted = || {
+            let placement = controller_placement(&self.ds.template);
+            cluster.node(&next.node).and_then(|node| mismatch(&placement, node)).is_some_and(Mismatch::evicts)
+        };
+        let (mut refusal, hopeless) = (None, hopeless(&next).filter(|_| !running && self.mode != Mode::Create));
         match next.verdict {
             Verdict::NotEligible if self.mode == Mode::ScaleOut || to_create => return None,
+            // The controller deletes that pod by itself.
+            Verdict::NotEligible if self.mode == Mode::Replace && is_evicted() => return None,
             Verdict::NotEligible if running => refusal = Some(format!("no new pod would follow: {why}")),
+            // The node may only be cut off, and then its pod is still at work.
+            Verdict::Excluded if running && !allow.allow_unknown => {
+                refusal = Some(format!("{why}, so the new pod cannot be judged; pass --allow-unknown"));
+            }
             Verdict::NotEligible | Verdict::Excluded => {}
             // Once Pending, the pod takes the first gap that opens, and pages if none does. Pods that admission
             // refuses would all start together when it relents.
-            Verdict::Blocked if !running && self.mode != Mode::Create && next.reasons.are_about_room() => {
-                hopeless = Some(format!("its pod is blocked: {why}"));
-            }
+            Verdict::Blocked if hopeless.is_some() => {}
             Verdict::Blocked => refusal = Some(format!("the new pod would be blocked: {why}")),
             Verdict::Unknown if !allow.allow_unknown => refusal = Some(format!("{why}; pass --allow-unknown")),
             _ if !next.victims.is_empty() && !allow.allow_preemption => {
@@ -133,10 +151,11 @@ pub fn standings<'a>(cluster: &'a Cluster, ds: &'a DaemonSet, mode: Mode, now: T
         if cluster.node(name).filter(working).is_none_or(|node| mismatch(&placement, node).is_some()) {
             return Standing::Irrelevant;
         }
-        let mut new = own_pods(cluster, ds, name).filter(|it| mode != Mode::Replace || revisions.is_current(it.daemon));
+        let mut new =
+            own_pods(cluster, ds.uid, name).filter(|it| mode != Mode::Replace || revisions.is_current(it.daemon));
         match new.next() {
             Some(it) if it.daemon.is_available(ds.min_ready, now) => Standing::Available(it.daemon.created),
-            None if own_pods(cluster, ds, name).next().is_some() => Standing::Outdated,
+            None if own_pods(cluster, ds.uid, name).next().is_some() => Standing::Outdated,
             pod => Standing::Unavailable(pod.map(|it| it.daemon.created)),
         }
     }

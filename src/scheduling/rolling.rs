@@ -64,6 +64,10 @@ pub struct Tally {
     /// A new pod that is not available yet, without and with an old one beside it.
     starting: usize,
     surging: usize,
+    /// Not eligible, yet holding a pod that will never be available, or never go.
+    stranded: usize,
+    /// The same with an unavailable old pod, which is yet to be deleted.
+    stranded_broken: usize,
 }
 
 impl Tally {
@@ -79,6 +83,11 @@ impl Tally {
         }
     }
 
+    /// A node that is no longer eligible uses up the budget as long as it has a pod, and gets no new one.
+    pub fn add_stranded(&mut self, standing: Standing) {
+        *if standing.old.is_some() { &mut self.stranded_broken } else { &mut self.stranded } += 1;
+    }
+
     /// How many pods the controller starts before any of them has to become available.
     pub fn burst(&self, strategy: Strategy, minor: u32) -> usize {
         let held = match strategy {
@@ -86,7 +95,8 @@ impl Tally {
             Strategy::Surge(_) => self.surging,
             // Up to 1.30 broken pods are replaced on top of the budget.
             Strategy::Replace(_) => {
-                self.empty + self.starting + self.surging + if minor > 30 { self.broken } else { 0 }
+                let broken = if minor > 30 { self.broken + self.stranded_broken } else { 0 };
+                self.empty + self.starting + self.surging + self.stranded + broken
             }
         };
         self.empty + self.broken + self.waiting.min(budget(strategy, self.eligible).saturating_sub(held))

@@ -27,7 +27,8 @@ fn daemonset(doc: &mut Document, ds: &DaemonSetPlan) {
     doc.heading(format!("{key}: {}", ds.change));
     if ds.change == Edit::Unchanged {
         let blocked = ds.verdicts[&Verdict::Blocked];
-        let already = (blocked > 0).then(|| format!(" Its next pod is already blocked on {}.", count(blocked, "node")));
+        let already = (blocked > 0)
+            .then(|| format!(" With these manifests, its next pod is blocked on {}.", count(blocked, "node")));
         return doc.say(format!("Its template and strategy are as in the cluster.{}", already.unwrap_or_default()));
     }
     headline(doc, ds);

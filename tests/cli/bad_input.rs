@@ -5,8 +5,9 @@ use std::net::TcpListener;
 use serde_json::json;
 
 use crate::input_forms::{CLEAN, gzip, plan};
-use crate::objects::{node, pod};
+use crate::objects::{Build, daemonset, node, pod};
 use crate::run::{file, path, run, run_with_input};
+use crate::world::REQUIRED_TERMS;
 
 #[test]
 fn a_cluster_that_cannot_be_reached() {
@@ -46,6 +47,12 @@ fn a_manifest_with_a_mistake() {
     plan(CLEAN.replace("  name: agent", "  name: [agent")).assert_refuses(&["not valid YAML", "line "]);
     plan(CLEAN.replace("500m", "{{ .Values.cpu }}")).assert_refuses(&["helm template"]);
     plan(CLEAN.replace("500m", "-1")).assert_refuses(&["resources.requests.cpu"]);
+    plan(CLEAN.replacen("app: agent", "app: other", 1)).assert_refuses(&["spec.selector.matchLabels"]);
+    plan(format!("{CLEAN}        - name: main")).assert_refuses(&["same name"]);
+    plan(format!("{CLEAN}      priorityClass: high")).assert_refuses(&["priorityClass"]);
+    let term = json!([{"matchExpressions": [{"key": "a", "operator": "NotIn"}]}]);
+    plan(daemonset("a", "").with_pod_spec(REQUIRED_TERMS, term).to_string()).assert_refuses(&["affinity", "values"]);
+    run_with_input(&["--demo", "plan", "-f", "-", "--allow-empty"], "").assert_refuses(&["standard input", "empty"]);
     plan("kind: Secret\napiVersion: v1").assert_refuses(&["no DaemonSet", "--allow-empty"]);
 }
 
@@ -61,7 +68,19 @@ fn input_past_the_limits() {
 #[test]
 fn a_name_that_does_not_exist() {
     run(&["--demo", "explain", "daemonset", "logging/fluentbit"]).assert_refuses(&["logging/fluent-bit"]);
+    run(&["--demo", "report", "-n", "loging"]).assert_refuses(&["did you mean logging?"]);
     run(&["--demo", "explain", "nodepool", "gpus"]).assert_refuses(&["gpus", "gpu"]);
     run(&["--demo", "plan", "logging/fluent-bit", "--requests=cpu=1", "-c", "nope"])
         .assert_refuses(&["nope", "fluent-bit"]);
+}
+
+#[test]
+fn a_node_pool_template_with_a_mistake() {
+    let report = |body: &str| {
+        let head = "apiVersion: daemonset-exporter.io/v1alpha1\nkind: NodePoolTemplate\nmetadata: {name: gpu}\n";
+        run_with_input(&["--demo", "report", "-o", "json", "--nodepool-templates", "-"], format!("{head}{body}"))
+    };
+    report("specs: {}").assert_refuses(&["specs: unknown field"]);
+    let output = report("spec: {overrides: {allocatable: {Memory: 1Gi}}}");
+    assert!(output.json()["notices"].to_string().contains("spec.overrides.allocatable.Memory: no such resource"));
 }

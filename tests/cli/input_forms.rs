@@ -36,6 +36,9 @@ fn every_spelling_reads_as_the_clean_file() {
         CLEAN.replace('\n', "\r\n"),
         format!("---\n# Source: chart/empty.yaml\n---\napiVersion: v1\nkind: Secret\n---\n{CLEAN}---\n"),
         anchored,
+        format!(
+            "Pulled: charts.example/agent:1\nDigest: sha256:0\n---\n{CLEAN}---\nkind: ConfigMap\ndata: {{commit: 123e4567}}"
+        ),
         CLEAN.replace("500m", "0.5 # cores"),
         as_json.to_string(),
         json!({"apiVersion": "v1", "kind": "List", "items": [as_json]}).to_string(),
@@ -66,6 +69,7 @@ fn likely_slips_get_a_warning() {
     assert!(old.stderr.contains("extensions/v1beta1"), "{old:?}");
     assert_has(&old.json(), json!({"daemonsets": [{"rollout": "on_delete"}]}));
     assert!(plan(CLEAN.replace("128Mi", "128m")).stderr.contains("128Mi"));
+    assert!(run(&["--demo", "explain", "pool", "gpu", "--requests=memory=512"]).stderr.contains("512Mi"));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The commands, run on snapshots and the demo. These tests need no cluster.
 
+mod admission;
 mod bad_input;
 mod field_reports;
 mod input_forms;
@@ -9,5 +10,6 @@ mod objects;
 mod output;
 mod owners;
 mod plan;
+mod rollouts;
 mod run;
 mod world;

@@ -56,8 +56,9 @@ fn a_narrower_selector_lists_the_pods_that_it_removes() {
     let agent = daemonset("agent", "");
     let world =
         World::of([node("a", "").labels("keep=yes"), node("b", ""), running(&agent, "a"), running(&agent, "b")]);
-    let plan = world.and([agent.clone()]).plan(&agent.on("keep=yes"));
-    assert_has(&plan, json!({"removed_pods": [{"node": "b", "pod": "default/agent-b"}, null]}));
+    let (world, narrower) = (world.and([agent.clone()]), agent.on("keep=yes"));
+    assert_eq!([&[][..], &["--fail-on=removes"]].map(|flags| world.run_plan(&narrower, flags).code), [0, 1]);
+    assert_has(&world.plan(&narrower), json!({"removed_pods": [{"node": "b", "pod": "default/agent-b"}, null]}));
 }
 
 #[test]
@@ -78,4 +79,42 @@ fn an_unreadable_pod_is_never_an_all_clear() {
     assert_has(&world.plan(&agent.version("2")), json!({"nodes": [{"verdict": "unknown"}]}));
     assert_eq!(world.run(&["report"]).code, 1);
     assert!(!world.run(&["metrics"]).stdout.contains("\ndaemonset_headroom{"));
+}
+
+#[test]
+fn a_workloads_absurd_limit_spoils_nothing() {
+    let world = World::of([node("a", ""), pod("odd", "a", "cpu=1").limits("memory=2Ei")]);
+    assert_has(&world.plan(&daemonset("agent", "cpu=3")), json!({"nodes": [{"verdict": "fits"}]}));
+}
+
+#[test]
+fn a_static_pod_is_no_sure_victim() {
+    let mirror = pod("proxy", "a", "cpu=4").with("/metadata/annotations", json!({"kubernetes.io/config.mirror": "x"}));
+    let plan =
+        World::of([node("a", ""), mirror]).plan(&daemonset("agent", "cpu=1").priority_class("system-node-critical"));
+    assert_has(&plan, json!({"nodes": [{"verdict": "unknown", "details": "~static pod default/proxy"}]}));
+}
+
+#[test]
+fn room_that_others_keep_or_wait_for_is_not_ours() {
+    let (ours, other) = (daemonset("ours", "cpu=1"), daemonset("other", "cpu=3").on_delete());
+    let world = || World::of([node("a", ""), running(&ours, "a"), running(&other, "a"), ours.clone(), other.clone()]);
+    let swap = list([daemonset("ours", "cpu=3"), daemonset("other", "cpu=1").on_delete()]);
+    assert_has(&world().plan(&swap), json!({"verdicts": {"blocked": 1}}));
+    let waiting = daemonset("waiting", "cpu=1");
+    let plan = world().and([pending(&waiting, "a"), waiting]).plan(&ours.version("2"));
+    assert_has(&plan, json!({"warnings": "~default/waiting-a takes the gap"}));
+}
+
+#[test]
+fn a_pools_own_taint_under_kubernetes_prefix_stays_in_its_template() {
+    let spot = node("a", "").taint("node.kubernetes.io/lifecycle", "spot", "NoSchedule");
+    assert!(World::of([spot, daemonset("agent", "cpu=5")]).alerts().is_empty());
+}
+
+#[test]
+fn a_missing_namespace_or_a_snapshot_of_one_namespace_gets_a_warning() {
+    let world = World::of([node("a", ""), pod("tools/only", "a", ""), daemonset("tools/agent", "")]);
+    let notes = world.run_plan(&daemonset("agent", ""), &["-o", "json"]).json()["notes"].to_string();
+    assert!(notes.contains("pass -n tools") && notes.contains("without -A"), "{notes}");
 }

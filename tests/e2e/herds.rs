@@ -127,13 +127,22 @@ fn a_dead_node_stalls_a_rollout_and_joining_nodes_neither_hide_nor_fake_that() {
     cluster.deploy(&agent("agent", "old", 0), 4);
     let exporter = cluster.exporter(&[]);
     let wait_for_state = |state| exporter.wait_for_breakdown("state", "daemonset_rollout_state", &[], state);
-    let stuck = |pod: &Value| matches!(node_of(pod), Some("a-000" | "a-004"));
-    cluster.kubelet.set_for_all(move |pod| if stuck(pod) { Behaviour::Waiting("Starting") } else { Behaviour::Ready });
+    let stuck = |pod: &Value| node_of(pod) == Some("a-004");
+    cluster.kubelet.set(move |pod| if stuck(pod) { Behaviour::Waiting("Starting") } else { Behaviour::Ready });
     cluster.add_nodes("a", 4..5);
     exporter.wait_for_breakdown("reason", "daemonset_pods_pending", &[], "starting=1");
     wait_for_state("complete=1");
 
+    let pod_on = |node| key(pods_of(&cluster.api, "agent").iter().find(|pod| node_of(pod) == Some(node)).unwrap());
+    let dead_pod = pod_on("a-000");
     cluster.api.patch_status(NODE, "a-000", &json!({"conditions": [ready_condition("Unknown")]}));
+    cluster.api.merge(NODE, "a-000", &json!({}).taint("node.kubernetes.io/unreachable", "", "NoSchedule"));
+    cluster.api.merge(POD, &dead_pod, &json!({"metadata": {"finalizers": ["example.com/no-kubelet"]}}));
+    cluster.api.delete(POD, &dead_pod);
+    cluster.api.delete(NODE, "a-004");
+    cluster.api.delete_now(POD, &pod_on("a-004"));
+    let plan = cluster.plan(&agent("agent", "new", 0), &[]);
+    assert_eq!((&plan["rollout"], &plan["burst"]), (&json!("stalls"), &json!(0)));
     cluster.api.apply(&agent("agent", "new", 0));
     wait_for_state("stalled=1");
     cluster.add_nodes("a", 5..8);
@@ -144,12 +153,10 @@ fn a_dead_node_stalls_a_rollout_and_joining_nodes_neither_hide_nor_fake_that() {
         json!([{"node": "a-000", "why": "node_not_ready"}])
     );
 
-    cluster.api.delete(NODE, "a-000");
-    for pod in pods_of(&cluster.api, "agent").iter().filter(|pod| node_of(pod) == Some("a-000")) {
-        cluster.api.delete_now(POD, &key(pod));
-    }
-    wait_for_state("progressing=1");
-    cluster.kubelet.set(|_| Behaviour::Ready);
+    resync(&cluster, "agent");
+    assert_eq!(exporter.scrape().value("daemonset_rollout_outdated_nodes", &[]), Some(3.0));
+
+    cluster.api.merge(POD, &dead_pod, &json!({"metadata": {"finalizers": null}}));
     wait_for_state("complete=1");
 }
 
@@ -165,4 +172,15 @@ fn containers_that_restart_together_are_a_herd_even_in_a_small_cluster() {
     }
     exporter.wait_for_value("daemonset_container_restarts_total", &[], 30.0);
     wait_for_starts(&exporter, "agent", "", true);
+}
+
+#[test]
+fn deleting_every_outdated_pod_by_hand_is_a_herd() {
+    let cluster = hundred_nodes();
+    cluster.deploy(&agent("agent", "old", 0).on_delete(), 100);
+    let exporter = cluster.exporter(&[]);
+    cluster.api.apply(&agent("agent", "new", 100).on_delete());
+    resync(&cluster, "agent");
+    cluster.kubectl(&["delete", "pods", "-l", "version=old", "--wait=false"]).success();
+    wait_for_starts(&exporter, "agent", "update=100", true);
 }

@@ -14,6 +14,18 @@ const MEMORY_SPAN: Duration = Duration::from_secs(7 * 24 * 3600);
 /// How many nodes vote on which labels are the pool's.
 const PANEL: usize = 9;
 
+/// Those that Kubernetes sets under `node.kubernetes.io/`. People put lasting ones there too.
+const CONDITION_TAINTS: [&str; 8] = [
+    "not-ready",
+    "unreachable",
+    "unschedulable",
+    "memory-pressure",
+    "disk-pressure",
+    "pid-pressure",
+    "network-unavailable",
+    "out-of-service",
+];
+
 pub struct NodeTemplate {
     pub pool: Text,
     pub instance_type: Text,
@@ -36,9 +48,8 @@ pub fn is_startup_taint(survey: &Survey, pool: &Text, taint: &Taint) -> bool {
 
 fn lasting_taints<'a>(survey: &Survey, view: &NodeView<'a>) -> Vec<&'a Taint> {
     let passing = |taint: &Taint| {
-        ["node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "status-taint."]
-            .iter()
-            .any(|p| taint.key.starts_with(p))
+        taint.key.strip_prefix("node.kubernetes.io/").is_some_and(|name| CONDITION_TAINTS.contains(&name))
+            || ["node.cloudprovider.kubernetes.io/", "status-taint."].iter().any(|prefix| taint.key.starts_with(prefix))
             || &*taint.key == "DeletionCandidateOfClusterAutoscaler"
             || taint.announces_deletion()
             || is_startup_taint(survey, survey.pool_of(view), taint)

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use clap::Args;
 use serde_json::Value;
 
-use crate::{cli::values, model::*, terminal::note};
+use crate::{cli::values, model::*};
 
 #[derive(Args)]
 #[group(id = "edit", conflicts_with = "filename")]
@@ -40,9 +40,6 @@ impl EditFlags {
         if let Some(requests) = &self.requests
             && let Some(container) = template.spec.container_mut(self.container_of(ds)?)
         {
-            if let Some(memory) = requests.get(MEMORY).filter(|memory| memory.0 % 1000 != 0) {
-                note(&format!("warning: memory={memory} is in thousandths of a byte; you may mean {}Mi", memory.0));
-            }
             container.needs.requests.extend(requests.clone());
         }
         if let Some(class) = self.priority_class.as_deref().filter(|class| **class != *template.priority_class) {

@@ -51,6 +51,7 @@ enum FailOn {
     Preempts,
     Unknown,
     Herd,
+    Removes,
 }
 
 impl FailOn {
@@ -62,6 +63,7 @@ impl FailOn {
             FailOn::Preempts => has(Verdict::Blocked) || has(Verdict::Preempts),
             FailOn::Unknown => has(Verdict::Blocked) || has(Verdict::Unknown),
             FailOn::Herd => ds.herd,
+            FailOn::Removes => !ds.removed_pods.is_empty(),
         }
     }
 }
@@ -88,6 +90,8 @@ pub async fn run(context: &Context, flags: PlanFlags) -> Result<Finding> {
 
     let Loaded { cluster, now, demo, mut notes } = context.source.load(api.as_ref()).await?;
     notes.extend(manifests.warnings);
+    let default = context.namespace(api.as_ref())?;
+    notes.extend(proposed.iter().filter_map(|(ds, _)| context.warn_of_namesake(&cluster, &ds.key, default)));
     if let Some(name) = &flags.daemonset {
         proposed.push((flags.edit.apply(context.daemonset(&cluster, name)?)?, None));
     }

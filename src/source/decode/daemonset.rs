@@ -68,7 +68,7 @@ fn template(wire: &wire::Template, interner: &mut Interner) -> Slim<Arc<Template
     Ok(Arc::new(Template {
         digest: interner.text(&wire.digest),
         labels: interner.labels(&wire.metadata.labels),
-        spec: parts::spec(spec, interner)?,
+        spec: parts::spec(spec, true, interner)?,
         ports: parts::host_ports(spec, interner),
         placement: parts::placement(spec, false, interner)?,
         host_network: spec.host_network,
@@ -130,6 +130,10 @@ impl Wire for wire::Event {
     }
 
     fn redact(&mut self) {
-        self.message = without_secrets(&self.message).into();
+        // A snapshot is shared, and webhooks and validators may quote any part of the pod.
+        let message = without_secrets(&self.message);
+        let quotes = ["denied the request", "denied request", "Invalid value", "Unsupported value"];
+        let end = quotes.iter().filter_map(|words| Some(message.find(words)? + words.len())).min();
+        self.message = message[..end.unwrap_or(message.len())].into();
     }
 }

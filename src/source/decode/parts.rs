@@ -14,10 +14,10 @@ pub fn quantities(field: &str, texts: &QuantityTexts, interner: &mut Interner) -
     texts.iter().map(parse).collect()
 }
 
-fn needs(wire: &wire::Needs, interner: &mut Interner) -> Slim<Needs> {
+fn needs(wire: &wire::Needs, with_limits: bool, interner: &mut Interner) -> Slim<Needs> {
     Ok(Needs {
         requests: quantities("resources.requests", &wire.requests, interner)?,
-        limits: quantities("resources.limits", &wire.limits, interner)?,
+        limits: if with_limits { quantities("resources.limits", &wire.limits, interner)? } else { Quantities::new() },
     })
 }
 
@@ -27,14 +27,15 @@ fn with_roles(spec: &wire::PodSpec) -> impl Iterator<Item = (&wire::Container, R
     init.chain(spec.containers.iter().map(|container| (container, Role::App)))
 }
 
-pub fn spec(wire: &wire::PodSpec, interner: &mut Interner) -> Slim<Spec> {
+pub fn spec(wire: &wire::PodSpec, with_limits: bool, interner: &mut Interner) -> Slim<Spec> {
     let container = |(wire, role): (&wire::Container, Role)| {
-        let needs = needs(&wire.resources, interner).map_err(|error| format!("container {}: {error}", wire.name))?;
+        let needs = needs(&wire.resources, with_limits, interner)
+            .map_err(|error| format!("container {}: {error}", wire.name))?;
         Ok(Container { name: interner.text(&wire.name), role, needs })
     };
     Ok(Spec {
         containers: with_roles(wire).map(container).collect::<Slim<_>>()?,
-        pod_level: needs(&wire.resources, interner)?,
+        pod_level: needs(&wire.resources, with_limits, interner)?,
         overhead: quantities("overhead", &wire.overhead, interner)?,
     })
 }

@@ -20,7 +20,8 @@ impl Wire for wire::Pod {
         if owner.is_none() && matches!(phase, Phase::Succeeded | Phase::Failed) {
             return Ok(None);
         }
-        let spec = parts::spec(&self.spec, interner)?;
+        // A workload's limits bear on nothing, so an absurd one must not blind us to its node.
+        let spec = parts::spec(&self.spec, owner.is_some(), interner)?;
         let bound = !self.spec.node_name.is_empty();
         let charged = self.as_charged(&spec, interner)?;
         let look_alike = owner.is_none() && meta.owner_references.iter().any(|o| o.controller && o.kind == "DaemonSet");
@@ -30,6 +31,7 @@ impl Wire for wire::Pod {
             per_node: meta.annotations.mirror.is_some()
                 || owner.is_none() && meta.annotations.daemon == "true"
                 || look_alike,
+            is_static: meta.annotations.mirror.is_some(),
             ports: parts::host_ports(&self.spec, interner),
             anti_affinity: self.anti_affinity(interner)?,
             placement: (owner.is_some() || !bound)

@@ -52,7 +52,8 @@ impl Wire for wire::LimitRange {
         let items = self.spec.limits.iter().filter(|item| matches!(&*item.kind, "Container" | "Pod"));
         Ok(Some(Object::LimitRange(LimitRange {
             key,
-            changed: self.latest(),
+            // kubectl strips managed fields, and then nothing tells of an edit.
+            changed: if self.metadata.managed_fields.is_empty() { Time(i64::MAX) } else { self.latest() },
             items: items.map(item).collect::<Slim<_>>()?,
         })))
     }

@@ -43,6 +43,13 @@ fn shape(stored: &stored::Shape, interner: &mut Interner) -> Slim<NodeShape> {
     if let Some((key, value)) = stored.labels.iter().find(|(_, value)| !is_label_value(value)) {
         return Err(format!("labels.{key}: {value:?} is not a valid label value"));
     }
+    for (field, amounts) in [("allocatable", &stored.allocatable), ("staticPods", &stored.static_pods)] {
+        let misspelt =
+            |name: &String| Some((name.clone(), closest(name, [CPU, MEMORY, PODS]).filter(|it| it != name)?));
+        if let Some((name, meant)) = amounts.keys().find_map(misspelt) {
+            return Err(format!("{field}.{name}: no such resource; write {meant}"));
+        }
+    }
     let mut shape = NodeShape {
         labels: interner.labels(&stored.labels),
         allocatable: Resources::rounded(&parts::quantities("allocatable", &stored.allocatable, interner)?),

@@ -11,6 +11,7 @@ use std::{
 use anyhow::{Result, anyhow, bail};
 
 pub const MIB: u64 = 1 << 20;
+pub const STANDARD_INPUT: &str = "standard input";
 /// Real snapshots stay well under this ratio. A decompression bomb is near 1,000.
 const MOST_EXPANSION: u64 = 400;
 const LARGEST_UTF16: u64 = 1024 * MIB;
@@ -59,7 +60,7 @@ fn peek(mut reader: Box<dyn Read>) -> io::Result<(Vec<u8>, Box<dyn Read>)> {
 impl Input {
     pub fn open(path: &Path) -> Result<Input> {
         let stdin = path == Path::new("-");
-        let name = if stdin { "standard input".into() } else { path.display().to_string() };
+        let name = if stdin { STANDARD_INPUT.into() } else { path.display().to_string() };
         if stdin && io::stdin().is_terminal() {
             bail!("standard input is a terminal; pipe the objects in, or name a file");
         }

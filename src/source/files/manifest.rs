@@ -6,8 +6,8 @@ use anyhow::{Result, anyhow, bail};
 use serde_json::{Value, json};
 
 use super::{
-    input::{Input, MIB},
-    strict, yaml,
+    input::{Input, MIB, STANDARD_INPUT},
+    strict, validate, yaml,
 };
 use crate::{
     model::*,
@@ -65,6 +65,9 @@ impl Reading<'_> {
         warnings: &mut Vec<String>,
     ) -> Result<()> {
         let text = input.text(LARGEST, "a manifest")?;
+        if text.is_empty() && input.name == STANDARD_INPUT {
+            bail!("it is empty; check the command that should have written to it");
+        }
         let as_json: Result<Vec<Value>, _> = serde_json::Deserializer::from_str(&text).into_iter().collect();
         let mut pending = match as_json {
             Ok(documents) => documents,
@@ -118,6 +121,8 @@ impl Reading<'_> {
                 Some(_) => {
                     warnings.push(format!("{kind_name} of {api_version} is not Kubernetes' own, so it is passed over"))
                 }
+                // Helm announces a chart from a registry before it prints it.
+                None if json["Pulled"].is_string() => {}
                 // A folder may also hold values files and the like.
                 None if kind_name.is_empty() && (!in_folder || !json["spec"].is_null()) && !json.is_null() => {
                     bail!(
@@ -148,7 +153,9 @@ impl Reading<'_> {
         );
         if kind == Kind::DaemonSet {
             warnings.extend(
-                validate(&json["spec"]).map_err(|error| anyhow!(about(&error)))?.map(|warning| about(&warning)),
+                validate::daemonset(&json["spec"])
+                    .map_err(|error| anyhow!(about(&error)))?
+                    .map(|warning| about(&warning)),
             );
         }
         match Decoder::default().decode(kind, json.to_string().as_bytes()) {
@@ -201,27 +208,4 @@ fn upgrade(spec: &mut Value, api_version: &str) -> String {
         warning += ". Its default update strategy, OnDelete, is assumed";
     }
     warning
-}
-
-/// The API server's checks on the fields that we go by. May return a warning.
-fn validate(spec: &Value) -> Result<Option<&'static str>, &'static str> {
-    let Some(containers) = spec["template"]["spec"]["containers"].as_array().filter(|list| !list.is_empty()) else {
-        return Err("spec.template.spec.containers: missing; give the whole DaemonSet, not a patch");
-    };
-    if containers.iter().any(|container| container["name"].is_null()) {
-        return Err("spec.template.spec.containers: an entry has no name; check for a stray \"- \"");
-    }
-    let strategy = &spec["updateStrategy"];
-    let nonzero = |field: &str| strategy["rollingUpdate"].get(field).map(|value| *value != 0 && value != "0%");
-    match (nonzero("maxUnavailable"), nonzero("maxSurge")) {
-        _ if strategy["type"] == "OnDelete" => Ok(None),
-        (Some(true), Some(true)) => Err("spec.updateStrategy.rollingUpdate: with maxSurge, maxUnavailable must be 0"),
-        (Some(false), None | Some(false)) => {
-            Err("spec.updateStrategy.rollingUpdate: maxUnavailable and maxSurge cannot both be 0")
-        }
-        (None, Some(true)) => {
-            Ok(Some("spec.updateStrategy.rollingUpdate: add maxUnavailable: 0, or the API server refuses maxSurge"))
-        }
-        _ => Ok(None),
-    }
 }

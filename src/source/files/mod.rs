@@ -5,7 +5,10 @@ mod json;
 pub mod manifest;
 pub mod snapshot;
 mod strict;
+mod validate;
 mod yaml;
+
+pub use strict::likely_slip;
 
 /// Reads a small YAML file of settings.
 pub fn settings(path: &std::path::Path) -> anyhow::Result<serde_json::Value> {

@@ -21,7 +21,8 @@ use crate::{
 const FORMAT: u32 = 1;
 const LARGEST_YAML: u64 = 128 * MIB;
 const HOW_TO_TAKE: &str = "daemonset-exporter snapshot --file cluster.json.gz, or kubectl get nodes,pods,daemonsets,\
-controllerrevisions,priorityclasses,runtimeclasses,limitranges,resourcequotas,poddisruptionbudgets,namespaces -A -o json";
+controllerrevisions,priorityclasses,runtimeclasses,limitranges,resourcequotas,poddisruptionbudgets,namespaces \
+-A -o json --show-managed-fields";
 
 #[derive(Debug, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -122,7 +123,7 @@ pub fn read(paths: &[PathBuf], each: &mut dyn FnMut(Kind, &[u8]) -> Result<()>) 
 
 pub fn load(paths: &[PathBuf], progress: &dyn Fn(Kind, usize)) -> Result<Loaded> {
     let (mut cluster, mut decoder, mut objects) = (Cluster::default(), Decoder::default(), 0);
-    let contents = read(paths, &mut |kind, json| {
+    let mut contents = read(paths, &mut |kind, json| {
         cluster.apply(decoder.decode(kind, json));
         objects += 1;
         if objects % 1000 == 0 {
@@ -131,6 +132,13 @@ pub fn load(paths: &[PathBuf], progress: &dyn Fn(Kind, usize)) -> Result<Loaded>
         Ok(())
     })?;
     cluster.server_minor = contents.server_minor;
+    let namespaces: HashSet<_> =
+        cluster.slots().flat_map(|(_, slot)| &slot.pods).map(|pod| &pod.key.namespace).collect();
+    if let Some(only) = namespaces.iter().next().filter(|_| namespaces.len() == 1 && contents.captured_at.is_none()) {
+        contents.notes.push(format!(
+            "all of the snapshot's pods are in the namespace {only}; if it was taken without -A, nodes look emptier than they are"
+        ));
+    }
     Ok(Loaded {
         cluster,
         now: contents.captured_at.unwrap_or(decoder.latest),
@@ -202,7 +210,8 @@ fn note_list(fields: &[u8], contents: &mut Contents) -> Result<()> {
             header["format"]
         );
     }
-    let header = Header::deserialize(header).context("its daemonsetExporter header is damaged")?;
+    let header = serde_path_to_error::deserialize::<_, Header>(header)
+        .map_err(|error| anyhow!("its daemonsetExporter header is damaged: {error}"))?;
     contents.kinds.extend(header.kinds.iter().filter_map(|kind| Endpoint::recognise("", kind)));
     contents.captured_at = contents.captured_at.max(Some(header.captured_at));
     contents.server_minor = contents.server_minor.max(header.server_minor);

@@ -34,6 +34,8 @@ const WEIGHTY: &[&str] = &[
     "nodeSelectorTerms",
     "matchExpressions",
     "priorityClassName",
+    "priorityClass",
+    "runtimeClass",
     "runtimeClassName",
     "hostNetwork",
     "hostPort",
@@ -49,6 +51,19 @@ const WEIGHTY: &[&str] = &[
     "digest",
 ];
 
+/// What is odd about a valid quantity.
+pub fn likely_slip(resource: &str, text: &str, quantity: Quantity) -> Option<String> {
+    let (number, in_bytes) = (text.trim_end_matches(char::is_alphabetic), Amount(resource, 0).is_bytes());
+    if in_bytes && text.ends_with('m') && quantity.0 < 1 << 30 {
+        Some(format!("{text} is {number} thousandths of a byte; you probably mean {number}Mi"))
+    } else if in_bytes && (1..1 << 26).contains(&quantity.0) && number == text {
+        Some(format!("{text} is in bytes; you probably mean {text}Mi"))
+    } else {
+        (resource == CPU && text.ends_with(['M', 'i']))
+            .then(|| format!("{text} is a great many cores; you probably mean {number}m"))
+    }
+}
+
 /// Returns warnings.
 pub fn check(kind: Kind, object: &Value) -> Result<Vec<String>, String> {
     match kind {
@@ -57,6 +72,11 @@ pub fn check(kind: Kind, object: &Value) -> Result<Vec<String>, String> {
         Kind::RuntimeClass => check_as::<node::v1::RuntimeClass>(object),
         Kind::LimitRange => check_as::<core::v1::LimitRange>(object),
         Kind::Quota => check_as::<core::v1::ResourceQuota>(object),
+        Kind::PoolTemplate => {
+            let known = |field: &&String| matches!(&***field, "apiVersion" | "kind" | "metadata" | "spec" | "status");
+            let unknown = object.as_object().into_iter().flat_map(|fields| fields.keys()).find(|field| !known(field));
+            unknown.map_or(Ok(vec![]), |field| Err(format!("{field}: unknown field; settings go under \"spec\"")))
+        }
         _ => Ok(vec![]),
     }
 }
@@ -108,18 +128,9 @@ impl<'a> Checker<'a> {
             .find_map(|side| self.path.rsplit_once(&format!(".resources.{side}.")))
             .unzip();
         let resource = resource.or(self.path.rsplit('.').next()).unwrap_or_default();
-        let number = text.trim_end_matches(char::is_alphabetic);
+        likely_slip(resource, &text, quantity).into_iter().for_each(|slip| self.warn(slip));
         let in_bytes = Amount(resource, 0).is_bytes();
         match resource {
-            _ if in_bytes && text.ends_with('m') && quantity.0 < 1 << 30 => {
-                self.warn(format!("{text} is {number} thousandths of a byte; you probably mean {number}Mi"));
-            }
-            _ if in_bytes && (1..1 << 26).contains(&quantity.0) && number == text => {
-                self.warn(format!("{text} is in bytes; you probably mean {text}Mi"));
-            }
-            CPU if text.ends_with(['M', 'i']) => {
-                self.warn(format!("{text} is a great many cores; you probably mean {number}m"))
-            }
             CPU => {}
             _ if parent.is_some() && !in_bytes && !resource.contains('/') => {
                 let meant = closest(resource, [CPU, MEMORY, "ephemeral-storage"]);

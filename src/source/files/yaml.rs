@@ -2,7 +2,7 @@
 
 use anyhow::{Result, anyhow};
 use serde_json::Value;
-use serde_saphyr::{DuplicateKeyPolicy, Options};
+use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy, Options};
 
 use crate::model::printable;
 
@@ -10,6 +10,8 @@ fn options(duplicate_keys: DuplicateKeyPolicy) -> Options {
     let mut options = Options::default();
     options.duplicate_keys = duplicate_keys;
     options.legacy_octal_numbers = true;
+    // Such as the commit 123e4567.
+    options.non_finite_float_policy = NonFiniteFloatPolicy::AsString;
     // A snippet might show a secret from a neighbouring line.
     options.with_snippet = false;
     options.alias_limits.max_total_replayed_events = 1_000_000;

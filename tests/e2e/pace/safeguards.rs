@@ -9,7 +9,7 @@ use crate::support::api::{DAEMONSET, NODE, POD};
 use crate::support::cluster::Cluster;
 use crate::support::exporter;
 use crate::support::objects::{Build, pod, priority_class, requests_patch};
-use crate::support::pod_status::Behaviour;
+use crate::support::pod_status::{Behaviour, is_ready};
 use crate::support::pod_watch::node_of;
 use crate::support::process::{Output, Process};
 use crate::support::proxy::Proxy;
@@ -70,8 +70,8 @@ fn a_running_pod_is_kept_unless_its_successor_is_sure_to_run() {
     deploy(&cluster, agent("surges", "old").rolling_update(0, 1));
     assert_says(&replace(&cluster, &agent("surges", "new"), &[]), 1, "--allow-surge-gap");
     assert_eq!(outdated(&cluster, "surges"), "0123");
-    assert_says(&replace(&cluster, &agent("surges", "new"), &["--allow-surge-gap"]), 0, "Done");
-    assert_eq!(strategy(&cluster, "surges")["rollingUpdate"]["maxSurge"], 1);
+    assert_says(&replace(&cluster, &agent("surges", "new").rolling_update(0, 2), &["--allow-surge-gap"]), 0, "Done");
+    assert_eq!(strategy(&cluster, "surges")["rollingUpdate"]["maxSurge"], 2);
 }
 
 #[test]
@@ -114,7 +114,7 @@ fn it_stops_for_failures_for_other_peoples_edits_and_for_a_node_that_fills_up() 
     assert_says(&pace(&cluster, &["replace", "-f", &file]), 2, "another pace run");
     cluster.api.patch(DAEMONSET, "edited", &requests_patch("cpu=1"));
     assert_ends(&run, 1, "somebody else");
-    assert_says(&pace(&cluster, &["replace", "-f", &file]), 1, "somebody else");
+    assert_says(&pace(&cluster, &["replace", "-f", &file]), 1, "The updateStrategy to restore");
     assert_eq!(outdated(&cluster, "edited"), "123");
 
     let (run, _) = held_run(&cluster, "restored");
@@ -159,4 +159,26 @@ fn it_keeps_the_interval_and_the_gate_and_deletes_by_uid() {
         proxy.count(|it| it.method == "DELETE" && it.target.contains("/pods/") && it.body.contains("uid") == by_uid)
     };
     assert_eq!((deletes(true), deletes(false)), (4, 0));
+}
+
+#[test]
+fn a_resumed_run_does_not_wait_for_a_pod_that_has_no_room() {
+    let cluster = Cluster::start();
+    cluster.add_nodes("agent", 0..4);
+    cluster.add([pod("filler", "agent-003", "cpu=4"), agent("agent", "old")]);
+    wait_for("three running pods", || pods(&cluster, "agent", is_ready).len() == 3);
+    cluster.kubelet.set(|_| Behaviour::NotReady);
+    let args = ["replace", "-f", &cluster.manifest(&larger("agent")), "--batch=2"];
+    let run = spawn(&cluster, &args);
+    wait_for("the first batch", || {
+        run.log().contains("Waiting for 1 pod") && pods(&cluster, "agent", is_new).len() == 2
+    });
+    run.signal("INT");
+    assert_ends(&run, 1, "Interrupted");
+    cluster.kubelet.set(|_| Behaviour::Ready);
+    assert_says(&pace(&cluster, &args), 1, "its pod is blocked");
+    assert_eq!(
+        (outdated(&cluster, "agent"), &strategy(&cluster, "agent")["type"]),
+        ("".into(), &json!("RollingUpdate"))
+    );
 }

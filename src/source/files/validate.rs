@@ -1,0 +1,51 @@
+//! The API server's checks on the fields that we go by, so that we do not predict the rollout of what it would refuse.
+
+use serde_json::Value;
+
+use crate::model::HashSet;
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+/// May return a warning.
+pub fn daemonset(spec: &Value) -> Result<Option<&'static str>, &'static str> {
+    let Some(containers) = spec["template"]["spec"]["containers"].as_array().filter(|list| !list.is_empty()) else {
+        return Err("spec.template.spec.containers: missing; give the whole DaemonSet, not a patch");
+    };
+    if containers.iter().any(|container| container["name"].is_null()) {
+        return Err("spec.template.spec.containers: an entry has no name; check for a stray \"- \"");
+    }
+    let pod = &spec["template"]["spec"];
+    let names: Vec<_> = containers.iter().chain(items(&pod["initContainers"])).map(|it| &it["name"]).collect();
+    if names.iter().collect::<HashSet<_>>().len() < names.len() {
+        return Err("spec.template.spec.containers: two containers have the same name");
+    }
+    let mut selected = spec["selector"]["matchLabels"].as_object().into_iter().flatten();
+    if selected.any(|(key, value)| spec["template"]["metadata"]["labels"][key] != *value) {
+        return Err("spec.selector.matchLabels: each of them must also be in spec.template.metadata.labels");
+    }
+    let terms = &pod["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"];
+    let is_malformed = |it: &Value| {
+        matches!(it["operator"].as_str(), Some("Exists" | "DoesNotExist")) == items(&it["values"]).next().is_some()
+    };
+    if items(terms).flat_map(|term| items(&term["matchExpressions"])).any(is_malformed) {
+        return Err(
+            "spec.template.spec.affinity: Exists and DoesNotExist take no values, and other operators need some",
+        );
+    }
+    let strategy = &spec["updateStrategy"];
+    let nonzero =
+        |field: &str| strategy["rollingUpdate"].get(field).map(|value| *value != 0 && value != "0" && value != "0%");
+    match (nonzero("maxUnavailable"), nonzero("maxSurge")) {
+        _ if strategy["type"] == "OnDelete" => Ok(None),
+        (Some(true), Some(true)) => Err("spec.updateStrategy.rollingUpdate: with maxSurge, maxUnavailable must be 0"),
+        (Some(false), None | Some(false)) => {
+            Err("spec.updateStrategy.rollingUpdate: maxUnavailable and maxSurge cannot both be 0")
+        }
+        (None, Some(true)) => {
+            Ok(Some("spec.updateStrategy.rollingUpdate: add maxUnavailable: 0, or the API server refuses maxSurge"))
+        }
+        _ => Ok(None),
+    }
+}
