@@ -20,6 +20,10 @@ mod status;
 
 mod cli;
 
+/// glibc's keeps the memory of a burst for good. See docs/performance.md.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> std::process::ExitCode {
     cli::main()
 }

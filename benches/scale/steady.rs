@@ -120,7 +120,7 @@ fn delays(replay: &Replay, exporter: &Exporter) -> Vec<Duration> {
 /// All scrapers ask at the same moment, the worst case, and each round meets a new report.
 fn scrape_times(exporter: &Exporter) -> Vec<Duration> {
     let round = |_| {
-        sleep(Duration::from_millis(1070));
+        sleep(Duration::from_millis(1700));
         scope(|threads| {
             let scrapers: Vec<_> = (0..SCRAPERS).map(|_| threads.spawn(|| gzipped_scrape(exporter))).collect();
             scrapers.into_iter().map(|scraper| scraper.join().unwrap()).collect::<Vec<_>>()

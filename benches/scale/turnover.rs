@@ -1,7 +1,7 @@
 //! Whether memory creeps while every pod and node is replaced.
 
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::churn::{Churn, free_slots};
 use crate::replay::{Phase, Replay};
@@ -46,5 +46,11 @@ pub fn run(binary: &Path) {
     table::note("Time to take them in", start.elapsed().as_secs_f64(), "s");
     table::note("CPU time", after.cpu_seconds - before.cpu_seconds, "s");
     table::note("Memory at the start", before.resident_mib, "MiB");
-    table::at_most("Memory at the end (the start's + 10%)", after.resident_mib, before.resident_mib * 1.1, "MiB");
+    table::note("Memory while the last minute's starts are still held", after.resident_mib, "MiB");
+    wait_within(PATIENCE, "those starts to expire", || {
+        std::thread::sleep(Duration::from_secs(5));
+        exporter.scrape().sum("daemonset_cluster_pod_starts_recent", &[]) == 0.0
+    });
+    let end = Usage::of(&exporter.process).resident_mib;
+    table::at_most("Memory a minute later (the start's + 10%)", end, before.resident_mib * 1.1, "MiB");
 }

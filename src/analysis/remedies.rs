@@ -182,13 +182,14 @@ fn stop_surging(judge: &Judge) -> Option<Remedy> {
 fn class_quota(subject: &Subject, class: &str) -> Value {
     // Room for a surge, and for the cluster to grow.
     let pods = (4 * subject.posts.len()).next_multiple_of(1000).max(1000);
+    let scope = json!({"scopeName": "PriorityClass", "operator": "In", "values": [class]});
     json!({
         "apiVersion": "v1",
         "kind": "ResourceQuota",
         "metadata": {"name": format!("allow-{class}"), "namespace": subject.ds.key.namespace},
         "spec": {
             "hard": {"pods": pods.to_string()},
-            "scopeSelector": {"matchExpressions": [{"scopeName": "PriorityClass", "operator": "In", "values": [class]}]},
+            "scopeSelector": {"matchExpressions": [scope]},
         },
     })
 }

@@ -22,7 +22,12 @@ const PATIENCE: Duration = Duration::from_secs(600);
 /// From this many restarts on, a pod's moments of readiness do not count.
 const CRASH_LOOP: u32 = 3;
 
-named_enum!(RolloutState { Complete = "complete", Progressing = "progressing", Stalled = "stalled", OnDelete = "on_delete" });
+named_enum!(RolloutState {
+    Complete = "complete",
+    Progressing = "progressing",
+    Stalled = "stalled",
+    OnDelete = "on_delete",
+});
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Rollout {

@@ -39,7 +39,8 @@ pub struct SourceFlags {
     #[arg(long, global = true, value_name = "PATH")]
     nodepool_templates: Vec<PathBuf>,
     /// How long to wait for the API server. Every deadline, probe and backoff scales with it
-    #[arg(long = "kube.timeout", global = true, hide_short_help = true, value_name = "DURATION", default_value = "30s", value_parser = positive_duration)]
+    #[arg(long = "kube.timeout", global = true, hide_short_help = true)]
+    #[arg(value_name = "DURATION", default_value = "30s", value_parser = positive_duration)]
     timeout: Duration,
 }
 

@@ -62,13 +62,16 @@ impl AnalysisFlags {
 #[command(next_help_heading = "Alert thresholds")]
 pub struct ThresholdFlags {
     /// How long a node is uncovered for lack of room before DaemonSetHeadroomExhausted fires
-    #[arg(long = "alert.critical-hold", global = true, hide_short_help = true, value_name = "DURATION", default_value = "5m", value_parser = duration)]
+    #[arg(long = "alert.critical-hold", global = true, hide_short_help = true)]
+    #[arg(value_name = "DURATION", default_value = "5m", value_parser = duration)]
     critical_hold: Duration,
     /// How long the condition of a warning lasts before it fires
-    #[arg(long = "alert.warning-hold", global = true, hide_short_help = true, value_name = "DURATION", default_value = "15m", value_parser = duration)]
+    #[arg(long = "alert.warning-hold", global = true, hide_short_help = true)]
+    #[arg(value_name = "DURATION", default_value = "15m", value_parser = duration)]
     warning_hold: Duration,
     /// Drift alerts when it is more than this share of the admitted request, and more than the amounts below
-    #[arg(long = "alert.drift-ratio", global = true, hide_short_help = true, value_name = "RATIO", default_value = "0.2", value_parser = ratio)]
+    #[arg(long = "alert.drift-ratio", global = true, hide_short_help = true)]
+    #[arg(value_name = "RATIO", default_value = "0.2", value_parser = ratio)]
     drift_ratio: f64,
     /// The most CPU drift that never alerts
     #[arg(
@@ -95,7 +98,8 @@ pub struct ThresholdFlags {
     #[arg(long = "alert.herd-min-pods", global = true, hide_short_help = true, value_name = "N", default_value = "20")]
     herd_min_pods: std::num::NonZeroUsize,
     /// See --alert.herd-min-pods
-    #[arg(long = "alert.herd-ratio", global = true, hide_short_help = true, value_name = "RATIO", default_value = "0.25", value_parser = ratio)]
+    #[arg(long = "alert.herd-ratio", global = true, hide_short_help = true)]
+    #[arg(value_name = "RATIO", default_value = "0.25", value_parser = ratio)]
     herd_ratio: f64,
 }
 

@@ -145,6 +145,13 @@ impl Cluster {
     }
 
     fn insert_pod(&mut self, pod: Pod) {
+        let pods = self.node_of_pod.len();
+        if pods == self.node_of_pod.capacity() {
+            // Under churn it fills up with the marks of removed entries, and would then double for good.
+            let fresh = HashMap::with_capacity_and_hasher(pods + pods / 8 + 1, Default::default());
+            let entries = std::mem::replace(&mut self.node_of_pod, fresh);
+            self.node_of_pod.extend(entries);
+        }
         self.node_of_pod.insert(pod.key.clone(), pod.node.clone());
         let pods = &mut self.slots.entry(pod.node.clone()).or_default().pods;
         if pods.len() == pods.capacity() {

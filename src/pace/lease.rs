@@ -40,7 +40,7 @@ impl Lease {
         let holder = format!("pid {} ({:08x})", std::process::id(), fastrand::u32(..));
         let mut object = json!({
             "metadata": {"namespace": key.namespace, "name": key.name},
-            "spec": {"holderIdentity": holder, "leaseDurationSeconds": duration(api).as_secs(), "renewTime": micro_time()},
+            "spec": {"holderIdentity": holder, "leaseDurationSeconds": duration(api).as_secs()},
         });
         let busy = || anyhow!("another pace run is working on {daemonset} (Lease {key}); let it finish, or stop it");
         let mut existing = api.get(&path).await?;

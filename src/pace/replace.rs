@@ -47,7 +47,8 @@ pub fn ensure_paceable(cluster: &Cluster, before: &DaemonSet, after: &DaemonSet,
         cluster.nodes().filter(|node| mismatch(&before, node).is_some() && mismatch(&after, node).is_none()).count();
     ensure!(
         gained <= options.batch || options.allow_burst,
-        "the new template covers {gained} more nodes, whose pods would all start at once; widen it in steps, or pass --allow-burst"
+        "the new template covers {gained} more nodes, whose pods would all start at once; widen it in steps, or \
+         pass --allow-burst"
     );
     let loses = |node: &&Node| mismatch(&after, node).is_some_and(Mismatch::evicts);
     let lost = cluster.nodes().filter(loses).filter(|node| own_pods(cluster, uid, &node.name).next().is_some());

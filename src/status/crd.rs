@@ -28,7 +28,12 @@ pub fn definition() -> Value {
         "spec": {
             "group": GROUP,
             "scope": "Cluster",
-            "names": {"kind": "NodePoolTemplate", "plural": "nodepooltemplates", "singular": "nodepooltemplate", "shortNames": ["npt"]},
+            "names": {
+                "kind": "NodePoolTemplate",
+                "plural": "nodepooltemplates",
+                "singular": "nodepooltemplate",
+                "shortNames": ["npt"],
+            },
             "versions": [{
                 "name": VERSION,
                 "served": true,

@@ -37,7 +37,8 @@ fn every_spelling_reads_as_the_clean_file() {
         format!("---\n# Source: chart/empty.yaml\n---\napiVersion: v1\nkind: Secret\n---\n{CLEAN}---\n"),
         anchored,
         format!(
-            "Pulled: charts.example/agent:1\nDigest: sha256:0\n---\n{CLEAN}---\nkind: ConfigMap\ndata: {{commit: 123e4567}}"
+            "Pulled: charts.example/agent:1\nDigest: sha256:0\n---\n{CLEAN}---\nkind: ConfigMap\ndata: {{commit: \
+             123e4567}}"
         ),
         CLEAN.replace("500m", "0.5 # cores"),
         as_json.to_string(),

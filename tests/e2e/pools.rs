@@ -34,10 +34,8 @@ fn pool_labels(pool: &str) -> String {
 
 fn from_zero(pool: &str, allocatable: &str) -> Value {
     let taints = json!([{"key": "dedicated", "effect": "NoSchedule"}]);
-    template(
-        pool,
-        json!({"scaleFromZero": {"labels": pairs(&pool_labels(pool)), "taints": taints, "allocatable": pairs(allocatable)}}),
-    )
+    let shape = json!({"labels": pairs(&pool_labels(pool)), "taints": taints, "allocatable": pairs(allocatable)});
+    template(pool, json!({"scaleFromZero": shape}))
 }
 
 fn tolerant(object: Value) -> Value {
@@ -172,7 +170,8 @@ fn overrides_devices_and_karpenters_node_pools_are_read() {
     let served = cluster.minor >= 34;
     if served {
         let pool = json!({"name": "a", "generation": 1, "resourceSliceCount": 1});
-        let spec = json!({"driver": "gpu.example.com", "nodeName": "a", "pool": pool, "devices": [{"name": "x"}, {"name": "y"}]});
+        let devices = json!([{"name": "x"}, {"name": "y"}]);
+        let spec = json!({"driver": "gpu.example.com", "nodeName": "a", "pool": pool, "devices": devices});
         cluster.add([object(("resource.k8s.io/v1", "ResourceSlice"), "a", json!({"spec": spec}))]);
     }
     let explained = cluster.run(&["explain", "nodepool", "gpu", "--requests=cpu=3600m", "-o", "json"]).json();

@@ -71,7 +71,8 @@ fn any_sequence_of_events_ends_in_the_report_of_a_fresh_load() {
     }
     let config = Config { cases: 64, rng_seed: RngSeed::Fixed(8), failure_persistence: None, ..Config::default() };
     proptest!(config, |(steps in prop::collection::vec(step(), 0..80), order in Just(KINDS).prop_shuffle())| {
-        let mut truth: BTreeMap<_, _> = variants.values().flatten().map(|it| (it[0].identity(), it[0].clone())).collect();
+        let originals = variants.values().flatten().map(|forms| forms[0].clone());
+        let mut truth: BTreeMap<_, _> = originals.map(|object| (object.identity(), object)).collect();
         let (mut mirror, mut queues) = (Mirror::default(), BTreeMap::<Kind, Vec<Change>>::new());
         let mut take = |event| mirror.take(event, demo::NOW);
         for step in order.map(|kind| Step::Relist(kind, 3)).into_iter().chain(steps) {

@@ -15,7 +15,9 @@ use crate::{
     web::{Feed, Question},
 };
 
-const ANALYSIS_GAP: Duration = Duration::from_secs(1);
+/// Between these bounds, analyses are spaced to take a thirtieth of a core.
+const SHORTEST_GAP: Duration = Duration::from_secs(1);
+const LONGEST_GAP: Duration = Duration::from_millis(1600);
 
 pub struct Engine {
     mirror: Mirror,
@@ -128,6 +130,6 @@ impl Engine {
         }
         (self.view.report, self.view.analysed_at, self.view.analysis_took) =
             (Some(report.into()), now(), began.elapsed());
-        self.next_analysis = began + ANALYSIS_GAP;
+        self.next_analysis = began + (began.elapsed() * 30).clamp(SHORTEST_GAP, LONGEST_GAP);
     }
 }

@@ -91,10 +91,12 @@ pub struct AlertingFlags {
     #[arg(long = "alertmanager.key-file", hide_short_help = true, value_name = "FILE", requires = "cert_file")]
     key_file: Option<PathBuf>,
     /// How often firing alerts are sent again. They expire after four intervals
-    #[arg(long = "alert.resend-interval", hide_short_help = true, value_name = "DURATION", default_value = "1m", value_parser = positive_duration)]
+    #[arg(long = "alert.resend-interval", hide_short_help = true)]
+    #[arg(value_name = "DURATION", default_value = "1m", value_parser = positive_duration)]
     resend_interval: Duration,
     /// How long an alert keeps firing after its condition has ended
-    #[arg(long = "alert.keep-firing-for", hide_short_help = true, value_name = "DURATION", default_value = "5m", value_parser = duration)]
+    #[arg(long = "alert.keep-firing-for", hide_short_help = true)]
+    #[arg(value_name = "DURATION", default_value = "5m", value_parser = duration)]
     keep_firing_for: Duration,
     /// Where your copy of the runbooks is. The alert's name is added as the anchor
     #[arg(long = "alert.runbook-url", hide_short_help = true, value_name = "URL", default_value = "docs/runbooks.md")]

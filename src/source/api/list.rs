@@ -24,7 +24,8 @@ pub(super) fn collection(kind: Kind) -> String {
 pub(super) fn missing_rule(kind: Kind) -> String {
     let Endpoint { group, plural, .. } = Endpoint::of(kind);
     format!(
-        "not allowed to read {plural}; add to the ClusterRole: {{apiGroups: [{group:?}], resources: [{plural}], verbs: [list, watch]}}"
+        "not allowed to read {plural}; add to the ClusterRole: {{apiGroups: [{group:?}], resources: [{plural}], \
+         verbs: [list, watch]}}"
     )
 }
 

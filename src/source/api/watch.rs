@@ -167,7 +167,9 @@ impl Watcher {
         loop {
             let chunk = tokio::select! {
                 biased;
-                _ = self.reachable.wait_for(|reachable| !reachable) => Err(self.api.unreachable("the probe failed".into())),
+                _ = self.reachable.wait_for(|reachable| !reachable) => {
+                    Err(self.api.unreachable("the probe failed".into()))
+                }
                 () = sleep_until(confirm_at.unwrap_or(heard + silence)) => Ok(None),
                 chunk = self.api.chunk(&mut body) => chunk.map(Some),
             };

@@ -153,7 +153,9 @@ wire! {
     VpaSpec { target_ref: Owner, update_policy: VpaUpdates, resource_policy: VpaPolicies }
     VpaUpdates { update_mode: String }
     VpaPolicies { container_policies: Vec<VpaPolicy> }
-    VpaPolicy { container_name: String, mode: String, controlled_resources: Option<Vec<String>>, controlled_values: String }
+    VpaPolicy {
+        container_name: String, mode: String, controlled_resources: Option<Vec<String>>, controlled_values: String,
+    }
     VpaStatus { recommendation: VpaRecommendations }
     VpaRecommendations { container_recommendations: Vec<VpaRecommendation> }
     VpaRecommendation { container_name: String, target: QuantityTexts }

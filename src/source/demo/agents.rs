@@ -132,7 +132,8 @@ impl Agent {
             "metadata": self.metadata(&host.suffix(self.name), revision, age),
             "spec": self.spec(taken, revision),
             "status": {"phase": "Running", "startTime": minutes_ago(age), "conditions": [
-                {"type": "Ready", "status": if ready { "True" } else { "False" }, "lastTransitionTime": minutes_ago(age.min(25))},
+                {"type": "Ready", "status": if ready { "True" } else { "False" },
+                 "lastTransitionTime": minutes_ago(age.min(25))},
             ]},
         });
         pod["spec"]["priority"] = if self.is_critical() { CRITICAL_PRIORITY + 1000 } else { 0 }.into();
@@ -149,7 +150,8 @@ impl Agent {
         }
         pod["spec"]["nodeName"] = host.name.clone().into();
         if pulling {
-            pod["status"] = json!({"phase": "Pending", "containerStatuses": [{"name": self.name, "state": {"waiting": {"reason": "ImagePullBackOff"}}}]});
+            let container = json!({"name": self.name, "state": {"waiting": {"reason": "ImagePullBackOff"}}});
+            pod["status"] = json!({"phase": "Pending", "containerStatuses": [container]});
         }
         Some((pod, taken))
     }

@@ -70,7 +70,9 @@ impl Host {
                 "node.kubernetes.io/instance-type": pool.instance_type,
             }},
             "status": {
-                "allocatable": {"cpu": format!("{}m", pool.millicores), "memory": format!("{}Mi", pool.mebibytes), "pods": 58},
+                "allocatable": {
+                    "cpu": format!("{}m", pool.millicores), "memory": format!("{}Mi", pool.mebibytes), "pods": 58,
+                },
                 "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": minutes_ago(1990)}],
             },
         });
@@ -100,7 +102,9 @@ impl Host {
             let share = (left.0 * percent / percent_left, left.1 * percent / percent_left);
             (left, percent_left) = ((left.0 - share.0, left.1 - share.1), percent_left - percent);
             json!({
-                "metadata": {"namespace": namespace, "name": format!("{app}-{}", self.suffix(app)), "labels": {"app": app}},
+                "metadata": {
+                    "namespace": namespace, "name": format!("{app}-{}", self.suffix(app)), "labels": {"app": app},
+                },
                 "spec": {"nodeName": self.name, "containers": [container(app, share)]},
                 "status": {"phase": "Running", "startTime": minutes_ago(900 - 60 * rank)},
             })
@@ -118,7 +122,8 @@ impl Host {
 }
 
 fn container(name: &str, (millicores, mebibytes): (i64, i64)) -> Value {
-    json!({"name": name, "resources": {"requests": {"cpu": format!("{millicores}m"), "memory": format!("{mebibytes}Mi")}}})
+    let requests = json!({"cpu": format!("{millicores}m"), "memory": format!("{mebibytes}Mi")});
+    json!({"name": name, "resources": {"requests": requests}})
 }
 
 pub fn objects() -> Vec<(Kind, Value)> {

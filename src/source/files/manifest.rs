@@ -115,7 +115,8 @@ impl Reading<'_> {
             match meant.map(|kind| (kind, Endpoint::of(kind).api_version())) {
                 Some((kind, right)) if !api_version.contains('.') || api_version == right => {
                     bail!(
-                        "kind {kind_name:?} of {api_version:?} does not exist; write kind: {kind} and apiVersion: {right}"
+                        "kind {kind_name:?} of {api_version:?} does not exist; write kind: {kind} and apiVersion: \
+                         {right}"
                     )
                 }
                 Some(_) => {
@@ -126,7 +127,8 @@ impl Reading<'_> {
                 // A folder may also hold values files and the like.
                 None if kind_name.is_empty() && (!in_folder || !json["spec"].is_null()) && !json.is_null() => {
                     bail!(
-                        "a document has no kind, so it is no Kubernetes object; check the \"---\" lines and the indentation"
+                        "a document has no kind, so it is no Kubernetes object; check the \"---\" lines and the \
+                         indentation"
                     )
                 }
                 None => {}

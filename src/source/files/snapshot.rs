@@ -136,7 +136,8 @@ pub fn load(paths: &[PathBuf], progress: &dyn Fn(Kind, usize)) -> Result<Loaded>
         cluster.slots().flat_map(|(_, slot)| &slot.pods).map(|pod| &pod.key.namespace).collect();
     if let Some(only) = namespaces.iter().next().filter(|_| namespaces.len() == 1 && contents.captured_at.is_none()) {
         contents.notes.push(format!(
-            "all of the snapshot's pods are in the namespace {only}; if it was taken without -A, nodes look emptier than they are"
+            "all of the snapshot's pods are in the namespace {only}; if it was taken without -A, nodes look emptier \
+             than they are"
         ));
     }
     Ok(Loaded {

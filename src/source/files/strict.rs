@@ -228,6 +228,7 @@ impl<'de> Deserializer<'de> for Checker<'de> {
     }
 
     forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str bytes byte_buf unit unit_struct tuple tuple_struct map enum identifier
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str bytes byte_buf unit unit_struct
+        tuple tuple_struct map enum identifier
     }
 }

@@ -74,7 +74,8 @@ fn a_quota_refuses_the_critical_class() {
     let agent = daemonset("cni/agent", "").priority_class("system-node-critical");
     let event = json!({
         "reason": "FailedCreate",
-        "message": "Error creating: insufficient quota to match these scopes: [{PriorityClass In [system-node-critical]}]",
+        "message": "Error creating: insufficient quota to match these scopes: \
+                    [{PriorityClass In [system-node-critical]}]",
         "involvedObject": {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "agent", "uid": "agent"},
     });
     let world = World::of([node("a", ""), agent]);

@@ -102,7 +102,8 @@ fn both_paths_give_the_same_alerts_and_labels() {
     api.create(&on_pool("wide", "herd", "cpu=10m"));
 
     let grown = "cluster=test daemonset=grown label_team=net namespace=default";
-    let preempting = "DaemonSetHeadroomExhausted cluster=test daemonset=urgent namespace=default reason=preempting severity=critical";
+    let preempting = "DaemonSetHeadroomExhausted cluster=test daemonset=urgent namespace=default \
+                      reason=preempting severity=critical";
     let expected = [
         preempting,
         &format!("DaemonSetHeadroomExhausted {grown} reason=insufficient_cpu severity=critical"),
