@@ -145,7 +145,7 @@ fn not_found(kind: &str, name: &str, known: Vec<String>) -> anyhow::Error {
 }
 
 fn runtime() -> Result<tokio::runtime::Runtime> {
-    Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?)
+    Ok(tokio::runtime::Builder::new_current_thread().enable_all().on_thread_park(serve::nap::if_wanted).build()?)
 }
 
 /// Resolves on Ctrl-C or SIGTERM. Listening starts at the call.

@@ -7,6 +7,7 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
+use super::nap;
 use crate::{
     analysis::{Settings, Survey, View, analyze},
     history::Mirror,
@@ -47,11 +48,18 @@ impl Engine {
             let may_answer = self.next_question <= Instant::now();
             let wake = self.refresh().into_iter().chain((!may_answer).then_some(self.next_question)).min();
             tokio::select! {
-                Some(event) = events.recv() => self.mirror.take(event, now()),
+                Some(event) = events.recv() => self.take(event),
                 Some(question) = self.questions.recv(), if may_answer => self.answer(question),
                 () = sleep_until(wake.unwrap_or_else(|| Instant::now() + Duration::from_secs(3600))) => {}
             }
         }
+    }
+
+    fn take(&mut self, event: Event) {
+        if matches!(event, Event::Change(_)) {
+            nap::when_idle();
+        }
+        self.mirror.take(event, now());
     }
 
     fn answer(&mut self, question: Question) {

@@ -4,6 +4,7 @@
 mod any_order;
 mod engine;
 mod flags;
+pub mod nap;
 
 use std::{io::IsTerminal, net::TcpListener, sync::Arc};
 
