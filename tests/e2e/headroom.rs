@@ -16,7 +16,11 @@ use crate::support::wait::{wait_for, wait_for_eq, wait_within};
 
 fn packed() -> Cluster {
     let cluster = Cluster::start();
-    cluster.add(["loose", "tight", "middling"].map(|name| node(name, "")));
+    // What kubectl prints tells the release only through the nodes.
+    let version = format!("v1.{}.0", cluster.minor);
+    cluster.add(
+        ["loose", "tight", "middling"].map(|name| node(name, "").with("/status/nodeInfo/kubeletVersion", &*version)),
+    );
     cluster.deploy(&daemonset("agent", "cpu=100m"), 3);
     cluster.add([pod("large", "tight", "cpu=3563m"), pod("small", "middling", "cpu=3")]);
     cluster

@@ -58,8 +58,10 @@ fn each_herd_has_its_cause_and_an_orderly_rollout_is_none() {
     assert_eq!(exporter.scrape().value("daemonset_herd_pods", &[("daemonset", "orderly")]), Some(0.0));
 
     cluster.api.apply(&agent("ailing", "new", 100));
-    wait_for_starts(&exporter, "ailing", "update=80", true);
-    exporter.wait_for_value("daemonset_rollout_in_flight", &[("daemonset", "ailing")], 80.0);
+    // 1.30 spends the budget on top of the unavailable pods.
+    let burst = if cluster.minor > 30 { 80 } else { 81 };
+    wait_for_starts(&exporter, "ailing", &format!("update={burst}"), true);
+    exporter.wait_for_value("daemonset_rollout_in_flight", &[("daemonset", "ailing")], f64::from(burst));
     exporter.wait_for_value("daemonset_cluster_rollouts", &[], 1.0);
 
     cluster.deploy(&agent("created", "new", 0), 100);
@@ -72,7 +74,7 @@ fn each_herd_has_its_cause_and_an_orderly_rollout_is_none() {
     cluster.add_nodes("b", 0..50);
     wait_for_starts(&exporter, "scaled", "scale_out=50", true);
     let all = exporter.scrape().breakdown("cause", "daemonset_cluster_pod_starts_total", &[]);
-    assert_eq!(all, "create=100,scale_out=50,update=180");
+    assert_eq!(all, format!("create=100,scale_out=50,update={}", 100 + burst));
     assert_eq!(exporter.scrape().sum("daemonset_prediction_mismatches", &[]), 0.0);
 }
 
