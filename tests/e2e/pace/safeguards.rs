@@ -146,7 +146,7 @@ fn it_keeps_the_interval_and_the_gate_and_deletes_by_uid() {
     cluster.run(&["pace", "create", "-f", &file, "--yes", "--batch=2", "--interval=2s"]).success();
     let starts = cluster.kubelet.watch.creations();
     // A lower bound, which a slow machine can miss only by delaying the first batch for a second.
-    assert!(starts[2].at - starts[0].at >= Duration::from_secs(1));
+    assert!(starts[2] - starts[0] >= Duration::from_secs(1));
 
     let gate = |ds: Value| ds["spec"]["template"]["spec"]["affinity"].to_string();
     let before = gate(cluster.api.get(DAEMONSET, "agent"));

@@ -40,7 +40,6 @@ pub type ApiResult = Result<Value, ApiError>;
 pub enum Patch {
     Merge,
     Strategic,
-    Json,
 }
 
 /// The key of an object.
@@ -169,7 +168,6 @@ impl Api {
         let media = match how {
             Patch::Merge => "application/merge-patch+json",
             Patch::Strategic => "application/strategic-merge-patch+json",
-            Patch::Json => "application/json-patch+json",
         };
         self.send("PATCH", format!("{}/{subresource}", self.path(kind, key)).trim_end_matches('/'), media, patch)
     }

@@ -123,6 +123,7 @@ impl ControlPlane {
         self.api_server = None;
     }
 
+    #[allow(dead_code, reason = "only the benchmark needs it")]
     pub fn api_server(&self) -> &Process {
         self.api_server.as_ref().expect("a running API server")
     }

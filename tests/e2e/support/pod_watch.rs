@@ -7,8 +7,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::api::{Api, POD, key};
-use super::wait::wait_for;
+use super::api::{Api, key};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Change {
@@ -22,16 +21,6 @@ pub struct PodEvent {
     pub at: Instant,
     pub change: Change,
     pub pod: Arc<Value>,
-}
-
-/// A pod's creation.
-#[derive(Clone, Debug)]
-pub struct Creation {
-    pub at: Instant,
-    pub pod: String,
-    /// The key of the owning DaemonSet.
-    pub daemonset: Option<String>,
-    pub node: Option<String>,
 }
 
 /// The key of the DaemonSet that owns the pod.
@@ -72,13 +61,12 @@ impl Record {
 /// Pods that exist at the start count as added. It outlives a restart of the API server.
 #[derive(Clone)]
 pub struct PodWatch {
-    api: Api,
     record: Arc<Mutex<Record>>,
 }
 
 impl PodWatch {
     pub fn start(api: &Api) -> Self {
-        let watch = Self { api: api.clone(), record: Arc::default() };
+        let watch = Self { record: Arc::default() };
         let (api, record) = (api.clone(), Arc::downgrade(&watch.record));
         let mut version = list(&api, &record);
         std::thread::spawn(move || {
@@ -101,23 +89,9 @@ impl PodWatch {
         self.record.lock().unwrap().pods.values().cloned().collect()
     }
 
-    /// Waits until the pods seen are those that the API server holds, so that the record is complete up to now.
-    pub fn catch_up(&self) {
-        let version = |pod: &Value| pod["metadata"]["resourceVersion"].as_str().unwrap().parse::<u64>().unwrap();
-        let newest = self.api.list(POD, "").iter().map(version).max().unwrap_or(0);
-        wait_for("the pod watch to catch up", || {
-            newest == 0 || self.record.lock().unwrap().events.iter().any(|event| version(&event.pod) >= newest)
-        });
-    }
-
-    pub fn creations(&self) -> Vec<Creation> {
-        let creation = |PodEvent { at, pod, .. }: PodEvent| Creation {
-            at,
-            pod: key(&pod),
-            daemonset: daemonset_of(&pod),
-            node: node_of(&pod).map(str::to_owned),
-        };
-        self.events(0).into_iter().filter(|event| event.change == Change::Added).map(creation).collect()
+    /// When each pod was created.
+    pub fn creations(&self) -> Vec<Instant> {
+        self.events(0).iter().filter(|event| event.change == Change::Added).map(|event| event.at).collect()
     }
 
     /// The key and the node of each pod that the scheduler has preempted.
