@@ -23,6 +23,11 @@ pub fn copy_limits_to_requests(spec: &mut Spec) {
     for Needs { requests, limits } in spec.containers.iter_mut().map(|container| &mut container.needs) {
         fill(requests, limits);
     }
+    if spec.pod_level != Needs::default() {
+        let mut huge_pages = spec.of_containers(|needs| &needs.limits);
+        huge_pages.retain(|name, _| name.starts_with("hugepages-") && !spec.pod_level.requests.contains_key(name));
+        fill(&mut spec.pod_level.limits, &huge_pages);
+    }
     if !spec.pod_level.limits.is_empty() {
         let mut of_containers = spec.of_containers(|needs| &needs.requests);
         of_containers.retain(|name, _| matches!(&**name, CPU | MEMORY));

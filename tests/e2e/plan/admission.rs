@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::support::api::{DAEMONSET, key};
 use crate::support::cluster::Cluster;
-use crate::support::objects::{Build, daemonset, limit_range, namespace, pod, priority_class, quota};
+use crate::support::objects::{Build, container, daemonset, limit_range, namespace, node, pod, priority_class, quota};
 use crate::support::pod_status::is_ready;
 use crate::support::rollout::{is_unschedulable, pods_of, wait_for_rollout};
 use crate::support::wait::{wait_for, wait_for_eq};
@@ -88,4 +88,30 @@ fn a_rollout_stalls_and_daemonsets_compete_as_predicted() {
     cluster.kubectl(&["apply", "-f", &list]).success();
     wait_for_rollout(&cluster.api, "winner", 1);
     wait_for_eq("the loser's stranded pods", 1, || count(&cluster, "loser", is_unschedulable));
+}
+
+/// Huge pages give the pod a limit, so its memory request is fixed before the LimitRange adds to the containers'.
+#[test]
+fn pod_level_requests_are_defaulted_before_a_limit_range_applies() {
+    let cluster = Cluster::start();
+    cluster.add([node("a", "hugepages-2Mi=8Mi"), limit_range("default", "defaultRequest", "memory=70Mi")]);
+    let containers = json!([container("main", "memory=10Mi"), container("bare", "")]);
+    let plain = |name| {
+        daemonset(name, "")
+            .with_pod_spec("/containers", containers.clone())
+            .with_pod_spec("/resources/requests/cpu", "1")
+    };
+    assert_eq!(cluster.plan(&plain("plain"), &[])["nodes"][0]["verdict"], "fits");
+    cluster.deploy(&plain("plain"), 1);
+
+    let huge = plain("huge").limits("hugepages-2Mi=2Mi");
+    let reasons = cluster.plan(&huge, &[])["nodes"][0]["reasons"].take();
+    cluster.api.create(&huge);
+    if cluster.minor >= 34 {
+        wait_for_refusal(&cluster, &huge);
+        assert_eq!(reasons, json!(["admission"]));
+    } else {
+        wait_for_rollout(&cluster.api, "huge", 1);
+        assert_eq!(reasons, json!([]));
+    }
 }

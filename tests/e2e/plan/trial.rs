@@ -99,6 +99,10 @@ impl Trial<'_> {
             ds = ds.with_pod_spec("/initContainers", (0..3).map(init).collect::<Vec<_>>());
         } else if self.cluster.minor >= 34 && self.chance(20) {
             ds = ds.with_pod_spec("/resources/requests/cpu", format!("{}m", self.rng.u32(1800..2500)));
+            // Beside huge pages and a LimitRange, the pod needs a memory request too. That has a test of its own.
+            if self.cluster.plan(&ds, &[])["refusals"] != json!([]) {
+                ds = ds.with_pod_spec("/resources/requests/memory", "2Gi");
+            }
         }
         if self.chance(25) {
             ds = ds.with_pod_spec("/runtimeClassName", "sandbox");
