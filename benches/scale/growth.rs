@@ -27,5 +27,5 @@ pub fn compare(small: &ColdStart, large: &ColdStart) {
     table::at_most("Growth in CPU time to first ready", large.usage.cpu_seconds / small.usage.cpu_seconds, 12.0, "×");
     table::at_most("Growth in peak memory", large.usage.peak_mib / small.usage.peak_mib, 12.0, "×");
     table::at_most("Growth in time to first ready", large.seconds / small.seconds, 12.0, "×");
-    table::note("Growth in analysis time", large.analysis_ms / small.analysis_ms, "×");
+    table::at_most("Growth in analysis time", large.analysis_ms / small.analysis_ms, 12.0, "×");
 }

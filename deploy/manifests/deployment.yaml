@@ -44,7 +44,7 @@ spec:
           resources:
             requests:
               cpu: 20m
-              memory: 160Mi
+              memory: 128Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -18,7 +18,7 @@ priorityClassName: ""
 resources:
   requests:
     cpu: 20m
-    memory: 160Mi
+    memory: 128Mi
 
 log:
   level: info
