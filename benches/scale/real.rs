@@ -27,6 +27,8 @@ pub fn run(binary: &Path, cache: &Path, nodes: usize) -> ColdStart {
         plane.api.try_text("/api/v1/pods?resourceVersion=0&fieldSelector=metadata.name=none")
     });
     table::heading(&format!("Real API server (Kubernetes 1.{}), {nodes} nodes", plane.minor));
+    let page = plane.api.try_text("/api/v1/pods?limit=500").unwrap();
+    table::note("JSON of a pod, in the first page", page.len() as f64 / 500e3, "KB");
     let against = |figure: &str, value: f64, limit: f64, unit: &str| match nodes {
         GOAL_NODES => table::at_most(figure, value, limit, unit),
         _ => table::note(figure, value, unit),
