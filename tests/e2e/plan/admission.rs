@@ -102,11 +102,15 @@ fn pod_level_requests_are_defaulted_before_a_limit_range_applies() {
             .with_pod_spec("/resources/requests/cpu", "1")
     };
     assert_eq!(cluster.plan(&plain("plain"), &[])["nodes"][0]["verdict"], "fits");
-    cluster.deploy(&plain("plain"), 1);
+    // Not strictly, so that a release without the field drops it.
+    let create =
+        |ds: &Value| cluster.api.try_request("POST", "/apis/apps/v1/namespaces/default/daemonsets", ds).unwrap();
+    create(&plain("plain"));
+    wait_for_rollout(&cluster.api, "plain", 1);
 
     let huge = plain("huge").limits("hugepages-2Mi=2Mi");
     let reasons = cluster.plan(&huge, &[])["nodes"][0]["reasons"].take();
-    cluster.api.create(&huge);
+    create(&huge);
     if cluster.minor >= 34 {
         wait_for_refusal(&cluster, &huge);
         assert_eq!(reasons, json!(["admission"]));
