@@ -65,9 +65,13 @@ fn refused_nodes<'a>(
     nodes.sort_by_key(|(_, held)| *held == 0);
 
     let unused = unused + subject.unwanted().map(|(member, _)| held_by(&[member])).sum::<i128>();
-    let mut shares: Vec<_> = nodes.iter().map(|(_, held)| *held).collect();
-    shares.sort_unstable();
-    let first_wave = if next.untried { shares.iter().rev().take(rollout::burst(subject).max(1)).sum() } else { 0 };
+    let first_wave = if next.untried {
+        let mut shares: Vec<_> = nodes.iter().map(|(_, held)| *held).collect();
+        shares.sort_unstable();
+        shares.iter().rev().take(rollout::burst(subject).max(1)).sum()
+    } else {
+        0
+    };
 
     let surges = subject.ds.strategy.surges();
     let mut room = unused + if surges { 0 } else { nodes.iter().map(|(_, held)| held).sum() };
