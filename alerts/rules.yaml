@@ -1,7 +1,7 @@
 # Alerts for daemonset-exporter, for Prometheus 2.42 or later. docs/alerting.md explains them.
 #
 # Keep the rules in one group and in this order: each reads what those above it have just recorded.
-# src/analysis/alerts.rs raises the same alerts for direct alerting, and an end-to-end test keeps the two alike.
+# src/report/alerts.rs raises the same alerts for direct alerting, and an end-to-end test keeps the two alike.
 groups:
   - name: daemonset-exporter
     rules:

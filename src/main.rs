@@ -2,23 +2,34 @@
 
 mod model;
 
-mod scheduling;
+mod kubernetes;
 
 mod history;
 
-mod analysis;
+mod predict;
+
+mod report;
+
+mod simulate;
 
 mod source;
 
+mod engine;
+
+mod present;
+
+mod net;
+
 mod metrics;
 mod notify;
-mod terminal;
 mod web;
 
-mod pace;
-mod status;
+mod actions;
 
 mod cli;
+
+#[cfg(test)]
+mod testing;
 
 /// glibc's keeps the memory of a burst for good. See docs/performance.md.
 #[global_allocator]

@@ -4,17 +4,15 @@ use anyhow::{Result, bail};
 use clap::Subcommand;
 use serde_json::json;
 
-use super::{Context, Finding, not_found, output::OutputFlags, values};
-use crate::{
-    analysis::{Survey, Verdict, analyze, explain},
-    history::History,
-    model::*,
-    source::Loaded,
-    terminal,
+use super::{
+    context::{Context, Finding, not_found},
+    output::OutputFlags,
+    values,
 };
+use crate::{history::History, model::*, predict::Inputs, present, report::analyze, simulate::explain, source::Loaded};
 
 #[derive(Subcommand)]
-pub enum Subject {
+pub enum Topic {
     /// Its verdicts, absent pods, requests, drift and rollout, and what would help
     #[command(visible_alias = "ds")]
     Daemonset {
@@ -41,42 +39,42 @@ pub enum Subject {
     },
 }
 
-pub async fn run(context: &Context, subject: Subject) -> Result<Finding> {
+pub async fn run(context: &Context, topic: Topic) -> Result<Finding> {
     let Loaded { cluster, now, demo, notes } = context.source.load(context.source.connect().await?.as_ref()).await?;
     let (history, settings) = (History::default(), context.settings(None));
-    let survey = Survey::new(&cluster, &history, &settings, now);
-    match subject {
-        Subject::Daemonset { name, output } => {
+    let inputs = Inputs::new(&cluster, &history, &settings, now);
+    match topic {
+        Topic::Daemonset { name, output } => {
             let key = &context.daemonset(&cluster, &name)?.key;
-            let Some(it) = explain::daemonset(&survey, key) else { bail!("there is no DaemonSet {key}") };
-            output.show(demo, &notes, &it, |doc| terminal::daemonset::write(doc, &it, now))?;
-            let alerting = || analyze(&survey).0.findings().any(|alert| alert.daemonset.as_ref() == Some(key));
+            let Some(it) = explain::daemonset(&inputs, key) else { bail!("there is no DaemonSet {key}") };
+            output
+                .show(demo, &notes, &present::json::daemonset(&it), |doc| present::daemonset::write(doc, &it, now))?;
+            let alerting = || analyze(&inputs).0.findings().any(|alert| alert.daemonset.as_ref() == Some(key));
             Ok(it.report.nodes(Verdict::Blocked) > 0 || alerting())
         }
-        Subject::Node { name, output } => {
-            if let Some(broken) = cluster.unreadable.get(&(Kind::Node, Key::new("", &name))) {
+        Topic::Node { name, output } => {
+            if let Some(broken) = cluster.unreadable(Kind::Node, &Key::new("", &name)) {
                 bail!("node {name} cannot be read: {}", broken.error);
             }
             let known = || cluster.nodes().map(|node| node.name.to_string()).collect();
-            let it = explain::node(&survey, &name).ok_or_else(|| not_found("node", &name, known()))?;
-            output.show(demo, &notes, &it, |doc| terminal::node::write(doc, &it))?;
+            let it = explain::node(&inputs, &name).ok_or_else(|| not_found("node", &name, known()))?;
+            output.show(demo, &notes, &it, |doc| present::node::write(doc, &it))?;
             Ok(it.daemonsets.iter().any(|ds| ds.next_pod.verdict == Verdict::Blocked))
         }
-        Subject::Nodepool { name, requests, output } => {
-            let (pools, others): (Vec<_>, Vec<_>) =
-                explain::all_pools(&survey).into_iter().partition(|it| *it.nodepool == name);
-            if pools.is_empty() {
-                let mut known: Vec<_> = others.iter().map(|pool| pool.nodepool.to_string()).collect();
+        Topic::Nodepool { name, requests, output } => {
+            let workload = requests.map(|requests| {
+                let pod_level = ResourceRequirements { requests, ..ResourceRequirements::default() };
+                PodResources { pod_level, ..PodResources::default() }.request()
+            });
+            let types = explain::nodepool(&inputs, &name, workload.as_ref());
+            if types.is_empty() {
+                let pools = explain::all_pools(&inputs, &inputs.index());
+                let mut known: Vec<_> = pools.iter().map(|pool| pool.nodepool.to_string()).collect();
                 known.dedup();
                 return Err(not_found("pool", &name, known));
             }
-            let request =
-                |requests| Spec { pod_level: Needs { requests, ..Needs::default() }, ..Spec::default() }.request();
-            let workload = requests.map(request);
-            let types: Vec<_> =
-                pools.into_iter().map(|pool| explain::nodepool(&survey, pool, workload.as_ref())).collect();
             let json = json!({"nodepools": types});
-            output.show(demo, &notes, &json, |doc| types.iter().for_each(|it| terminal::nodepool::write(doc, it)))?;
+            output.show(demo, &notes, &json, |doc| types.iter().for_each(|it| present::nodepool::write(doc, it)))?;
             let holds_workload = types.iter().any(|it| it.workload.as_ref().is_none_or(|workload| workload.fits));
             Ok(types.iter().any(|it| !it.pool.fits) || !holds_workload)
         }

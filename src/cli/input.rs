@@ -5,9 +5,10 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::{Result, bail, ensure};
 use clap::Args;
 
-use super::values::positive_duration;
+use super::{progress::Spinner, stderr::note, values::positive_duration};
 use crate::{
     model::*,
+    present::commands::shell_word,
     source::{
         Loaded,
         api::{self, Api},
@@ -17,7 +18,6 @@ use crate::{
             snapshot,
         },
     },
-    terminal::{Spinner, note},
 };
 
 #[derive(Args)]
@@ -66,7 +66,7 @@ impl SourceFlags {
         };
         drop(spinner);
         templates.into_iter().for_each(|template| loaded.cluster.put(template.object));
-        let unreadable = loaded.cluster.unreadable.values();
+        let unreadable = loaded.cluster.all_unreadable();
         let unreadable = some_of(unreadable.map(|it| format!("{} {} ({})", it.kind, it.key, it.error)), 3);
         loaded.notes.extend((!unreadable.is_empty()).then(|| format!("cannot read {unreadable}")));
         loaded.notes.iter().for_each(|text| note(&format!("note: {text}")));

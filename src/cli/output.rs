@@ -9,7 +9,7 @@ use anyhow::{Result, anyhow};
 use clap::{Args, ValueEnum};
 use serde::Serialize;
 
-use crate::terminal::{DEMO_NOTICE, Document, Tone, render};
+use crate::present::{DEMO_NOTICE, Document, Tone, render};
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
 enum Form {

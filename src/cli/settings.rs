@@ -6,8 +6,8 @@ use clap::{Args, ValueEnum};
 
 use super::values::{duration, ratio};
 use crate::{
-    analysis::{DEFAULT_POOL_LABELS, Settings, Thresholds},
     model::*,
+    predict::{DEFAULT_POOL_LABELS, Settings, Thresholds},
 };
 
 #[derive(Args)]

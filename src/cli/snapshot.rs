@@ -10,7 +10,7 @@ use anyhow::{Result, anyhow};
 use clap::Args;
 use flate2::{Compression, write::GzEncoder};
 
-use super::Context;
+use super::{context::Context, progress::Spinner, stderr::note};
 use crate::{
     model::*,
     source::{
@@ -18,7 +18,6 @@ use crate::{
         files::snapshot::{self, Header, Writer},
         now,
     },
-    terminal::{Spinner, note},
 };
 
 #[derive(Args)]

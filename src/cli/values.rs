@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use crate::{model::*, source::files::likely_slip, terminal::note};
+use super::stderr::note;
+use crate::{model::*, source::files::likely_slip};
 
 pub fn duration(text: &str) -> Result<Duration, String> {
     let parsed = if text == "0" {

@@ -2,26 +2,36 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use super::{Seat, Seen};
+use super::DaemonSetOnNode;
 use crate::model::*;
 
 /// The window in which starts count as simultaneous.
-pub const RECENT: Duration = Duration::from_secs(60);
+const RECENT: Duration = Duration::from_secs(60);
 
-named_enum!(Cause { Create = "create", ScaleOut = "scale_out", Update = "update", Replace = "replace" });
+named_enum!(StartCause { Create = "create", ScaleOut = "scale_out", Update = "update", Replace = "replace" });
+
+/// How we learnt of a change.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Seen {
+    /// From a watch: it happened just now.
+    Live,
+    /// From comparing a new list with what we had: it happened at some time since.
+    Late,
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct Starts {
-    by_daemonset: HashMap<Uid, Ledger>,
+    by_daemonset: HashMap<Uid, StartLog>,
     /// Also counts DaemonSets that are gone, so that it never falls.
-    pub cluster_total: [u64; 4],
-    predecessors: HashMap<Seat, Predecessor>,
+    cluster_total: [u64; 4],
+    predecessors: HashMap<DaemonSetOnNode, Predecessor>,
     /// When we saw a node join or change its labels or taints. Timestamps are too coarse to order a burst.
     node_changed: HashMap<Text, Time>,
 }
 
 #[derive(Clone, Debug, Default)]
-struct Ledger {
+struct StartLog {
+    /// When we saw the DaemonSet appear.
     created: Option<Time>,
     total: [u64; 4],
     restarts: u64,
@@ -35,9 +45,9 @@ struct Start {
     at: Time,
     node: Text,
     /// `None` for a container restart.
-    cause: Option<Cause>,
+    cause: Option<StartCause>,
     /// For an update of an available pod: how many such were starting then, itself included.
-    overlap: Option<usize>,
+    overlap: Option<u32>,
 }
 
 #[derive(Clone, Debug)]
@@ -48,7 +58,7 @@ struct Predecessor {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct StartCounts {
-    /// By [`Cause`].
+    /// By [`StartCause`].
     pub total: [u64; 4],
     pub recent: [u64; 4],
     pub restarts: u64,
@@ -59,79 +69,79 @@ pub struct StartCounts {
     pub expires: Option<Time>,
 }
 
-fn owner<'a>(cluster: &'a Cluster, member: Member<'a>) -> Option<&'a DaemonSet> {
-    in_namespace(&cluster.daemonsets, &member.pod.key.namespace).find(|ds| ds.uid == member.daemon.owner)
-}
-
-impl Predecessor {
-    fn of(cluster: &Cluster, member: Member, now: Time) -> Self {
-        let min_ready = owner(cluster, member).map(|ds| ds.min_ready).unwrap_or_default();
-        let available = member.daemon.is_available(min_ready, now);
-        Predecessor { revision_hash: member.daemon.origin.revision_hash.clone(), available }
-    }
-}
-
 impl Starts {
-    pub(super) fn pod_put(&mut self, cluster: &Cluster, old: Option<Member>, new: Member, seen: Seen, now: Time) {
-        let node = new.pod.node.clone();
-        let Some(old) = old else {
-            let (cause, of_available) = self.cause_of(cluster, new, now);
-            let at = if seen == Seen::Live { now } else { new.daemon.created };
-            let ledger = self.by_daemonset.entry(new.daemon.owner).or_default();
-            ledger.total[cause as usize] += 1;
-            self.cluster_total[cause as usize] += 1;
-            let overlap = of_available.then_some(ledger.starting.len() + 1);
-            ledger.starting.extend((of_available && !new.daemon.ready).then_some(new.daemon.uid));
-            return ledger.recent.push_back(Start { at, node, cause: Some(cause), overlap });
+    pub(super) fn pod_created(&mut self, cluster: &Cluster, pod: DaemonPod, seen: Seen, now: Time) {
+        let predecessor = self.take_predecessor(cluster, pod, now);
+        let cause = match &predecessor {
+            Some(before) if before.revision_hash != pod.daemon.meta.revision_hash => StartCause::Update,
+            Some(_) => StartCause::Replace,
+            None if self.node_came_later(cluster, pod) => StartCause::ScaleOut,
+            None => StartCause::Create,
         };
-        if new.daemon.ready {
-            self.has_started(new);
+        self.cluster_total[cause as usize] += 1;
+        let log = self.by_daemonset.entry(pod.daemon.owner).or_default();
+        log.total[cause as usize] += 1;
+
+        let mut overlap = None;
+        if cause == StartCause::Update && predecessor.is_some_and(|before| before.available) {
+            overlap = Some(log.starting.len() as u32 + 1);
+            if !pod.daemon.ready {
+                log.starting.insert(pod.daemon.uid);
+            }
         }
-        if new.pod.deletion.is_some() {
+        let at = if seen == Seen::Live { now } else { pod.daemon.created.min(now) };
+        log.recent.push_back(Start { at, node: pod.node.clone(), cause: Some(cause), overlap });
+    }
+
+    pub(super) fn pod_updated(&mut self, cluster: &Cluster, old: DaemonPod, new: DaemonPod, seen: Seen, now: Time) {
+        if new.daemon.ready {
+            self.stop_waiting_for(new);
+        }
+        if new.deletion.is_some() {
             // Judged now, since a terminating pod soon stops being ready.
             self.pod_removed(cluster, old, now);
         }
         if new.daemon.restarts > old.daemon.restarts {
-            let ledger = self.by_daemonset.entry(new.daemon.owner).or_default();
-            ledger.restarts += u64::from(new.daemon.restarts - old.daemon.restarts);
+            let log = self.by_daemonset.entry(new.daemon.owner).or_default();
+            log.restarts += u64::from(new.daemon.restarts - old.daemon.restarts);
             if seen == Seen::Live {
-                ledger.recent.push_back(Start { at: now, node, cause: None, overlap: None });
+                log.recent.push_back(Start { at: now, node: new.node.clone(), cause: None, overlap: None });
             }
         }
     }
 
-    fn has_started(&mut self, Member { daemon, .. }: Member) {
-        self.by_daemonset.entry(daemon.owner).and_modify(|ledger| _ = ledger.starting.remove(&daemon.uid));
-    }
-
-    pub(super) fn pod_removed(&mut self, cluster: &Cluster, old: Member, now: Time) {
-        self.has_started(old);
-        if old.pod.deletion.is_none() && siblings(cluster, old).all(|other| !other.pod.is_live()) {
-            self.predecessors.insert((old.daemon.owner, old.pod.node.clone()), Predecessor::of(cluster, old, now));
+    pub(super) fn pod_removed(&mut self, cluster: &Cluster, pod: DaemonPod, now: Time) {
+        self.stop_waiting_for(pod);
+        if pod.deletion.is_none() && siblings(cluster, pod).all(|other| !other.is_live()) {
+            self.predecessors.insert((pod.daemon.owner, pod.node.clone()), Predecessor::of(cluster, pod, now));
         }
     }
 
-    fn cause_of(&mut self, cluster: &Cluster, new: Member, now: Time) -> (Cause, bool) {
-        let remembered = self.predecessors.remove(&(new.daemon.owner, new.pod.node.clone()));
-        let beside = || siblings(cluster, new).max_by_key(|other| other.pod.is_live());
-        match remembered.or_else(|| beside().map(|other| Predecessor::of(cluster, other, now))) {
-            Some(before) if before.revision_hash != new.daemon.origin.revision_hash => {
-                (Cause::Update, before.available)
-            }
-            Some(_) => (Cause::Replace, false),
-            None if self.node_came_later(cluster, new) => (Cause::ScaleOut, false),
-            None => (Cause::Create, false),
+    fn stop_waiting_for(&mut self, pod: DaemonPod) {
+        if let Some(log) = self.by_daemonset.get_mut(&pod.daemon.owner) {
+            log.starting.remove(&pod.daemon.uid);
         }
     }
 
-    fn node_came_later(&self, cluster: &Cluster, new: Member) -> bool {
+    /// The pod that left the node, or else the one that is still there, as in a surge.
+    fn take_predecessor(&mut self, cluster: &Cluster, pod: DaemonPod, now: Time) -> Option<Predecessor> {
+        self.predecessors.remove(&(pod.daemon.owner, pod.node.clone())).or_else(|| {
+            let sibling = siblings(cluster, pod).max_by_key(|other| other.is_live())?;
+            Some(Predecessor::of(cluster, sibling, now))
+        })
+    }
+
+    fn node_came_later(&self, cluster: &Cluster, pod: DaemonPod) -> bool {
         // An object that its own watch has not reported yet is the newer one.
-        let Some(daemonset) = owner(cluster, new) else { return false };
-        let Some(node) = cluster.node(&new.pod.node) else { return true };
+        let Some(daemonset) = owner(cluster, pod) else { return false };
+        let Some(node) = cluster.node(&pod.node) else { return true };
+        if node.created > daemonset.created {
+            return true;
+        }
         // `pace create` relabels nodes that were there first.
-        let held_back = daemonset.template.placement.gates().any(|gate| gate.operator == Operator::NotIn);
-        let created = self.by_daemonset.get(&daemonset.uid).and_then(|ledger| ledger.created);
-        node.created > daemonset.created || !held_back && self.node_changed.get(&node.name).copied() > created
+        let is_held_back = daemonset.template.spec.placement.gates().any(|gate| gate.operator == Operator::NotIn);
+        let created = self.by_daemonset.get(&daemonset.uid).and_then(|log| log.created);
+        !is_held_back && self.node_changed.get(&node.name).copied() > created
     }
 
     pub(super) fn node_put(&mut self, old: Option<&Node>, new: &Node, now: Time) {
@@ -152,58 +162,89 @@ impl Starts {
         self.by_daemonset.remove(&uid);
     }
 
-    pub(super) fn expire(&mut self, cluster: &Cluster, now: Time) {
+    /// Lets go of starts that are no longer recent, and of what is about objects that are gone.
+    pub fn expire(&mut self, cluster: &Cluster, now: Time) {
         let alive: HashSet<Uid> = cluster.daemonsets.values().map(|daemonset| daemonset.uid).collect();
-        self.by_daemonset.retain(|uid, ledger| {
-            ledger.recent.retain(|start| now < start.at + RECENT);
-            ledger.recent.shrink_to(2 * ledger.recent.len());
-            alive.contains(uid) || !ledger.recent.is_empty()
+        self.by_daemonset.retain(|uid, log| {
+            log.recent.retain(|start| start.is_recent(now));
+            log.recent.shrink_to(2 * log.recent.len());
+            alive.contains(uid) || !log.recent.is_empty()
         });
         self.predecessors.retain(|(uid, node), _| alive.contains(uid) && cluster.node(node).is_some());
     }
 
-    /// Recent starts by [`Cause`] in the whole cluster.
-    pub fn cluster_recent(&self, now: Time) -> StartCounts {
-        let mut all = StartCounts { total: self.cluster_total, ..StartCounts::default() };
-        self.by_daemonset.values().flat_map(|ledger| &ledger.recent).for_each(|start| _ = all.count(start, now));
-        all
+    /// How many starts are held, recent or not.
+    #[cfg(test)]
+    pub fn held(&self) -> usize {
+        self.by_daemonset.values().map(|log| log.recent.len()).sum()
     }
 
-    /// Updates of available pods are orderly while no more than `budget` and `few` of them overlap.
-    pub fn of(&self, daemonset: Uid, budget: usize, few: usize, now: Time) -> StartCounts {
-        let Some(ledger) = self.by_daemonset.get(&daemonset) else { return StartCounts::default() };
-        let mut counts = StartCounts { total: ledger.total, restarts: ledger.restarts, ..StartCounts::default() };
-        let (mut herd, mut updates) = (HashSet::default(), HashSet::default());
-        let recent: Vec<_> = ledger.recent.iter().filter(|start| counts.count(start, now)).collect();
-        let orderly = recent.iter().all(|start| start.overlap <= Some(budget.max(few)));
-        for start in recent.into_iter().filter(|start| !orderly || start.overlap.is_none()) {
-            if start.cause == Some(Cause::Update) { &mut updates } else { &mut herd }.insert(&start.node);
+    pub fn of_cluster(&self, now: Time) -> StartCounts {
+        let mut counts = StartCounts { total: self.cluster_total, ..StartCounts::default() };
+        for start in self.by_daemonset.values().flat_map(|log| &log.recent).filter(|start| start.is_recent(now)) {
+            counts.add(start);
         }
-        if updates.len() > budget {
-            herd.extend(updates);
+        counts
+    }
+
+    /// Updates of available pods are orderly, and no herd, while no more of them overlap than the larger of `budget`
+    /// and `harmless`.
+    pub fn of_daemonset(&self, daemonset: Uid, budget: usize, harmless: usize, now: Time) -> StartCounts {
+        let Some(log) = self.by_daemonset.get(&daemonset) else { return StartCounts::default() };
+        let mut counts = StartCounts { total: log.total, restarts: log.restarts, ..StartCounts::default() };
+        let recent = || log.recent.iter().filter(|start| start.is_recent(now));
+        let is_orderly = recent().filter_map(|start| start.overlap).all(|pods| pods as usize <= budget.max(harmless));
+
+        let (mut herd, mut updated) = (HashSet::default(), HashSet::default());
+        for start in recent() {
+            counts.add(start);
+            if start.cause != Some(StartCause::Update) {
+                herd.insert(&start.node);
+            } else if start.overlap.is_none() || !is_orderly {
+                updated.insert(&start.node);
+            }
+        }
+        if updated.len() > budget {
+            herd.extend(updated);
         }
         StartCounts { herd: herd.len(), ..counts }
     }
 }
 
+impl Start {
+    fn is_recent(&self, now: Time) -> bool {
+        now < self.at + RECENT
+    }
+}
+
 impl StartCounts {
-    /// Counts the start if it is recent, and says whether it is.
-    fn count(&mut self, start: &Start, now: Time) -> bool {
+    fn add(&mut self, start: &Start) {
         let ends = start.at + RECENT;
-        if now >= ends {
-            return false;
-        }
         self.expires = Some(self.expires.map_or(ends, |sooner| sooner.min(ends)));
         match start.cause {
             Some(cause) => self.recent[cause as usize] += 1,
             None => self.recent_restarts += 1,
         }
-        true
     }
 }
 
-/// The DaemonSet's other pods on the same node.
-fn siblings<'a>(cluster: &'a Cluster, of: Member<'a>) -> impl Iterator<Item = Member<'a>> {
-    let members = cluster.pods_on(&of.pod.node).iter().filter_map(Pod::member);
-    members.filter(move |other| other.daemon.owner == of.daemon.owner && other.daemon.uid != of.daemon.uid)
+impl Predecessor {
+    fn of(cluster: &Cluster, pod: DaemonPod, now: Time) -> Self {
+        let min_ready = owner(cluster, pod).map(|ds| ds.min_ready).unwrap_or_default();
+        let available = pod.daemon.is_available(min_ready, now);
+        Predecessor { revision_hash: pod.daemon.meta.revision_hash.clone(), available }
+    }
 }
+
+fn owner<'a>(cluster: &'a Cluster, pod: DaemonPod<'a>) -> Option<&'a DaemonSet> {
+    cluster.daemonsets.in_namespace(&pod.pod.key.namespace).find(|ds| ds.uid == pod.daemon.owner)
+}
+
+/// The DaemonSet's other pods on the same node.
+fn siblings<'a>(cluster: &'a Cluster, of: DaemonPod<'a>) -> impl Iterator<Item = DaemonPod<'a>> {
+    let pods = cluster.pods_on(&of.node).iter().filter_map(Pod::as_daemon_pod);
+    pods.filter(move |other| other.daemon.owner == of.daemon.owner && other.daemon.uid != of.daemon.uid)
+}
+
+#[cfg(test)]
+mod tests;

@@ -12,37 +12,27 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use super::exporter::{Delivery, Process, Vitals};
+use super::{
+    exporter::{Process, Vitals},
+    registry,
+};
 use crate::{
-    analysis::{Report, View},
+    engine::View,
     model::*,
+    net::{Delivery, Scrape, ScrapeFormat},
+    report::Report,
 };
 
 const GZIP_HEADER: &[u8] = &[0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Format {
-    Text,
-    OpenMetrics,
-}
-
-impl Format {
-    pub fn content_type(self) -> &'static str {
-        match self {
-            Format::Text => prometheus_text::CONTENT_TYPE,
-            Format::OpenMetrics => "application/openmetrics-text; version=1.0.0; charset=utf-8",
-        }
-    }
-
-    fn encode(self, registry: &Registry) -> String {
-        let mut out = String::new();
-        let written = match self {
-            Format::Text => prometheus_text::encode(&mut out, registry),
-            Format::OpenMetrics => text::encode_registry(&mut out, registry),
-        };
-        written.expect("writing to a string cannot fail");
-        out
-    }
+fn encode(registry: &Registry, format: ScrapeFormat) -> String {
+    let mut out = String::new();
+    let written = match format {
+        ScrapeFormat::Text => prometheus_text::encode(&mut out, registry),
+        ScrapeFormat::OpenMetrics => text::encode_registry(&mut out, registry),
+    };
+    written.expect("writing to a string cannot fail");
+    out
 }
 
 /// A piece of the body, with the checksum of its text if it is compressed.
@@ -71,7 +61,7 @@ pub struct Scraper {
     per_node: bool,
     deliveries: Vec<Arc<Delivery>>,
     cached_for: Weak<Report>,
-    cache: HashMap<(Format, bool), Part>,
+    cache: HashMap<(ScrapeFormat, bool), Part>,
 }
 
 impl Scraper {
@@ -79,12 +69,22 @@ impl Scraper {
         Scraper { per_node, deliveries, ..Scraper::default() }
     }
 
-    /// The body, in pieces.
-    pub fn scrape(&mut self, view: &Arc<View>, now: Time, format: Format, gzip: bool) -> Vec<Bytes> {
+    fn cluster_part(&mut self, report: &Arc<Report>, format: ScrapeFormat, gzip: bool) -> &Part {
+        if self.cached_for.as_ptr() != Arc::as_ptr(report) {
+            self.cache.clear();
+            self.cached_for = Arc::downgrade(report);
+        }
+        let part = || Part::new(encode(&registry::of_cluster(report.clone(), self.per_node), format), gzip, false);
+        self.cache.entry((format, gzip)).or_insert_with(part)
+    }
+}
+
+impl Scrape for Scraper {
+    fn scrape(&mut self, view: &Arc<View>, now: Time, format: ScrapeFormat, gzip: bool) -> Vec<Bytes> {
         let vitals = Vitals { view: view.clone(), deliveries: self.deliveries.clone(), now, process: Process::read() };
-        let end = if format == Format::OpenMetrics { "# EOF\n" } else { "" };
-        let own = Part::new(format.encode(&super::of_exporter(vitals)) + end, gzip, true);
-        let cluster = view.report.as_ref().map(|report| self.cluster_part(report, format, gzip));
+        let end = if format == ScrapeFormat::OpenMetrics { "# EOF\n" } else { "" };
+        let own = Part::new(encode(&registry::of_exporter(vitals), format) + end, gzip, true);
+        let cluster = view.report().map(|report| self.cluster_part(report, format, gzip));
 
         let (mut pieces, mut crc) = (Vec::from_iter(gzip.then_some(Bytes::from_static(GZIP_HEADER))), Crc::new());
         for part in cluster.into_iter().chain([&own]) {
@@ -93,14 +93,5 @@ impl Scraper {
         }
         pieces.extend(gzip.then(|| [crc.sum(), crc.amount()].map(u32::to_le_bytes).concat().into()));
         pieces
-    }
-
-    fn cluster_part(&mut self, report: &Arc<Report>, format: Format, gzip: bool) -> &Part {
-        if self.cached_for.as_ptr() != Arc::as_ptr(report) {
-            self.cache.clear();
-            self.cached_for = Arc::downgrade(report);
-        }
-        let encode = || Part::new(format.encode(&super::of_cluster(report.clone(), self.per_node)), gzip, false);
-        self.cache.entry((format, gzip)).or_insert_with(encode)
     }
 }

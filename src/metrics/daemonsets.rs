@@ -2,14 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::{
-    daemonset_labels,
-    family::{Family, Series},
-};
+use super::family::{Family, Series};
 use crate::{
-    analysis::{Affected, DaemonSetReport, Reason, RolloutState},
-    history::Cause,
+    history::StartCause,
     model::*,
+    present::labels::daemonset_labels,
+    report::{Affected, DaemonSetReport, RolloutState},
 };
 
 fn by_reason(out: &mut Series, wanted: fn(Reason) -> bool, count: impl Fn(&Reason) -> Option<usize>) {
@@ -25,7 +23,7 @@ fn shortfalls(out: &mut Series, affected: &BTreeMap<Reason, Affected>) {
 }
 
 pub fn by_cause(out: &mut Series, counts: [u64; 4]) {
-    Cause::ALL.iter().zip(counts).for_each(|(cause, count)| out.put(&[cause.name()], count as f64));
+    StartCause::ALL.iter().zip(counts).for_each(|(cause, count)| out.put(&[cause.name()], count as f64));
 }
 
 pub const FAMILIES: &[Family<DaemonSetReport>] = &[
@@ -121,7 +119,9 @@ pub const FAMILIES: &[Family<DaemonSetReport>] = &[
         name: "daemonset_request",
         labels: "namespace daemonset basis resource unit",
         help: "The pod's effective request by basis: template, admitted, observed, next or planning.",
-        series: |ds, out| ds.requests.by_basis().for_each(|(basis, request)| out.amounts(&[basis], request.iter())),
+        series: |ds, out| {
+            ds.requests.by_basis().into_iter().for_each(|(basis, request)| out.amounts(&[basis], request.iter()))
+        },
     },
     Family {
         name: "daemonset_request_drift",

@@ -1,21 +1,9 @@
 //! The exporter's metrics about itself. They are read at each scrape.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
-};
+use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use super::family::{Family, Series};
-use crate::{analysis::View, model::*};
-
-/// How sending to one Alertmanager goes.
-#[derive(Debug, Default)]
-pub struct Delivery {
-    pub url: String,
-    pub failing: AtomicBool,
-    pub sent: AtomicU64,
-    pub errors: AtomicU64,
-}
+use crate::{engine::View, model::*, net::Delivery};
 
 pub struct Vitals {
     pub view: Arc<View>,
@@ -52,10 +40,6 @@ fn maybe(out: &mut Series, value: Option<f64>) {
     value.into_iter().for_each(|value| out.put(&[], value));
 }
 
-fn once_analysed(vitals: &Vitals, out: &mut Series, value: f64) {
-    maybe(out, vitals.view.report.as_ref().map(|_| value));
-}
-
 pub const FAMILIES: &[Family<Vitals>] = &[
     Family {
         name: "daemonset_exporter_build_info",
@@ -73,13 +57,13 @@ pub const FAMILIES: &[Family<Vitals>] = &[
         name: "daemonset_exporter_stale",
         labels: "",
         help: "1 before the first lists are complete, and whenever the exporter cannot see the cluster.",
-        series: |it, out| out.flag(&[], it.view.is_stale()),
+        series: |it, out| out.flag(&[], it.view.is_stale(it.now)),
     },
     Family {
         name: "daemonset_exporter_data_timestamp_seconds",
         labels: "",
         help: "The last moment for which the figures are known to hold. It stands still while they are stale.",
-        series: |it, out| maybe(out, it.view.as_of(it.now).map(Time::seconds)),
+        series: |it, out| maybe(out, it.view.as_of().map(Time::seconds)),
     },
     Family {
         name: "daemonset_exporter_synced",
@@ -113,7 +97,7 @@ pub const FAMILIES: &[Family<Vitals>] = &[
         labels: "kind",
         help: "Objects that cannot be decoded at present. Figures that depend on them are withheld.",
         series: |it, out| {
-            let skipped = it.view.report.iter().flat_map(|report| &report.skipped_objects);
+            let skipped = it.view.report().into_iter().flat_map(|report| &report.skipped_objects);
             skipped.for_each(|(kind, objects)| out.count(&[kind.name()], *objects));
         },
     },
@@ -121,13 +105,13 @@ pub const FAMILIES: &[Family<Vitals>] = &[
         name: "daemonset_exporter_analysis_duration_seconds",
         labels: "",
         help: "How long the last analysis of the whole cluster took.",
-        series: |it, out| once_analysed(it, out, it.view.analysis_took.as_secs_f64()),
+        series: |it, out| maybe(out, it.view.analysis.as_ref().map(|analysis| analysis.took.as_secs_f64())),
     },
     Family {
         name: "daemonset_exporter_analysis_timestamp_seconds",
         labels: "",
         help: "When the last analysis ran. None runs while nothing changes.",
-        series: |it, out| once_analysed(it, out, it.view.analysed_at.seconds()),
+        series: |it, out| maybe(out, it.view.analysis.as_ref().map(|analysis| analysis.finished_at.seconds())),
     },
     Family {
         name: "daemonset_exporter_alertmanager_up",

@@ -8,7 +8,7 @@ use prometheus_client::{
     metrics::MetricType,
 };
 
-use crate::model::*;
+use crate::{model::*, present::labels::identifier};
 
 /// One metric, with the function that gives its series from a `T`.
 pub struct Family<T> {
@@ -110,12 +110,6 @@ impl Series<'_> {
             }
         }
     }
-}
-
-/// As kube-state-metrics spells resource and label names.
-pub fn identifier(name: &str) -> Cow<'_, str> {
-    let foreign = |c: char| !c.is_ascii_alphanumeric();
-    if name.contains(foreign) { name.replace(foreign, "_").into() } else { name.into() }
 }
 
 /// Lets a closure stand as a collector.

@@ -2,8 +2,8 @@
 
 use super::{daemonsets::by_cause, family::Family};
 use crate::{
-    analysis::{NodeReport, Report, RolloutState, pools::Pool},
     model::*,
+    report::{NodeReport, Report, RolloutState, pools::Pool},
 };
 
 pub const NODE: &[Family<NodeReport>] = &[Family {
@@ -46,7 +46,7 @@ pub const POOL: &[Family<Pool>] = &[
         name: "daemonset_nodepool_source",
         labels: "nodepool instance_type source",
         help: "1 for where the shape of a new node comes from: live, remembered or spec.",
-        series: |pool, out| ShapeSource::ALL.iter().for_each(|it| out.flag(&[it.name()], *it == pool.source)),
+        series: |pool, out| TemplateSource::ALL.iter().for_each(|it| out.flag(&[it.name()], *it == pool.source)),
     },
     Family {
         name: "daemonset_nodepool_nodes",

@@ -43,7 +43,7 @@ pub struct DeviceSlice {
 
 /// What a new node looks like before any DaemonSet's pod arrives.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct NodeShape {
+pub struct NodeTemplate {
     pub labels: Labels,
     pub taints: Vec<Taint>,
     pub allocatable: Resources,
@@ -51,18 +51,18 @@ pub struct NodeShape {
     pub static_pods: Resources,
 }
 
-/// A shape taken from a real node.
+/// A template taken from a real node.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Sample {
+pub struct NodeSample {
     pub instance_type: Text,
     pub node: Text,
     pub node_created: Time,
     /// The node was healthy and past its start-up.
     pub settled: bool,
-    pub shape: NodeShape,
+    pub template: NodeTemplate,
 }
 
-named_enum!(ShapeSource { Live = "live", Remembered = "remembered", Spec = "spec" });
+named_enum!(TemplateSource { Live = "live", Remembered = "remembered", Spec = "spec" });
 
 /// Stands in for the namespace of templates from `--nodepool-templates`, to keep them apart from the cluster's.
 pub const FROM_FILE: &str = "file";
@@ -75,21 +75,27 @@ pub struct PoolTemplate {
     /// The error names the field at fault.
     pub spec: Result<PoolSpec, String>,
     /// What its status remembers.
-    pub samples: Vec<Sample>,
+    pub samples: Vec<NodeSample>,
     /// For writing the status back. `None` if it came from a file.
-    pub stored: Option<Stored>,
+    pub stored: Option<StoredStatus>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct PoolSpec {
     pub instance_type: Option<Text>,
-    pub scale_from_zero: Option<NodeShape>,
-    pub overrides: NodeShape,
+    pub scale_from_zero: Option<NodeTemplate>,
+    pub overrides: NodeTemplate,
+}
+
+impl PoolSpec {
+    pub fn applies_to(&self, instance_type: &Text) -> bool {
+        self.instance_type.as_ref().is_none_or(|only| only == instance_type)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Stored {
+pub struct StoredStatus {
     pub resource_version: String,
     pub generation: i64,
-    pub status: super::pool_template::Status,
+    pub status: super::pool_template::NodePoolTemplateStatus,
 }

@@ -1,87 +1,84 @@
-//! The present state of a cluster. Its content and order depend only on the objects, never on how they arrived.
+//! The state of a cluster. Its content and order depend only on the objects, never on how they arrived.
+//!
+//! A copy costs one pointer for each node, since nodes and tables are shared and copied only when written to. So an
+//! analysis or a what-if takes a copy, and the original goes on taking changes.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
-use super::*;
+use super::{
+    DaemonSet, DeviceSlice, DisruptionBudget, KarpenterPool, Key, Kind, LimitRange, Namespace, Node, Object, Pod,
+    PoolTemplate, PriorityClass, Quota, Refusal, Revision, RuntimeClass, Table, Text, Unreadable, Vpa,
+};
 
-/// The Kubernetes minor release whose rules apply when we cannot tell.
-const ASSUMED_MINOR: u32 = 34;
-
-pub type Table<T> = BTreeMap<Key, T>;
-
-pub fn in_namespace<'a, T>(table: &'a Table<T>, namespace: &'a Text) -> impl Iterator<Item = &'a T> {
-    let first = Key { namespace: namespace.clone(), name: Text::default() };
-    table.range(first..).take_while(move |(key, _)| key.namespace == *namespace).map(|(_, value)| value)
-}
-
-/// A node's name with what is known under it. Pods can be seen before their node, and outlive it.
+/// What is known under a node's name. Pods can be seen before their node, and outlive it.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Slot {
+pub struct NodeEntry {
     pub node: Option<Node>,
-    /// Sorted by key.
+    /// Those that are bound, pinned or nominated to it, sorted by key.
     pub pods: Vec<Pod>,
 }
 
+/// Declares the Cluster with a table for each kind that needs no index.
 macro_rules! cluster {
     ($($kind:ident in $table:ident: $type:ty),* $(,)?) => {
         #[derive(Clone, Debug, Default, PartialEq)]
         pub struct Cluster {
             /// The API server's minor release, if known.
             pub server_minor: Option<u32>,
-            /// By node name. Pods without a node are under the empty name.
-            slots: BTreeMap<Text, Slot>,
-            node_of_pod: HashMap<Key, Text>,
-            pub unreadable: BTreeMap<(Kind, Key), Unreadable>,
+            by_node: BTreeMap<Text, Arc<NodeEntry>>,
+            /// Pods that wait for the scheduler to choose a node.
+            pub queued_pods: Table<Pod>,
+            unreadable: BTreeMap<Kind, Table<Unreadable>>,
             $(pub $table: Table<$type>,)*
         }
 
-        impl Object {
-            pub fn identity(&self) -> (Kind, Key) {
-                match self {
-                    Object::Node(node) => (Kind::Node, Key { namespace: Text::default(), name: node.name.clone() }),
-                    Object::Pod(pod) => (Kind::Pod, pod.key.clone()),
-                    Object::Unreadable(object) => (object.kind, object.key.clone()),
-                    $(Object::$kind(object) => (Kind::$kind, object.key.clone()),)*
-                }
-            }
-        }
-
         impl Cluster {
-            /// Whether putting `object` would change nothing.
+            /// Whether it has this object as it is.
             pub fn holds(&self, object: &Object) -> bool {
                 match object {
                     Object::Node(node) => self.node(&node.name) == Some(node),
-                    Object::Pod(pod) => self.pod(&pod.key) == Some(pod),
-                    Object::Unreadable(unreadable) => self.unreadable.get(&object.identity()) == Some(unreadable),
+                    Object::Pod(pod) => self.pod(&pod.node, &pod.key) == Some(pod),
+                    Object::Unreadable(object) => self.unreadable(object.kind, &object.key) == Some(object),
                     $(Object::$kind(object) => self.$table.get(&object.key) == Some(object),)*
                 }
             }
 
+            /// Adds or replaces the object. A pod of that name on another node stays; [`super::Store`] sees to that.
             pub fn put(&mut self, object: Object) {
                 let (kind, key) = object.identity();
                 self.remove(kind, &key);
                 match object {
-                    Object::Node(node) => self.slots.entry(key.name).or_default().node = Some(node),
-                    Object::Pod(pod) => self.insert_pod(pod),
-                    Object::Unreadable(object) => drop(self.unreadable.insert((kind, key), object)),
-                    $(Object::$kind(object) => drop(self.$table.insert(key, object)),)*
+                    Object::Node(node) => self.entry_mut(key.name).node = Some(node),
+                    Object::Pod(pod) => self.put_pod(pod),
+                    Object::Unreadable(object) => self.unreadable.entry(kind).or_default().insert(key, object),
+                    $(Object::$kind(object) => self.$table.insert(key, object),)*
                 }
             }
 
-            /// Returns whether there was such an object.
-            pub fn remove(&mut self, kind: Kind, key: &Key) -> bool {
-                let unreadable = !self.unreadable.is_empty() && self.unreadable.remove(&(kind, key.clone())).is_some();
-                unreadable | match kind {
-                    Kind::Node => self.edit_slot(&key.name, |slot| slot.node.take().is_some()),
-                    Kind::Pod => self.remove_pod(key),
-                    $(Kind::$kind => self.$table.remove(key).is_some(),)*
+            /// A readable pod needs [`Cluster::remove_pod`].
+            pub(super) fn remove(&mut self, kind: Kind, key: &Key) {
+                self.remove_unreadable(kind, key);
+                match kind {
+                    Kind::Node => self.remove_node(&key.name),
+                    Kind::Pod => {}
+                    $(Kind::$kind => self.$table.remove(key),)*
                 }
+            }
+
+            /// A readable pod needs [`Cluster::pod`].
+            pub(super) fn contains(&self, kind: Kind, key: &Key) -> bool {
+                let is_readable = match kind {
+                    Kind::Node => self.node(&key.name).is_some(),
+                    Kind::Pod => false,
+                    $(Kind::$kind => self.$table.contains_key(key),)*
+                };
+                is_readable || self.unreadable(kind, key).is_some()
             }
 
             pub fn keys(&self, kind: Kind) -> impl Iterator<Item = Key> {
                 let readable: Box<dyn Iterator<Item = Key>> = match kind {
                     Kind::Node => Box::new(self.nodes().map(|node| Key::new("", &node.name))),
-                    Kind::Pod => Box::new(self.node_of_pod.keys().cloned()),
+                    Kind::Pod => Box::new(self.pods().map(|pod| pod.key.clone())),
                     $(Kind::$kind => Box::new(self.$table.keys().cloned()),)*
                 };
                 readable.chain(self.unreadable_of(kind).map(|object| object.key.clone()))
@@ -107,75 +104,125 @@ cluster! {
 }
 
 impl Cluster {
-    pub fn apply(&mut self, change: Change) {
-        match change {
-            Change::Put(object) => self.put(object),
-            Change::Remove(kind, key) => drop(self.remove(kind, &key)),
-        }
-    }
-
-    /// The minor release whose rules apply. No kubelet is newer than its API server.
-    pub fn minor(&self) -> u32 {
-        self.server_minor.or_else(|| self.nodes().filter_map(|node| node.kubelet_minor).max()).unwrap_or(ASSUMED_MINOR)
-    }
-
-    pub fn slots(&self) -> impl Iterator<Item = (&Text, &Slot)> {
-        self.slots.iter()
+    /// By name.
+    pub fn entries(&self) -> impl ExactSizeIterator<Item = &NodeEntry> {
+        self.by_node.values().map(|entry| &**entry)
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = &Node> {
-        self.slots.values().filter_map(|slot| slot.node.as_ref())
+        self.entries().filter_map(|entry| entry.node.as_ref())
     }
 
     pub fn node(&self, name: &str) -> Option<&Node> {
-        self.slots.get(name)?.node.as_ref()
+        self.by_node.get(name)?.node.as_ref()
+    }
+
+    pub fn pods(&self) -> impl Iterator<Item = &Pod> {
+        self.queued_pods.values().chain(self.entries().flat_map(|entry| &entry.pods))
     }
 
     pub fn pods_on(&self, node: &str) -> &[Pod] {
-        self.slots.get(node).map_or(&[], |slot| &slot.pods)
+        self.by_node.get(node).map_or(&[], |entry| &entry.pods)
     }
 
-    pub fn pod(&self, key: &Key) -> Option<&Pod> {
-        let pods = self.pods_on(self.node_of_pod.get(key)?);
+    /// `node` is empty for a queued pod.
+    pub fn pod(&self, node: &str, key: &Key) -> Option<&Pod> {
+        if node.is_empty() {
+            return self.queued_pods.get(key);
+        }
+        let pods = self.pods_on(node);
         pods.binary_search_by(|pod| pod.key.cmp(key)).ok().map(|at| &pods[at])
     }
 
+    /// Those for which the controller creates pods, as it does not for one that is being deleted.
+    pub fn active_daemonsets(&self) -> impl Iterator<Item = &DaemonSet> {
+        self.daemonsets.values().filter(|daemonset| !daemonset.deleting)
+    }
+
+    pub fn unreadable(&self, kind: Kind, key: &Key) -> Option<&Unreadable> {
+        self.unreadable.get(&kind)?.get(key)
+    }
+
     pub fn unreadable_of(&self, kind: Kind) -> impl Iterator<Item = &Unreadable> {
-        self.unreadable.values().filter(move |object| object.kind == kind)
+        self.unreadable.get(&kind).into_iter().flat_map(|table| table.values())
     }
 
-    fn insert_pod(&mut self, pod: Pod) {
-        let pods = self.node_of_pod.len();
-        if pods == self.node_of_pod.capacity() {
-            // Under churn it fills up with the marks of removed entries, and would then double for good.
-            let fresh = HashMap::with_capacity_and_hasher(pods + pods / 8 + 1, Default::default());
-            let entries = std::mem::replace(&mut self.node_of_pod, fresh);
-            self.node_of_pod.extend(entries);
-        }
-        self.node_of_pod.insert(pod.key.clone(), pod.node.clone());
-        let pods = &mut self.slots.entry(pod.node.clone()).or_default().pods;
-        if pods.len() == pods.capacity() {
-            // Doubling would leave a third of the largest structure in the process unused.
-            pods.reserve_exact(4.max(pods.len() / 8));
-        }
-        let at = pods.partition_point(|other| other.key < pod.key);
-        pods.insert(at, pod);
+    pub fn all_unreadable(&self) -> impl Iterator<Item = &Unreadable> {
+        self.unreadable.values().flat_map(|table| table.values())
     }
 
-    fn remove_pod(&mut self, key: &Key) -> bool {
-        let Some(node) = self.node_of_pod.remove(key) else { return false };
-        self.edit_slot(&node, |slot| {
-            slot.pods.binary_search_by(|pod| pod.key.cmp(key)).map(|at| slot.pods.remove(at)).is_ok()
-        })
+    /// A copy with these nodes and their pods, and every object of the other kinds.
+    pub fn with_only_nodes(&self, names: &[&Text]) -> Cluster {
+        let mut copy = self.clone();
+        copy.by_node =
+            names.iter().filter_map(|name| Some((Text::clone(name), self.by_node.get(*name)?.clone()))).collect();
+        copy
     }
 
-    /// Drops the slot if the edit leaves it empty.
-    fn edit_slot(&mut self, name: &str, edit: impl FnOnce(&mut Slot) -> bool) -> bool {
-        let Some(slot) = self.slots.get_mut(name) else { return false };
-        let changed = edit(slot);
-        if slot.node.is_none() && slot.pods.is_empty() {
-            self.slots.remove(name);
+    pub fn remove_pod(&mut self, node: &Text, key: &Key) {
+        if node.is_empty() {
+            self.queued_pods.remove(key);
+        } else if let Ok(at) = self.pods_on(node).binary_search_by(|pod| pod.key.cmp(key)) {
+            self.entry_mut(node.clone()).pods.remove(at);
+            self.drop_entry_if_empty(node);
         }
-        changed
+    }
+
+    fn put_pod(&mut self, pod: Pod) {
+        if pod.node.is_empty() {
+            self.queued_pods.insert(pod.key.clone(), pod);
+            return;
+        }
+        let pods = &mut self.entry_mut(pod.node.clone()).pods;
+        match pods.binary_search_by(|other| other.key.cmp(&pod.key)) {
+            Ok(at) => pods[at] = pod,
+            Err(at) => {
+                if pods.len() == pods.capacity() {
+                    // Doubling would leave a third of the largest structure in the process unused.
+                    pods.reserve_exact(4.max(pods.len() / 8));
+                }
+                pods.insert(at, pod);
+            }
+        }
+    }
+
+    fn remove_node(&mut self, name: &Text) {
+        if self.node(name).is_some() {
+            self.entry_mut(name.clone()).node = None;
+            self.drop_entry_if_empty(name);
+        }
+    }
+
+    fn remove_unreadable(&mut self, kind: Kind, key: &Key) {
+        let Some(table) = self.unreadable.get_mut(&kind) else { return };
+        table.remove(key);
+        if table.is_empty() {
+            self.unreadable.remove(&kind);
+        }
+    }
+
+    fn entry_mut(&mut self, node: Text) -> &mut NodeEntry {
+        Arc::make_mut(self.by_node.entry(node).or_default())
+    }
+
+    fn drop_entry_if_empty(&mut self, node: &str) {
+        if self.by_node.get(node).is_some_and(|entry| entry.node.is_none() && entry.pods.is_empty()) {
+            self.by_node.remove(node);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::*;
+
+    #[test]
+    fn a_copy_shares_every_node_that_has_not_changed_and_sees_no_later_change() {
+        let mut original = cluster([node("a"), node("b"), pod("old", "a", "cpu=1")]);
+        let copy = original.clone();
+        original.remove_pod(&"a".into(), &key("old"));
+        assert_eq!((original.pods_on("a").len(), copy.pods_on("a").len()), (0, 1));
+        assert!(Arc::ptr_eq(&original.by_node["b"], &copy.by_node["b"]));
     }
 }

@@ -1,62 +1,54 @@
-//! What we keep of a cluster: slim objects, exact quantities, and the [`Cluster`] that indexes them.
+//! What we keep of a cluster: slim objects, exact quantities, and the [`Cluster`] that holds them.
 
 mod autoscaling;
 mod cluster;
+mod collections;
 mod daemonset;
-mod event;
+mod key;
+mod kind;
 mod labels;
+mod named_enum;
 mod node;
 mod object;
 mod placement;
 mod pod;
+mod pod_resources;
+mod pod_spec;
 mod policy;
 pub mod pool_template;
 mod quantity;
+mod reason;
+mod refusal;
 mod resources;
-mod spec;
+mod selector_index;
+mod store;
+mod table;
 mod text;
 mod time;
+mod watch_event;
 
 pub use autoscaling::*;
 pub use cluster::*;
+pub use collections::*;
 pub use daemonset::*;
-pub use event::*;
+pub use key::*;
+pub use kind::*;
 pub use labels::*;
+pub(crate) use named_enum::named_enum;
 pub use node::*;
 pub use object::*;
 pub use placement::*;
 pub use pod::*;
+pub use pod_resources::*;
+pub use pod_spec::*;
 pub use policy::*;
 pub use quantity::*;
+pub use reason::*;
+pub use refusal::*;
 pub use resources::*;
-pub use spec::*;
+pub use selector_index::*;
+pub use store::*;
+pub use table::*;
 pub use text::*;
 pub use time::*;
-
-pub type HashMap<K, V> = foldhash::HashMap<K, V>;
-pub type HashSet<T> = foldhash::HashSet<T>;
-
-/// Declares an enum whose variants have fixed names in metrics and JSON.
-macro_rules! named_enum {
-    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $text:literal),* $(,)? }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
-        pub enum $name { $($(#[$variant_doc])* #[serde(rename = $text)] $variant),* }
-
-        impl $name {
-            #[allow(dead_code, reason = "not every enum is enumerated")]
-            pub const ALL: &[Self] = &[$(Self::$variant),*];
-
-            pub fn name(self) -> &'static str {
-                match self { $(Self::$variant => $text),* }
-            }
-        }
-
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.write_str(self.name())
-            }
-        }
-    };
-}
-pub(crate) use named_enum;
+pub use watch_event::*;

@@ -2,6 +2,9 @@ use std::time::Duration;
 
 use super::{Labels, Resources, Taint, Text, Time, named_enum};
 
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Readiness {
     Ready,
@@ -38,6 +41,11 @@ named_enum!(
 );
 
 impl NodeState {
+    /// Whether the node is there to stay, as far as we know.
+    pub fn is_in_service(self) -> bool {
+        matches!(self, NodeState::Healthy | NodeState::New | NodeState::Unready)
+    }
+
     /// Whether a pod could ever run there.
     pub fn is_real(self) -> bool {
         !matches!(self, NodeState::Dead | NodeState::Virtual)
@@ -59,10 +67,20 @@ impl Taint {
 }
 
 impl Node {
+    /// A node that does not exist yet.
+    pub fn planned(labels: &Labels, taints: &[Taint]) -> Node {
+        let name = Text::from("new-node");
+        let hostname = Labels::from_iter([(HOSTNAME.into(), name.clone())]);
+        Node { name, labels: hostname.with(labels), taints: taints.to_vec(), ..Node::default() }
+    }
+
     /// When the node stops being new.
-    pub fn settles(&self, grace: Duration) -> Time {
-        let ready_since = if self.readiness == Readiness::Ready { self.readiness_since } else { self.created };
-        self.created.max(ready_since) + grace
+    pub fn settles_at(&self, now: Time, grace: Duration) -> Time {
+        let mut new_since = self.created.unless_far_ahead_of(now);
+        if self.readiness == Readiness::Ready {
+            new_since = new_since.max(self.readiness_since.unless_far_ahead_of(now));
+        }
+        new_since + grace
     }
 
     pub fn state(&self, now: Time, grace: Duration) -> NodeState {
@@ -72,12 +90,31 @@ impl Node {
             NodeState::Dead
         } else if self.deleting || self.taints.iter().any(Taint::announces_deletion) {
             NodeState::Draining
-        } else if !grace.is_zero() && now < self.settles(grace) {
+        } else if !grace.is_zero() && now < self.settles_at(now, grace) {
             NodeState::New
         } else if self.readiness == Readiness::NotReady {
             NodeState::Unready
         } else {
             NodeState::Healthy
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::NOW;
+
+    #[test]
+    fn a_node_is_new_for_its_grace_and_a_wrong_clock_does_not_prolong_that() {
+        let grace = Duration::from_secs(300);
+        for (seconds_from_now, expected) in
+            [(-300, NodeState::Healthy), (-299, NodeState::New), (5, NodeState::New), (86_400, NodeState::Healthy)]
+        {
+            let time = Time(NOW.0 + seconds_from_now * 1000);
+            let ready = Node { readiness: Readiness::Ready, ..Node::default() };
+            assert_eq!(Node { readiness_since: time, ..ready.clone() }.state(NOW, grace), expected);
+            assert_eq!(Node { created: time, ..ready }.state(NOW, grace), expected);
         }
     }
 }

@@ -1,97 +1,9 @@
-//! Identity of objects, and the changes that sources feed to a [`super::Cluster`].
+//! An object of any kind, and the changes that sources report.
 
-use std::{fmt, str::FromStr};
-
-use serde::{Serialize, Serializer};
-use sha2::{Digest, Sha256};
-
-use super::*;
-
-/// The namespace is empty for cluster-scoped objects.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Key {
-    pub namespace: Text,
-    pub name: Text,
-}
-
-impl Key {
-    pub fn new(namespace: &str, name: &str) -> Key {
-        Key { namespace: namespace.into(), name: name.into() }
-    }
-}
-
-impl fmt::Display for Key {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.namespace.is_empty() { f.write_str(&self.name) } else { write!(f, "{}/{}", self.namespace, self.name) }
-    }
-}
-
-impl FromStr for Key {
-    type Err = std::convert::Infallible;
-
-    fn from_str(text: &str) -> Result<Key, Self::Err> {
-        let (namespace, name) = text.split_once('/').unwrap_or(("", text));
-        Ok(Key::new(namespace, name))
-    }
-}
-
-impl Serialize for Key {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
-    }
-}
-
-/// Tells an object from an earlier one of the same name, in eight bytes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Uid(pub u64);
-
-impl Uid {
-    /// The name takes part because hand-written snapshots lack UIDs.
-    pub fn of(namespace: &str, name: &str, uid: &str) -> Uid {
-        let digest = [namespace, "/", name, "/", uid].iter().fold(Sha256::new(), Sha256::chain_update).finalize();
-        Uid(digest.iter().take(8).fold(0, |number, byte| number << 8 | u64::from(*byte)))
-    }
-}
-
-named_enum!(Kind {
-    Node = "Node",
-    Pod = "Pod",
-    DaemonSet = "DaemonSet",
-    Revision = "ControllerRevision",
-    PriorityClass = "PriorityClass",
-    RuntimeClass = "RuntimeClass",
-    LimitRange = "LimitRange",
-    Quota = "ResourceQuota",
-    DisruptionBudget = "PodDisruptionBudget",
-    Refusal = "Event",
-    Namespace = "Namespace",
-    Vpa = "VerticalPodAutoscaler",
-    PoolTemplate = "NodePoolTemplate",
-    KarpenterPool = "NodePool",
-    DeviceSlice = "ResourceSlice",
-});
-
-impl Kind {
-    /// Without these no figure can be trusted.
-    pub fn is_required(self) -> bool {
-        self <= Kind::LimitRange
-    }
-
-    /// Every cluster serves these.
-    pub fn is_built_in(self) -> bool {
-        self <= Kind::Namespace
-    }
-}
-
-/// An object that could not be decoded. It is kept so that figures which depend on it can be withheld.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Unreadable {
-    pub kind: Kind,
-    pub key: Key,
-    /// The node that it is on, for a pod.
-    pub node: Text,
-    pub error: String,
-}
+use super::{
+    DaemonSet, DeviceSlice, DisruptionBudget, KarpenterPool, Key, Kind, LimitRange, Namespace, Node, Pod, PoolTemplate,
+    PriorityClass, Quota, Refusal, Revision, RuntimeClass, Text, Unreadable, Vpa,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Object {
@@ -118,4 +30,27 @@ pub enum Change {
     Put(Object),
     /// The object is gone, or no longer matters to us.
     Remove(Kind, Key),
+}
+
+impl Object {
+    pub fn identity(&self) -> (Kind, Key) {
+        match self {
+            Object::Node(node) => (Kind::Node, Key { namespace: Text::default(), name: node.name.clone() }),
+            Object::Pod(object) => (Kind::Pod, object.key.clone()),
+            Object::DaemonSet(object) => (Kind::DaemonSet, object.key.clone()),
+            Object::Revision(object) => (Kind::Revision, object.key.clone()),
+            Object::PriorityClass(object) => (Kind::PriorityClass, object.key.clone()),
+            Object::RuntimeClass(object) => (Kind::RuntimeClass, object.key.clone()),
+            Object::LimitRange(object) => (Kind::LimitRange, object.key.clone()),
+            Object::Quota(object) => (Kind::Quota, object.key.clone()),
+            Object::DisruptionBudget(object) => (Kind::DisruptionBudget, object.key.clone()),
+            Object::Refusal(object) => (Kind::Refusal, object.key.clone()),
+            Object::Namespace(object) => (Kind::Namespace, object.key.clone()),
+            Object::Vpa(object) => (Kind::Vpa, object.key.clone()),
+            Object::PoolTemplate(object) => (Kind::PoolTemplate, object.key.clone()),
+            Object::KarpenterPool(object) => (Kind::KarpenterPool, object.key.clone()),
+            Object::DeviceSlice(object) => (Kind::DeviceSlice, object.key.clone()),
+            Object::Unreadable(object) => (object.kind, object.key.clone()),
+        }
+    }
 }

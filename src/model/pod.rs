@@ -1,8 +1,8 @@
 //! A pod, cut down so that 150,000 of them fit in a few tens of megabytes. What replicas have in common is shared.
 
-use std::{sync::Arc, time::Duration};
+use std::{ops::Deref, sync::Arc, time::Duration};
 
-use super::{HostPort, Key, Labels, Placement, Resources, Selector, Spec, Text, Time, Uid};
+use super::{HostPort, Key, Labels, Placement, PodAffinityTerm, PodSpec, Resources, Text, Time, Uid};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Phase {
@@ -25,13 +25,14 @@ pub struct Pod {
     /// When its grace period ends, once it is terminating.
     pub deletion: Option<Time>,
     pub labels: Arc<Labels>,
-    pub shape: Arc<Shape>,
-    pub daemon: Option<Box<DaemonPod>>,
+    pub info: Arc<PodInfo>,
+    /// Only for the pods of DaemonSets.
+    pub daemon: Option<Box<DaemonInfo>>,
 }
 
-/// What a pod takes from its node.
+/// What the scheduler works out from a pod's spec. For most pods it is all that we keep of the spec.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Shape {
+pub struct PodInfo {
     /// As the scheduler counts it, also in the middle of a resize.
     pub request: Resources,
     pub priority: i32,
@@ -39,43 +40,47 @@ pub struct Shape {
     pub per_node: bool,
     pub is_static: bool,
     pub ports: Vec<HostPort>,
-    pub anti_affinity: Vec<AntiAffinity>,
+    pub anti_affinity: Vec<PodAffinityTerm>,
     /// Kept only for DaemonSets' pods and for pods that wait for a node.
-    pub placement: Option<Placement>,
+    pub placement: Option<Box<Placement>>,
 }
 
-/// A required anti-affinity term.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct AntiAffinity {
-    pub selector: Selector,
-    pub namespaces: Vec<Text>,
-    pub namespace_selector: Option<Selector>,
-    pub topology_key: Text,
+impl PodInfo {
+    pub fn of(spec: &PodSpec) -> PodInfo {
+        PodInfo {
+            request: spec.resources.request(),
+            priority: spec.priority.unwrap_or(0),
+            per_node: false,
+            is_static: false,
+            ports: spec.ports.clone(),
+            anti_affinity: spec.anti_affinity.clone(),
+            placement: Some(Box::new(spec.placement.clone())),
+        }
+    }
 }
 
 /// What we keep in addition about the pods of DaemonSets.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct DaemonPod {
+pub struct DaemonInfo {
     pub uid: Uid,
     pub owner: Uid,
     pub created: Time,
     pub ready: bool,
     pub ready_changed: Time,
     pub restarts: u32,
+    /// It was resized in place, so `spec` is no longer as admission left it.
     pub resized: bool,
-    pub origin: Arc<Origin>,
+    pub spec: Arc<PodSpec>,
+    pub meta: Arc<DaemonMeta>,
     pub trouble: Option<Box<Trouble>>,
 }
 
-/// How a DaemonSet's pod came out of admission.
+/// The labels and annotations in which the controller and admission say what they did.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Origin {
+pub struct DaemonMeta {
     pub revision_hash: Text,
     pub template_generation: Text,
-    pub spec: Spec,
-    pub priority_class: Text,
-    pub never_preempts: bool,
-    /// The (container, resource) requests that LimitRanger says it filled in.
+    /// The (container, resource) requests that LimitRanger filled in.
     pub limit_ranged: Vec<(Text, Text)>,
     pub set_by_vpa: bool,
 }
@@ -94,8 +99,12 @@ impl Pod {
         matches!(self.phase, Phase::Succeeded | Phase::Failed)
     }
 
-    /// Whether it takes resources, a slot and ports on its node.
-    pub fn occupies(&self) -> bool {
+    pub fn is_running(&self) -> bool {
+        self.phase == Phase::Running
+    }
+
+    /// Whether it takes resources, a pod slot and ports on its node.
+    pub fn occupies_node(&self) -> bool {
         self.bound && !self.is_terminal()
     }
 
@@ -105,14 +114,35 @@ impl Pod {
     }
 
     pub fn is_workload(&self) -> bool {
-        self.daemon.is_none() && !self.shape.per_node
+        self.daemon.is_none() && !self.info.per_node
+    }
+
+    /// The DaemonSet that controls it.
+    pub fn owner(&self) -> Option<Uid> {
+        self.daemon.as_ref().map(|daemon| daemon.owner)
+    }
+
+    pub fn as_daemon_pod(&self) -> Option<DaemonPod<'_>> {
+        Some(DaemonPod { pod: self, daemon: self.daemon.as_deref()? })
+    }
+
+    /// Whether it is that very pod of the Cluster, which is quicker to tell than whether it is an equal one.
+    pub fn is_among(&self, pods: &[&Pod]) -> bool {
+        pods.iter().any(|other| std::ptr::eq(*other, self))
     }
 }
 
-impl DaemonPod {
+impl DaemonInfo {
+    /// `None` while it is not ready.
     pub fn available_from(&self, min_ready: Duration) -> Option<Time> {
-        // Without a wait the kubelet's clock plays no part.
-        self.ready.then(|| if min_ready.is_zero() { Time(0) } else { self.ready_changed + min_ready })
+        if !self.ready {
+            None
+        } else if min_ready.is_zero() {
+            // Without a wait the kubelet's clock plays no part.
+            Some(Time(0))
+        } else {
+            Some(self.ready_changed + min_ready)
+        }
     }
 
     pub fn is_available(&self, min_ready: Duration, now: Time) -> bool {
@@ -120,15 +150,17 @@ impl DaemonPod {
     }
 }
 
-/// A pod that is known to belong to a DaemonSet.
+/// A reference to a pod that is known to belong to a DaemonSet.
 #[derive(Clone, Copy, Debug)]
-pub struct Member<'a> {
+pub struct DaemonPod<'a> {
     pub pod: &'a Pod,
-    pub daemon: &'a DaemonPod,
+    pub daemon: &'a DaemonInfo,
 }
 
-impl Pod {
-    pub fn member(&self) -> Option<Member<'_>> {
-        Some(Member { pod: self, daemon: self.daemon.as_deref()? })
+impl Deref for DaemonPod<'_> {
+    type Target = Pod;
+
+    fn deref(&self) -> &Pod {
+        self.pod
     }
 }

@@ -1,6 +1,6 @@
 //! The objects by which a cluster's administrators shape admission and preemption.
 
-use super::{Key, Labels, Quantities, Requirement, Selector, Text, Time, Toleration};
+use super::{Key, Labels, PreemptionPolicy, Quantities, Requirement, Selector, Text, Time, Toleration};
 
 pub const CLUSTER_CRITICAL: &str = "system-cluster-critical";
 pub const NODE_CRITICAL: &str = "system-node-critical";
@@ -12,7 +12,7 @@ pub struct PriorityClass {
     pub key: Key,
     pub value: i32,
     pub global_default: bool,
-    pub never_preempts: bool,
+    pub preemption_policy: PreemptionPolicy,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -40,7 +40,7 @@ pub type QuantityTexts = BTreeMap<String, QuantityText>;
 /// Describes or corrects what a new node of a pool looks like.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-pub struct Spec {
+pub struct NodePoolTemplateSpec {
     /// The value of the pool label. Defaults to the name of this object.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub node_pool: Option<String>,
@@ -49,19 +49,19 @@ pub struct Spec {
     pub instance_type: Option<String>,
     /// Used while the pool has no node and none is remembered. Needs cpu, memory and pods in allocatable.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub scale_from_zero: Option<Shape>,
+    pub scale_from_zero: Option<NodeDescription>,
     /// Written over the template, wherever that came from.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub overrides: Option<Shape>,
+    pub overrides: Option<NodeDescription>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-pub struct Shape {
+pub struct NodeDescription {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub taints: Vec<Taint>,
+    pub taints: Vec<TaintDescription>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub allocatable: QuantityTexts,
     /// The number of DRA devices by driver.
@@ -74,7 +74,7 @@ pub struct Shape {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Taint {
+pub struct TaintDescription {
     pub key: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub value: String,
@@ -85,7 +85,7 @@ pub struct Taint {
 /// Written by the exporter, if that is enabled.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Status {
+pub struct NodePoolTemplateStatus {
     pub observed_generation: i64,
     pub conditions: Vec<Condition>,
     /// One for each instance type, the one with the least CPU room first.
@@ -111,8 +111,8 @@ pub struct TemplateStatus {
     /// live, remembered or spec.
     pub source: String,
     /// The shape in use, overrides included.
-    pub node: Shape,
-    pub daemon_sets: Vec<Share>,
+    pub node: NodeDescription,
+    pub daemon_sets: Vec<DaemonSetRequests>,
     /// What DaemonSets and static pods take together.
     pub overhead: QuantityTexts,
     /// What is left for workloads. Negative if the DaemonSets do not fit.
@@ -122,7 +122,7 @@ pub struct TemplateStatus {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
-pub struct Share {
+pub struct DaemonSetRequests {
     pub namespace: String,
     pub name: String,
     pub requests: QuantityTexts,
@@ -135,5 +135,5 @@ pub struct SampleStatus {
     pub node_name: String,
     pub node_created: String,
     pub settled: bool,
-    pub node: Shape,
+    pub node: NodeDescription,
 }

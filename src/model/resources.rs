@@ -77,28 +77,36 @@ impl Resources {
         Resources { other, ..*self }
     }
 
-    /// Combines with `rhs` per resource, listing every resource of either.
+    /// Combines with `rhs` per resource, passing over those that are not listed here.
     #[inline]
-    pub fn merge(&mut self, rhs: &Resources, combine: impl Fn(i64, i64) -> i64) {
+    pub fn merge_listed(&mut self, rhs: &Resources, combine: impl Fn(i64, i64) -> i64) {
         self.cpu = combine(self.cpu, rhs.cpu);
         self.memory = combine(self.memory, rhs.memory);
         self.pods = combine(self.pods, rhs.pods);
-        if self.other.is_empty() && rhs.other.is_empty() {
-            return;
-        }
-        for (name, _) in &rhs.other {
-            if let Err(at) = self.other.binary_search_by(|(n, _)| n.cmp(name)) {
-                self.other.insert(at, (name.clone(), 0));
-            }
-        }
         for (name, amount) in &mut self.other {
             *amount = combine(*amount, rhs.get(name));
         }
     }
 
+    /// Combines with `rhs` per resource, listing every resource of either.
+    #[inline]
+    pub fn merge(&mut self, rhs: &Resources, combine: impl Fn(i64, i64) -> i64) {
+        for (name, _) in &rhs.other {
+            if let Err(at) = self.other.binary_search_by(|(n, _)| n.cmp(name)) {
+                self.other.insert(at, (name.clone(), 0));
+            }
+        }
+        self.merge_listed(rhs, combine);
+    }
+
     /// The amounts lacking, if this is what remains after `request`. What is not requested never lacks.
     pub fn shortfalls<'a>(&'a self, request: &'a Resources) -> impl Iterator<Item = Amount<'a>> {
         self.iter().filter(|a| a.1 < 0 && request.get(a.0) > 0).map(|a| Amount(a.0, a.1.saturating_neg()))
+    }
+
+    /// Whether this much room is enough for `request`.
+    pub fn holds(&self, request: &Resources) -> bool {
+        request.iter().all(|Amount(name, wanted)| wanted <= 0 || wanted <= self.get(name))
     }
 
     pub fn is_zero(&self) -> bool {
@@ -132,7 +140,9 @@ impl Sub for &Resources {
 impl<'a> std::iter::Sum<&'a Resources> for Resources {
     fn sum<I: Iterator<Item = &'a Resources>>(items: I) -> Resources {
         let mut total = Resources::default();
-        items.for_each(|item| total += item);
+        for item in items {
+            total += item;
+        }
         total
     }
 }

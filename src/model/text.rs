@@ -14,15 +14,6 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     text.chars().map(|c| if unsafe_char(c) { c.escape_default().to_string() } else { c.into() }).collect()
 }
 
-/// Quotes a word of a printed command, so that pasting the command runs nothing else.
-pub fn shell_word(word: &str) -> Cow<'_, str> {
-    if !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./=:,".contains(c)) {
-        word.into()
-    } else {
-        format!("'{}'", word.replace('\'', r"'\''")).into()
-    }
-}
-
 /// "1 node", "2 nodes".
 pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
@@ -57,11 +48,5 @@ mod tests {
     #[test]
     fn escape_sequences_become_visible() {
         assert_eq!(printable("a\x1b[2J\nb\u{202e}é"), r"a\u{1b}[2J\nb\u{202e}é");
-    }
-
-    #[test]
-    fn shell_words_are_quoted_only_when_needed() {
-        assert_eq!(shell_word("kube-system/agent"), "kube-system/agent");
-        assert_eq!(shell_word("a'; $(b)"), r"'a'\''; $(b)'");
     }
 }

@@ -12,7 +12,15 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Time(pub i64);
 
+/// How far another machine's clock may run ahead of ours and still be believed.
+const CLOCK_SKEW: Duration = Duration::from_secs(60);
+
 impl Time {
+    /// A timestamp from a wrong clock becomes "long ago". Believing it would keep us silent until that time came.
+    pub fn unless_far_ahead_of(self, now: Time) -> Time {
+        if self > now + CLOCK_SKEW { Time::default() } else { self }
+    }
+
     pub fn seconds(self) -> f64 {
         self.0 as f64 / 1000.0
     }

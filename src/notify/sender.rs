@@ -20,9 +20,8 @@ use tokio::{
 
 use super::ledger::Posted;
 use crate::{
-    metrics::Delivery,
+    net::{Delivery, tls},
     source::{api::root_cause, now},
-    web::tls,
 };
 
 const PATIENCE: Duration = Duration::from_secs(10);

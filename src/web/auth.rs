@@ -11,7 +11,7 @@ use tokio::sync::{Semaphore, oneshot};
 use super::config::Config;
 use crate::model::HashSet;
 
-pub struct Doorkeeper {
+pub struct Authenticator {
     passed: Mutex<HashSet<Vec<u8>>>,
     turn: Arc<Semaphore>,
 }
@@ -23,9 +23,9 @@ fn credentials(header: &HeaderValue) -> Option<(String, String)> {
     decoded.split_once(':').map(|(user, password)| (user.into(), password.into()))
 }
 
-impl Doorkeeper {
-    pub fn new() -> Doorkeeper {
-        Doorkeeper { passed: Mutex::default(), turn: Arc::new(Semaphore::new(1)) }
+impl Authenticator {
+    pub fn new() -> Authenticator {
+        Authenticator { passed: Mutex::default(), turn: Arc::new(Semaphore::new(1)) }
     }
 
     pub async fn admits(&self, config: &Config, header: Option<&HeaderValue>) -> bool {

@@ -15,8 +15,7 @@ use rustls::{
 };
 use serde::Deserialize;
 
-use super::tls;
-use crate::source::files;
+use crate::{net::tls, source::files};
 
 const REREAD: Duration = Duration::from_secs(1);
 
@@ -81,7 +80,7 @@ impl Config {
         parse(files::settings(path)?).map_err(|error| anyhow!("{}: {error}", path.display()))
     }
 
-    /// A file that is being rewritten is empty or cut short for a moment, which must not open the door.
+    /// A file that is being rewritten is empty or cut short for a moment, which must not let everybody in.
     fn may_follow(&self, old: &Config) -> bool {
         self.tls.is_some() == old.tls.is_some()
             && self.client_certificates >= old.client_certificates

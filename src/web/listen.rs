@@ -25,7 +25,7 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 
-use super::routes::Site;
+use super::routes::Router;
 
 const CONNECTIONS: usize = 256;
 const HEADER_BYTES: usize = 16 << 10;
@@ -61,14 +61,14 @@ struct Client {
 }
 
 #[derive(Clone)]
-pub struct Door {
-    pub site: Arc<Site>,
+pub struct Listener {
+    pub router: Arc<Router>,
     /// Plain HTTP, and nothing but the probes.
     pub probes_only: bool,
     pub stopping: watch::Receiver<bool>,
 }
 
-impl Door {
+impl Listener {
     /// Returns once told to stop, and the requests under way have been answered.
     pub async fn serve(mut self, listener: StdListener) -> Result<()> {
         let listener = TcpListener::from_std(listener)?;
@@ -90,7 +90,7 @@ impl Door {
                 clients.remove(squatter.unwrap_or(0)).into_iter().for_each(|client| client.task.abort());
             }
             let served = Arc::new(AtomicBool::new(false));
-            clients.push_back(Client { task: tokio::spawn(self.clone().greet(stream, served.clone())), served });
+            clients.push_back(Client { task: tokio::spawn(self.clone().handshake(stream, served.clone())), served });
             tokio::task::yield_now().await;
         }
         drop(listener);
@@ -98,21 +98,21 @@ impl Door {
         Ok(())
     }
 
-    async fn greet(self, stream: TcpStream, served: Arc<AtomicBool>) {
+    async fn handshake(self, stream: TcpStream, served: Arc<AtomicBool>) {
         stream.set_nodelay(true).ok();
-        match self.site.config().tls.clone().filter(|_| !self.probes_only) {
-            None => self.talk(stream, served).await,
+        match self.router.config().tls.clone().filter(|_| !self.probes_only) {
+            None => self.serve_http(stream, served).await,
             Some(tls) => match timeout(HEADER_TIME, TlsAcceptor::from(tls).accept(stream)).await {
-                Ok(Ok(stream)) => self.talk(stream, served).await,
+                Ok(Ok(stream)) => self.serve_http(stream, served).await,
                 Ok(Err(error)) => tracing::debug!("a TLS handshake failed: {error}"),
                 Err(_) => {}
             },
         }
     }
 
-    async fn talk(mut self, stream: impl AsyncRead + AsyncWrite + Unpin, served: Arc<AtomicBool>) {
+    async fn serve_http(mut self, stream: impl AsyncRead + AsyncWrite + Unpin, served: Arc<AtomicBool>) {
         let service = service_fn(|request: http::Request<_>| async {
-            let response = self.site.answer(request.into_parts().0, self.probes_only).await;
+            let response = self.router.answer(request.into_parts().0, self.probes_only).await;
             served.store(response.status().is_success(), Relaxed);
             Ok::<_, Infallible>(response)
         });

@@ -2,15 +2,12 @@
 
 mod auth;
 mod config;
-mod feed;
 mod listen;
 mod overview;
 mod pages;
 mod queue;
 mod routes;
-pub mod tls;
 
 pub use config::Reloading;
-pub use feed::{Feed, Question};
-pub use listen::{Door, bind};
-pub use routes::{FIXED_PATHS, Site};
+pub use listen::{Listener, bind};
+pub use routes::{FIXED_PATHS, Router};

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    analysis::{NodeReport, Report, alerts::Alert},
     model::*,
-    terminal::{Tone, link},
+    present::{Tone, link},
+    report::{Alert, NodeReport, Report},
 };
 
 pub struct Total {

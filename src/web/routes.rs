@@ -13,16 +13,16 @@ use hyper::body::Frame;
 use serde::Serialize;
 
 use super::{
-    Feed,
-    auth::Doorkeeper,
+    auth::Authenticator,
     config::{Config, Reloading},
     pages::{self, Pages},
     queue::Queue,
 };
 use crate::{
-    analysis::{Report, View},
-    metrics::{Format, Scraper},
+    engine::{View, Views},
     model::*,
+    net::{Scrape, ScrapeFormat},
+    present::json,
     source::now,
 };
 
@@ -32,11 +32,11 @@ const PLAIN: &str = "text/plain; charset=utf-8";
 
 type Response = http::Response<BoxBody<Bytes, Infallible>>;
 
-pub struct Site {
+pub struct Router {
     pages: Pages,
-    scraper: Mutex<Scraper>,
+    scraper: Mutex<Box<dyn Scrape>>,
     config: Mutex<Reloading>,
-    doorkeeper: Doorkeeper,
+    authenticator: Authenticator,
     queue: Queue,
 }
 
@@ -75,14 +75,14 @@ fn quality(request: &Parts, header: HeaderName, value: &str) -> f32 {
     qualities.fold(0.0, f32::max)
 }
 
-impl Site {
-    pub fn new(feed: Feed, metrics_path: String, scraper: Scraper, config: Reloading) -> Site {
-        let pages = Pages { feed, metrics_path };
-        Site {
+impl Router {
+    pub fn new(views: Views, metrics_path: String, scraper: Box<dyn Scrape>, config: Reloading) -> Router {
+        let pages = Pages::new(views, metrics_path);
+        Router {
             pages,
             scraper: scraper.into(),
             config: config.into(),
-            doorkeeper: Doorkeeper::new(),
+            authenticator: Authenticator::new(),
             queue: Queue::new(),
         }
     }
@@ -102,16 +102,16 @@ impl Site {
         // The kubelet has no password, so the probes need none, and tell nothing about the cluster.
         match request.uri.path() {
             "/livez" => plain(StatusCode::OK, "ok"),
-            "/readyz" if self.pages.feed.view().report.is_some() => plain(StatusCode::OK, "ok"),
+            "/readyz" if self.pages.view().analysis.is_some() => plain(StatusCode::OK, "ok"),
             "/readyz" => plain(StatusCode::SERVICE_UNAVAILABLE, "The first lists are not complete."),
             _ if probes_only => plain(StatusCode::NOT_FOUND, "This port serves only /livez and /readyz."),
-            _ if !self.doorkeeper.admits(&self.config(), request.headers.get(header::AUTHORIZATION)).await => {
+            _ if !self.authenticator.admits(&self.config(), request.headers.get(header::AUTHORIZATION)).await => {
                 let refusal = plain(StatusCode::UNAUTHORIZED, "Unauthorized.");
                 with(refusal, header::WWW_AUTHENTICATE, "Basic realm=\"daemonset-exporter\"")
             }
             path if path == self.pages.metrics_path => self.metrics(&request),
             "/api/v1/report" => {
-                let (status, body) = self.queue.run(async { report(&self.pages.feed.view()) }).await;
+                let (status, body) = self.queue.run(async { report(&self.pages.view()) }).await;
                 respond(status, if status.is_success() { "application/json" } else { PLAIN }, vec![body])
             }
             path => {
@@ -130,12 +130,12 @@ impl Site {
     fn metrics(&self, request: &Parts) -> Response {
         let wanted = |media| quality(request, header::ACCEPT, media);
         let format = if wanted("application/openmetrics-text") > wanted("text/plain") {
-            Format::OpenMetrics
+            ScrapeFormat::OpenMetrics
         } else {
-            Format::Text
+            ScrapeFormat::Text
         };
         let gzip = quality(request, header::ACCEPT_ENCODING, "gzip") > 0.0;
-        let body = lock(&self.scraper).scrape(&self.pages.feed.view(), now(), format, gzip);
+        let body = lock(&self.scraper).scrape(&self.pages.view(), now(), format, gzip);
         let response =
             with(respond(StatusCode::OK, format.content_type(), body), header::VARY, "Accept, Accept-Encoding");
         if gzip { with(response, header::CONTENT_ENCODING, "gzip") } else { response }
@@ -144,17 +144,22 @@ impl Site {
 
 fn report(view: &View) -> (StatusCode, String) {
     #[derive(Serialize)]
-    struct Body<'a> {
+    struct Body<R> {
         demo: bool,
         stale: bool,
         as_of: Option<Time>,
         #[serde(flatten)]
-        report: &'a Report,
+        report: R,
     }
-    let Some(report) = &view.report else {
+    let Some(report) = view.report() else {
         return (StatusCode::SERVICE_UNAVAILABLE, pages::why_not_ready(view) + "\n");
     };
-    match serde_json::to_string(&Body { demo: view.demo, stale: view.is_stale(), as_of: view.as_of(now()), report }) {
+    match serde_json::to_string(&Body {
+        demo: view.demo,
+        stale: view.is_stale(now()),
+        as_of: view.as_of(),
+        report: json::report(report),
+    }) {
         Ok(json) => (StatusCode::OK, json),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()),
     }

@@ -5,9 +5,12 @@ use serde_json::{Value, json};
 
 use super::edit::EditFlags;
 use crate::{
-    analysis::DryRun,
+    kubernetes::{
+        controller::eligibility::{automatic_tolerations, controller_placement},
+        node_matching::mismatch,
+    },
     model::*,
-    scheduling::eligibility::{automatic_tolerations, controller_placement, mismatch},
+    predict::DryRun,
     source::{
         Endpoint,
         api::{Admission, Api, dry_run},
@@ -30,14 +33,15 @@ pub async fn ask(
 
     let placement = controller_placement(&ds.template);
     let node = cluster.nodes().find(|node| mismatch(&placement, node).is_none()).map_or("new-node", |node| &node.name);
-    let tolerations = automatic_tolerations(ds.template.host_network)
+    let tolerations = automatic_tolerations(ds.template.spec.host_network)
+        .into_iter()
         .map(|(key, effect)| json!({"key": key, "operator": "Exists", "effect": effect}));
     let admission = dry_run(api, &json, node, tolerations.collect()).await?;
 
     // The server judges by the policies that it has, not by those that the manifests would bring.
     let bears = |policy: &&Object| match policy {
-        Object::PriorityClass(class) => class.key.name == ds.template.priority_class || class.global_default,
-        Object::RuntimeClass(class) => class.key.name == ds.template.runtime_class,
+        Object::PriorityClass(class) => class.key.name == ds.template.spec.priority_class || class.global_default,
+        Object::RuntimeClass(class) => class.key.name == ds.template.spec.runtime_class,
         _ => false,
     };
     let new_range = |policy: &&Object| {
@@ -45,18 +49,16 @@ pub async fn ask(
             && cluster.limit_ranges.get(&new.key).is_none_or(|old| old.items != new.items))
     };
     let unapplied = policies.iter().find(|policy| bears(policy) && !cluster.holds(policy) || new_range(policy));
-    Ok(match (admission, unapplied.map(Object::identity)) {
-        (_, Some((kind, key))) => DryRun::Inconclusive(format!("{kind} {key} is not applied yet")),
-        (Admission::Admitted(pod), _) => DryRun::Admitted(pod),
-        // The real pod comes after its predecessor has given its share of a quota back, and after the rest of a
-        // chart has been applied.
-        (Admission::Refused(why), _) if why.contains("exceeded quota") || is_about_the_chart(&why) => {
-            DryRun::Inconclusive(why)
-        }
-        (Admission::Refused(why), _) => DryRun::Refused(why.into()),
+    if let Some((kind, key)) = unapplied.map(Object::identity) {
+        return Ok(DryRun::Inconclusive(format!("{kind} {key} is not applied yet")));
+    }
+    Ok(match admission {
+        Admission::Admitted(pod) => DryRun::Admitted(pod),
+        Admission::Refused(why) => match RefusalCause::of_message(&why) {
+            // The real pod comes after its predecessor has given its share of a quota back, and after the rest of a
+            // chart has been applied.
+            RefusalCause::QuotaExceeded | RefusalCause::MissingNamespaceOrServiceAccount => DryRun::Inconclusive(why),
+            _ => DryRun::Refused(why.into()),
+        },
     })
-}
-
-fn is_about_the_chart(refusal: &str) -> bool {
-    refusal.ends_with("not found") && (refusal.starts_with("namespaces ") || refusal.contains("serviceaccount "))
 }

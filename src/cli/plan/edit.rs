@@ -24,7 +24,7 @@ pub struct EditFlags {
 
 impl EditFlags {
     fn container_of<'a>(&'a self, ds: &'a DaemonSet) -> Result<&'a str> {
-        let (spec, key) = (&ds.template.spec, &ds.key);
+        let (spec, key) = (&ds.template.spec.resources, &ds.key);
         let names = || all_of(spec.containers.iter().map(|container| &container.name));
         let apps: Vec<_> = spec.containers.iter().filter(|container| container.role == Role::App).collect();
         match (&self.container, &apps[..]) {
@@ -38,12 +38,14 @@ impl EditFlags {
     pub fn apply(&self, ds: &DaemonSet) -> Result<DaemonSet> {
         let mut template = Template::clone(&ds.template);
         if let Some(requests) = &self.requests
-            && let Some(container) = template.spec.container_mut(self.container_of(ds)?)
+            && let Some(container) = template.spec.resources.container_mut(self.container_of(ds)?)
         {
-            container.needs.requests.extend(requests.clone());
+            container.resources.requests.extend(requests.clone());
         }
-        if let Some(class) = self.priority_class.as_deref().filter(|class| **class != *template.priority_class) {
-            (template.priority_class, template.priority, template.never_preempts) = (class.into(), None, None);
+        if let Some(class) = self.priority_class.as_deref().filter(|class| **class != *template.spec.priority_class) {
+            template.spec.priority_class = class.into();
+            template.spec.priority = None;
+            template.spec.preemption_policy = None;
         }
         if template != *ds.template {
             template.digest = format!("{} edited", template.digest).into();

@@ -8,15 +8,18 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::{ArgGroup, Args, ValueEnum};
 
-use super::{Context, Finding, output::OutputFlags};
+use super::{
+    context::{Context, Finding},
+    output::OutputFlags,
+    stderr::note,
+};
 use crate::{
-    analysis::{
-        Verdict,
-        plan::{self, DaemonSetPlan, Edit, Proposal},
-    },
+    history::History,
     model::*,
+    predict::Inputs,
+    present,
+    simulate::plan::{self, DaemonSetPlan, Edit, Proposal},
     source::{Loaded, files::manifest::Reading},
-    terminal::{self, note},
 };
 
 const KINDS: &[Kind] = &[Kind::DaemonSet, Kind::PriorityClass, Kind::LimitRange, Kind::Quota, Kind::RuntimeClass];
@@ -85,8 +88,11 @@ pub async fn run(context: &Context, flags: PlanFlags) -> Result<Finding> {
             policy => policies.push(policy),
         }
     }
-    let has_subject = !proposed.is_empty() || flags.daemonset.is_some() || flags.allow_empty;
-    ensure!(has_subject, "the manifests hold no DaemonSet; check the path, or pass --allow-empty if that is expected");
+    let has_daemonset = !proposed.is_empty() || flags.daemonset.is_some() || flags.allow_empty;
+    ensure!(
+        has_daemonset,
+        "the manifests hold no DaemonSet; check the path, or pass --allow-empty if that is expected"
+    );
 
     let Loaded { cluster, now, demo, mut notes } = context.source.load(api.as_ref()).await?;
     notes.extend(manifests.warnings);
@@ -103,7 +109,8 @@ pub async fn run(context: &Context, flags: PlanFlags) -> Result<Finding> {
         };
         proposals.push(Proposal { daemonset, dry_run });
     }
-    let plan = plan::plan(cluster, &context.settings(None), now, policies, proposals);
-    flags.output.show(demo, &notes, &plan, |doc| terminal::plan::write(doc, &plan))?;
+    let (history, settings) = (History::default(), context.settings(None));
+    let plan = plan::plan(&Inputs::new(&cluster, &history, &settings, now), policies, proposals);
+    flags.output.show(demo, &notes, &present::json::plan(&plan), |doc| present::plan::write(doc, &plan))?;
     Ok(plan.daemonsets.iter().any(|ds| flags.fail_on.iter().any(|what| what.finds(ds))))
 }

@@ -118,8 +118,8 @@ impl AlertingFlags {
         Ok(senders)
     }
 
-    pub fn options(self, stale_hold: Duration) -> notify::Options {
-        notify::Options {
+    pub fn options(self, stale_hold: Duration) -> notify::NotifyOptions {
+        notify::NotifyOptions {
             labels: self.label.into_iter().collect(),
             runbook_url: self.runbook_url,
             resend_interval: self.resend_interval,

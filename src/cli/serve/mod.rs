@@ -1,94 +1,104 @@
 //! `serve`. One thread follows the cluster and another faces the clients, so neither waits for the other.
 
-#[cfg(test)]
-mod any_order;
-mod engine;
 mod flags;
-pub mod nap;
 
 use std::{io::IsTerminal, net::TcpListener, sync::Arc};
 
 use anyhow::{Result, anyhow, bail};
 pub use flags::ServeFlags;
 use tokio::{
-    sync::{mpsc, oneshot, watch},
+    sync::{oneshot, watch},
     task::JoinSet,
 };
 use tracing_subscriber::{filter::Targets, prelude::*};
 
-use self::{
-    engine::Engine,
-    flags::{LogFormat, WebFlags},
+use self::flags::{LogFormat, WebFlags};
+use super::{
+    context::Context,
+    runtime::{block_on, interrupted},
+    stderr::note,
 };
-use super::{Context, interrupted, runtime};
 use crate::{
-    history::{Health, Mirror},
+    actions::nodepool_status,
+    engine::{ClusterCopy, Engine, Health, Mirror, View, Views},
+    history::History,
     metrics::Scraper,
     model::*,
     notify,
-    source::api,
-    status,
-    terminal::{DEMO_NOTICE, note},
-    web::{self, Door, Reloading, Site},
+    predict::Settings,
+    present::DEMO_NOTICE,
+    source::api::{self, Api},
+    web::{self, Listener, Reloading, Router},
 };
 
 pub async fn run(context: &Context, ServeFlags { web, metrics, alerting }: ServeFlags) -> Result<()> {
     let (senders, mut config) = (alerting.senders()?, Reloading::open(web.config_file.clone())?);
     let api = context.source.connect().await?;
-    let mut listeners = vec![(web::bind(&web.listen_address, "--web.listen-address")?, false)];
+    let mut sockets = vec![(web::bind(&web.listen_address, "--web.listen-address")?, false)];
     if let Some(address) = &web.probe_listen_address {
-        listeners.push((web::bind(address, "--web.probe-listen-address")?, true));
+        sockets.push((web::bind(address, "--web.probe-listen-address")?, true));
     }
-    let (mirror, frozen_at, demo) = match &api {
-        Some(api) => {
-            let mut cluster = Cluster::default();
-            context.source.pool_templates()?.into_iter().for_each(|template| cluster.put(template.object));
-            (Mirror::new(cluster, Health::watching(api.timeout)), None, false)
-        }
-        None => {
-            let loaded = context.source.load(None).await?;
-            (Mirror::new(loaded.cluster, Health::default()), Some(loaded.now), loaded.demo)
-        }
-    };
-    let stop = interrupted()?;
     start_logging(&web);
     let settings = context.settings(Some(&metrics));
     let alerting = alerting.options(settings.thresholds.warning_hold);
-    let (engine, feed) = Engine::new(mirror, settings, frozen_at, demo);
-    announce(&listeners[0].0, config.current().tls.is_some(), &web.telemetry_path, demo)?;
-
     let mut tasks = JoinSet::new();
-    let events = api.as_ref().map_or_else(|| mpsc::channel(1).1, |api| api::spawn_watches(api, &mut tasks));
-    tasks.spawn(engine.run(events));
-    if let Some(api) = api.filter(|_| web.write_nodepool_status) {
-        tasks.spawn(status::keep_current(api, feed.views.clone()));
+    let views = match &api {
+        Some(api) => follow_cluster(context, api, settings, &mut tasks)?,
+        None => analyze_once(context, settings).await?,
+    };
+    if let Some(api) = api
+        && web.write_nodepool_status
+    {
+        tasks.spawn(nodepool_status::keep_current(api, views.clone()));
     }
+    let stop = interrupted()?;
+    announce(&sockets[0].0, config.current().tls.is_some(), &web.telemetry_path, views.borrow().demo)?;
 
     let scraper = Scraper::new(metrics.per_node(), senders.iter().map(|sender| sender.delivery.clone()).collect());
-    let site = Arc::new(Site::new(feed.clone(), web.telemetry_path, scraper, config));
-    let ((stop_doors, stopping), (ended, mut front)) = (watch::channel(false), oneshot::channel());
-    let clients = async move {
+    let router = Arc::new(Router::new(views.clone(), web.telemetry_path, Box::new(scraper), config));
+    let (stop_listening, stopping) = watch::channel(false);
+    let serve_clients = async move {
         let mut tasks = JoinSet::new();
-        notify::spawn(feed, senders, alerting, &mut tasks);
-        let door = |(listener, probes_only)| {
-            Door { site: site.clone(), probes_only, stopping: stopping.clone() }.serve(listener)
+        notify::spawn(views, senders, alerting, &mut tasks);
+        let listen = |(socket, probes_only)| {
+            Listener { router: router.clone(), probes_only, stopping: stopping.clone() }.serve(socket)
         };
-        supervise(&mut tasks, futures_util::future::try_join_all(listeners.into_iter().map(door))).await?
+        supervise(&mut tasks, futures_util::future::try_join_all(sockets.into_iter().map(listen))).await?
     };
-    std::thread::Builder::new()
-        .name("web".into())
-        .spawn(move || ended.send(runtime().and_then(|it| it.block_on(clients))))?;
+    let (report_end, mut web_thread) = oneshot::channel();
+    std::thread::Builder::new().name("web".into()).spawn(move || report_end.send(block_on(serve_clients)))?;
 
     let serving = async {
         tokio::select! {
             () = stop => {}
-            ended = &mut front => return ended?.and(Err(anyhow!("the web server has stopped"))),
+            ended = &mut web_thread => return ended?.and(Err(anyhow!("the web server has stopped"))),
         }
         tracing::info!("stopping");
-        stop_doors.send_replace(true);
-        front.await?.map(drop)
+        stop_listening.send_replace(true);
+        web_thread.await?.map(drop)
     };
     supervise(&mut tasks, serving).await?
+}
+
+/// Starts the watches and the engine.
+fn follow_cluster(context: &Context, api: &Api, settings: Settings, tasks: &mut JoinSet<()>) -> Result<Views> {
+    let mut cluster = Cluster::default();
+    for template in context.source.pool_templates()? {
+        cluster.put(template.object);
+    }
+    let (engine, views) = Engine::new(Mirror::new(cluster, Health::watching(api.timeout)), settings);
+    let events = api::spawn_watches(api, tasks);
+    tasks.spawn(engine.run(events, ClusterCopy::analyze));
+    Ok(views)
+}
+
+/// For a snapshot or the demo, which never change.
+async fn analyze_once(context: &Context, settings: Settings) -> Result<Views> {
+    let loaded = context.source.load(None).await?;
+    let (history, settings) = (History::default(), Arc::new(settings));
+    let analysis = ClusterCopy { cluster: loaded.cluster, history, settings, taken_at: loaded.now }.analyze();
+    let (_, views) = watch::channel(Arc::new(View::frozen(analysis, loaded.demo)));
+    Ok(views)
 }
 
 /// Runs `work`, unless one of the endless `tasks` ends first. Figures that look current and are not would be worse
@@ -134,7 +144,7 @@ mod tests {
 
     #[test]
     fn a_task_that_dies_ends_the_work() {
-        let supervised = runtime().unwrap().block_on(async {
+        let supervised = block_on(async {
             let mut tasks = JoinSet::new();
             tasks.spawn(std::future::pending());
             tasks.spawn(async { panic!("a watch has died") });

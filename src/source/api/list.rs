@@ -118,12 +118,13 @@ pub async fn list_all(
 }
 
 pub async fn load(api: &Api, progress: Progress<'_>) -> Result<Loaded> {
-    let (mut cluster, mut decoder) = (Cluster::default(), Decoder::default());
+    let (mut store, mut decoder) = (Store::default(), Decoder::default());
     let listed = list_all(api, progress, |kind, json| {
-        cluster.apply(decoder.decode(kind, json));
+        store.apply(decoder.decode(kind, json));
         Ok(())
     });
     let Listed { minor, notes, .. } = listed.await?;
+    let mut cluster = store.into_cluster();
     cluster.server_minor = minor;
     Ok(Loaded { cluster, now: now(), demo: false, notes })
 }

@@ -32,10 +32,10 @@ impl Wire for wire::DaemonSet {
 
 fn strategy(wire: &wire::UpdateStrategy) -> Slim<Strategy> {
     let budget = |field: &str, text: &Option<pool_template::QuantityText>, default| {
-        let Some(pool_template::QuantityText(text)) = text else { return Ok(Budget::Pods(default)) };
+        let Some(pool_template::QuantityText(text)) = text else { return Ok(IntOrPercent::Int(default)) };
         let parsed = match text.strip_suffix('%') {
-            Some(percent) => percent.parse().ok().filter(|percent| *percent <= 100).map(Budget::Percent),
-            None => text.parse::<u32>().ok().map(|pods| Budget::Pods(pods as usize)),
+            Some(percent) => percent.parse().ok().filter(|percent| *percent <= 100).map(IntOrPercent::Percent),
+            None => text.parse::<u32>().ok().map(|pods| IntOrPercent::Int(pods as usize)),
         };
         parsed.ok_or(format!(
             "spec.updateStrategy.rollingUpdate.{field}: {text:?} is neither a count nor a percentage up to 100%"
@@ -53,12 +53,9 @@ fn strategy(wire: &wire::UpdateStrategy) -> Slim<Strategy> {
 
 fn template(wire: &wire::Template, interner: &mut Interner) -> Slim<Arc<Template>> {
     let spec = &wire.spec;
-    let affinities = [&spec.affinity.pod_affinity, &spec.affinity.pod_anti_affinity];
-    let mut terms =
-        affinities.iter().flat_map(|a| a.required.iter().chain(a.preferred.iter().map(|w| &w.pod_affinity_term)));
     let features = [
-        ("required inter-pod affinity", !affinities[0].required.is_empty()),
-        ("required inter-pod anti-affinity", !affinities[1].required.is_empty()),
+        ("required inter-pod affinity", !spec.affinity.pod_affinity.required.is_empty()),
+        ("required inter-pod anti-affinity", !spec.affinity.pod_anti_affinity.required.is_empty()),
         ("topology spread", spec.topology_spread_constraints.iter().any(|c| c.when_unsatisfiable == "DoNotSchedule")),
         ("volume binding and limits", spec.volumes.iter().any(|volume| *volume != wire::Volume::default())),
         ("DRA resource claims", !spec.resource_claims.is_empty()),
@@ -68,16 +65,7 @@ fn template(wire: &wire::Template, interner: &mut Interner) -> Slim<Arc<Template
     Ok(Arc::new(Template {
         digest: interner.text(&wire.digest),
         labels: interner.labels(&wire.metadata.labels),
-        spec: parts::spec(spec, true, interner)?,
-        ports: parts::host_ports(spec, interner),
-        placement: parts::placement(spec, false, interner)?,
-        host_network: spec.host_network,
-        os: interner.text(&spec.os.name),
-        priority_class: interner.text(&spec.priority_class_name),
-        priority: spec.priority,
-        never_preempts: parts::never_preempts(&spec.preemption_policy)?,
-        runtime_class: interner.text(&spec.runtime_class_name),
-        cross_namespace_affinity: terms.any(|term| !term.namespaces.is_empty() || term.namespace_selector.is_some()),
+        spec: parts::pod_spec(spec, false, interner)?,
         unmodelled: features.into_iter().filter_map(|(feature, used)| used.then_some(feature)).collect(),
     }))
 }
@@ -120,6 +108,7 @@ impl Wire for wire::Event {
                 key,
                 first: if self.first_timestamp == Time(0) { self.latest() } else { self.first_timestamp },
                 last: self.latest(),
+                cause: RefusalCause::of_message(&self.message),
                 message: interner.text(without_secrets(&self.message)),
             })
         }))

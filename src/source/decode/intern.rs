@@ -35,8 +35,9 @@ impl<T: ?Sized + Hash + Eq> Shared<T> {
 pub struct Interner {
     texts: Shared<str>,
     pub label_sets: Shared<Labels>,
-    pub shapes: Shared<Shape>,
-    pub origins: Shared<Origin>,
+    pub pod_infos: Shared<PodInfo>,
+    pub pod_specs: Shared<PodSpec>,
+    pub daemon_metas: Shared<DaemonMeta>,
 }
 
 impl Interner {

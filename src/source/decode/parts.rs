@@ -14,8 +14,8 @@ pub fn quantities(field: &str, texts: &QuantityTexts, interner: &mut Interner) -
     texts.iter().map(parse).collect()
 }
 
-fn needs(wire: &wire::Needs, with_limits: bool, interner: &mut Interner) -> Slim<Needs> {
-    Ok(Needs {
+fn resource_requirements(wire: &wire::Needs, with_limits: bool, interner: &mut Interner) -> Slim<ResourceRequirements> {
+    Ok(ResourceRequirements {
         requests: quantities("resources.requests", &wire.requests, interner)?,
         limits: if with_limits { quantities("resources.limits", &wire.limits, interner)? } else { Quantities::new() },
     })
@@ -27,15 +27,15 @@ fn with_roles(spec: &wire::PodSpec) -> impl Iterator<Item = (&wire::Container, R
     init.chain(spec.containers.iter().map(|container| (container, Role::App)))
 }
 
-pub fn spec(wire: &wire::PodSpec, with_limits: bool, interner: &mut Interner) -> Slim<Spec> {
+pub fn pod_resources(wire: &wire::PodSpec, with_limits: bool, interner: &mut Interner) -> Slim<PodResources> {
     let container = |(wire, role): (&wire::Container, Role)| {
-        let needs = needs(&wire.resources, with_limits, interner)
+        let resources = resource_requirements(&wire.resources, with_limits, interner)
             .map_err(|error| format!("container {}: {error}", wire.name))?;
-        Ok(Container { name: interner.text(&wire.name), role, needs })
+        Ok(Container { name: interner.text(&wire.name), role, resources })
     };
-    Ok(Spec {
+    Ok(PodResources {
         containers: with_roles(wire).map(container).collect::<Slim<_>>()?,
-        pod_level: needs(&wire.resources, with_limits, interner)?,
+        pod_level: resource_requirements(&wire.resources, with_limits, interner)?,
         overhead: quantities("overhead", &wire.overhead, interner)?,
     })
 }
@@ -143,11 +143,46 @@ pub fn placement(spec: &wire::PodSpec, pinned: bool, interner: &mut Interner) ->
 }
 
 /// `None` if the policy is not stated.
-pub fn never_preempts(policy: &str) -> Slim<Option<bool>> {
+pub fn preemption_policy(policy: &str) -> Slim<Option<PreemptionPolicy>> {
     match policy {
         "" => Ok(None),
-        "Never" => Ok(Some(true)),
-        "PreemptLowerPriority" => Ok(Some(false)),
+        "Never" => Ok(Some(PreemptionPolicy::Never)),
+        "PreemptLowerPriority" => Ok(Some(PreemptionPolicy::PreemptLowerPriority)),
         other => unknown("preemptionPolicy", other),
     }
+}
+
+/// The required terms. One without a selector matches no pod, and is left out.
+pub fn anti_affinity(spec: &wire::PodSpec, interner: &mut Interner) -> Slim<Vec<PodAffinityTerm>> {
+    let mut terms = Vec::new();
+    for term in &spec.affinity.pod_anti_affinity.required {
+        let Some(label_selector) = &term.label_selector else { continue };
+        terms.push(PodAffinityTerm {
+            selector: selector(label_selector, interner)?,
+            namespaces: interner.texts(&term.namespaces),
+            namespace_selector: term.namespace_selector.as_ref().map(|wire| selector(wire, interner)).transpose()?,
+            topology_key: interner.text(&term.topology_key),
+        });
+    }
+    Ok(terms)
+}
+
+/// For a template, or with `pinned` for a DaemonSet's pod.
+pub fn pod_spec(spec: &wire::PodSpec, pinned: bool, interner: &mut Interner) -> Slim<PodSpec> {
+    let affinities = [&spec.affinity.pod_affinity, &spec.affinity.pod_anti_affinity];
+    let mut terms =
+        affinities.iter().flat_map(|a| a.required.iter().chain(a.preferred.iter().map(|w| &w.pod_affinity_term)));
+    Ok(PodSpec {
+        resources: pod_resources(spec, true, interner)?,
+        ports: host_ports(spec, interner),
+        placement: placement(spec, pinned, interner)?,
+        anti_affinity: anti_affinity(spec, interner)?,
+        cross_namespace_affinity: terms.any(|term| !term.namespaces.is_empty() || term.namespace_selector.is_some()),
+        host_network: spec.host_network,
+        os: interner.text(&spec.os.name),
+        runtime_class: interner.text(&spec.runtime_class_name),
+        priority_class: interner.text(&spec.priority_class_name),
+        priority: spec.priority,
+        preemption_policy: preemption_policy(&spec.preemption_policy)?,
+    })
 }

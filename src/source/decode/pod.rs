@@ -20,23 +20,13 @@ impl Wire for wire::Pod {
         if owner.is_none() && matches!(phase, Phase::Succeeded | Phase::Failed) {
             return Ok(None);
         }
-        // A workload's limits bear on nothing, so an absurd one must not blind us to its node.
-        let spec = parts::spec(&self.spec, owner.is_some(), interner)?;
         let bound = !self.spec.node_name.is_empty();
-        let charged = self.as_charged(&spec, interner)?;
-        let look_alike = owner.is_none() && meta.owner_references.iter().any(|o| o.controller && o.kind == "DaemonSet");
-        let shape = Shape {
-            request: charged.as_ref().unwrap_or(&spec).request(),
-            priority: self.spec.priority.unwrap_or(0),
-            per_node: meta.annotations.mirror.is_some()
-                || owner.is_none() && meta.annotations.daemon == "true"
-                || look_alike,
-            is_static: meta.annotations.mirror.is_some(),
-            ports: parts::host_ports(&self.spec, interner),
-            anti_affinity: self.anti_affinity(interner)?,
-            placement: (owner.is_some() || !bound)
-                .then(|| parts::placement(&self.spec, owner.is_some(), interner))
-                .transpose()?,
+        let (info, daemon) = match owner {
+            Some(owner) => {
+                let (info, daemon) = self.of_daemonset(owner, interner)?;
+                (info, Some(Box::new(daemon)))
+            }
+            None => (self.of_workload(interner)?, None),
         };
         let node = match owner.and_then(|_| self.pin()) {
             _ if bound => &self.spec.node_name,
@@ -53,10 +43,8 @@ impl Wire for wire::Pod {
             started: status.start_time,
             deletion: meta.deletion_timestamp,
             labels: interner.label_sets.share(labels),
-            shape: interner.shapes.share(shape),
-            daemon: owner
-                .map(|owner| self.daemon(owner, spec, charged.is_some(), interner).map(Box::new))
-                .transpose()?,
+            info: interner.pod_infos.share(info),
+            daemon,
         })))
     }
 
@@ -88,7 +76,7 @@ impl wire::Pod {
 
     /// In the middle of a resize the scheduler charges the largest of what is asked, allocated and in force.
     /// `None` if those agree.
-    fn as_charged(&self, spec: &Spec, interner: &mut Interner) -> Slim<Option<Spec>> {
+    fn as_charged(&self, spec: &PodResources, interner: &mut Interner) -> Slim<Option<PodResources>> {
         let infeasible =
             wire::condition(&self.status.conditions, "PodResizePending").is_some_and(|c| c.reason == "Infeasible");
         let mut charge = |asked: &Quantities, in_force: &wire::Needs, allocated| -> Slim<Option<Quantities>> {
@@ -100,15 +88,15 @@ impl wire::Pod {
             }
             Ok((infeasible || !agrees).then_some(held))
         };
-        let mut charged: Option<Spec> = None;
+        let mut charged: Option<PodResources> = None;
         for (index, container) in
             spec.containers.iter().enumerate().filter(|(_, container)| container.role != Role::Init)
         {
             if let Some(status) = self.statuses().find(|status| *status.name == *container.name)
                 && let Some(in_force) = &status.resources
-                && let Some(held) = charge(&container.needs.requests, in_force, &status.allocated_resources)?
+                && let Some(held) = charge(&container.resources.requests, in_force, &status.allocated_resources)?
             {
-                charged.get_or_insert_with(|| spec.clone()).containers[index].needs.requests = held;
+                charged.get_or_insert_with(|| spec.clone()).containers[index].resources.requests = held;
             }
         }
         if let Some(in_force) = self.status.resources.as_ref().filter(|_| !spec.pod_level.requests.is_empty())
@@ -120,33 +108,39 @@ impl wire::Pod {
         Ok(charged)
     }
 
-    fn anti_affinity(&self, interner: &mut Interner) -> Slim<Vec<AntiAffinity>> {
-        let mut terms = Vec::new();
-        for term in &self.spec.affinity.pod_anti_affinity.required {
-            let Some(selector) = &term.label_selector else { continue };
-            terms.push(AntiAffinity {
-                selector: parts::selector(selector, interner)?,
-                namespaces: interner.texts(&term.namespaces),
-                namespace_selector: term
-                    .namespace_selector
-                    .as_ref()
-                    .map(|wire| parts::selector(wire, interner))
-                    .transpose()?,
-                topology_key: interner.text(&term.topology_key),
-            });
+    fn of_workload(&self, interner: &mut Interner) -> Slim<PodInfo> {
+        let meta = &self.metadata;
+        // A workload's limits bear on nothing, so an absurd one must not blind us to its node.
+        let resources = parts::pod_resources(&self.spec, false, interner)?;
+        let is_static = meta.annotations.mirror.is_some();
+        let has_daemonset_look_alike = meta.owner_references.iter().any(|it| it.controller && it.kind == "DaemonSet");
+        let mut placement = None;
+        if self.spec.node_name.is_empty() {
+            placement = Some(Box::new(parts::placement(&self.spec, false, interner)?));
         }
-        Ok(terms)
+        Ok(PodInfo {
+            request: self.as_charged(&resources, interner)?.unwrap_or(resources).request(),
+            priority: self.spec.priority.unwrap_or(0),
+            per_node: is_static || has_daemonset_look_alike || meta.annotations.daemon == "true",
+            is_static,
+            ports: parts::host_ports(&self.spec, interner),
+            anti_affinity: parts::anti_affinity(&self.spec, interner)?,
+            placement,
+        })
     }
 
-    fn daemon(&self, owner: &wire::Owner, spec: Spec, resizing: bool, interner: &mut Interner) -> Slim<DaemonPod> {
+    fn of_daemonset(&self, owner: &wire::Owner, interner: &mut Interner) -> Slim<(PodInfo, DaemonInfo)> {
         let meta = &self.metadata;
+        let spec = parts::pod_spec(&self.spec, true, interner)?;
+        let charged = self.as_charged(&spec.resources, interner)?;
+        let mut info = PodInfo::of(&spec);
+        if let Some(charged) = &charged {
+            info.request = charged.request();
+        }
         let mut label = |key| interner.text(meta.labels.get(key).map_or("", |value| value));
-        let origin = Origin {
+        let daemon_meta = DaemonMeta {
             revision_hash: label("controller-revision-hash"),
             template_generation: label("pod-template-generation"),
-            spec,
-            priority_class: interner.text(&self.spec.priority_class_name),
-            never_preempts: parts::never_preempts(&self.spec.preemption_policy)? == Some(true),
             limit_ranged: limit_ranged(&meta.annotations.limit_ranger, interner),
             set_by_vpa: !meta.annotations.vpa_updates.is_empty(),
         };
@@ -156,17 +150,19 @@ impl wire::Pod {
             writers => writers.iter().any(|writer| writer.subresource == "resize"),
         };
         let ready = wire::condition(&self.status.conditions, "Ready");
-        Ok(DaemonPod {
+        let daemon = DaemonInfo {
             uid: Uid::of(&meta.namespace, &meta.name, &meta.uid),
             owner: Uid::of(&meta.namespace, &owner.name, &owner.uid),
             created: meta.creation_timestamp,
             ready: ready.is_some_and(|ready| ready.status == "True"),
             ready_changed: ready.map(|ready| ready.last_transition_time).unwrap_or_default(),
             restarts: self.statuses().map(|status| status.restart_count).fold(0, u32::saturating_add),
-            resized: resizing || edited,
-            origin: interner.origins.share(origin),
+            resized: charged.is_some() || edited,
+            spec: interner.pod_specs.share(spec),
+            meta: interner.daemon_metas.share(daemon_meta),
             trouble: self.trouble(interner).map(Box::new),
-        })
+        };
+        Ok((info, daemon))
     }
 
     fn trouble(&self, interner: &mut Interner) -> Option<Trouble> {

@@ -7,12 +7,12 @@ impl Wire for wire::PriorityClass {
     }
 
     fn slim(&self, key: Key, _: &mut Interner) -> Slim<Option<Object>> {
-        let never_preempts = parts::never_preempts(&self.preemption_policy)? == Some(true);
+        let preemption_policy = parts::preemption_policy(&self.preemption_policy)?.unwrap_or_default();
         Ok(Some(Object::PriorityClass(PriorityClass {
             key,
             value: self.value,
             global_default: self.global_default,
-            never_preempts,
+            preemption_policy,
         })))
     }
 }

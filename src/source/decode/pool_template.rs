@@ -10,13 +10,13 @@ impl Wire for wire::PoolTemplate {
 
     fn slim(&self, key: Key, interner: &mut Interner) -> Slim<Option<Object>> {
         let meta = &self.metadata;
-        let status = stored::Status::deserialize(&self.status).unwrap_or_default();
+        let status = stored::NodePoolTemplateStatus::deserialize(&self.status).unwrap_or_default();
         Ok(Some(Object::PoolTemplate(Box::new(PoolTemplate {
             key,
             pool: interner.text(self.spec["nodePool"].as_str().unwrap_or(&meta.name)),
             spec: spec(&self.spec, interner).map_err(|error| printable(&error).into()),
             samples: status.samples.iter().filter_map(|stored| sample(stored, interner)).collect(),
-            stored: (!meta.resource_version.is_empty()).then(|| Stored {
+            stored: (!meta.resource_version.is_empty()).then(|| StoredStatus {
                 resource_version: meta.resource_version.clone(),
                 generation: meta.generation,
                 status,
@@ -26,20 +26,21 @@ impl Wire for wire::PoolTemplate {
 }
 
 fn spec(json: &serde_json::Value, interner: &mut Interner) -> Slim<PoolSpec> {
-    let spec: Option<stored::Spec> = serde_path_to_error::deserialize(json).map_err(|error| format!("spec.{error}"))?;
+    let spec: Option<stored::NodePoolTemplateSpec> =
+        serde_path_to_error::deserialize(json).map_err(|error| format!("spec.{error}"))?;
     let spec = spec.unwrap_or_default();
-    let mut at = |field: &str, stored| shape(stored, interner).map_err(|error| format!("spec.{field}.{error}"));
+    let mut at = |field: &str, stored| template(stored, interner).map_err(|error| format!("spec.{field}.{error}"));
     let scale_from_zero = spec.scale_from_zero.as_ref().map(|stored| at("scaleFromZero", stored)).transpose()?;
     let overrides = spec.overrides.as_ref().map(|stored| at("overrides", stored)).transpose()?.unwrap_or_default();
     if let Some(Amount(name, _)) =
-        scale_from_zero.iter().flat_map(|shape| shape.allocatable.iter()).find(|amount| amount.1 == 0)
+        scale_from_zero.iter().flat_map(|template| template.allocatable.iter()).find(|amount| amount.1 == 0)
     {
         return Err(format!("spec.scaleFromZero.allocatable.{name}: must be set and above zero"));
     }
     Ok(PoolSpec { instance_type: spec.instance_type.map(|name| interner.text(&name)), scale_from_zero, overrides })
 }
 
-fn shape(stored: &stored::Shape, interner: &mut Interner) -> Slim<NodeShape> {
+fn template(stored: &stored::NodeDescription, interner: &mut Interner) -> Slim<NodeTemplate> {
     if let Some((key, value)) = stored.labels.iter().find(|(_, value)| !is_label_value(value)) {
         return Err(format!("labels.{key}: {value:?} is not a valid label value"));
     }
@@ -50,32 +51,32 @@ fn shape(stored: &stored::Shape, interner: &mut Interner) -> Slim<NodeShape> {
             return Err(format!("{field}.{name}: no such resource; write {meant}"));
         }
     }
-    let mut shape = NodeShape {
+    let mut template = NodeTemplate {
         labels: interner.labels(&stored.labels),
         allocatable: Resources::rounded(&parts::quantities("allocatable", &stored.allocatable, interner)?),
         static_pods: Resources::rounded(&parts::quantities("staticPods", &stored.static_pods, interner)?),
-        ..NodeShape::default()
+        ..NodeTemplate::default()
     };
     for (index, taint) in stored.taints.iter().enumerate() {
         if taint.key.is_empty() {
             return Err(format!("taints[{index}].key: missing"));
         }
         let effect = parts::effect(&format!("taints[{index}].effect"), &taint.effect)?;
-        shape.taints.push(Taint { key: interner.text(&taint.key), value: interner.text(&taint.value), effect });
+        template.taints.push(Taint { key: interner.text(&taint.key), value: interner.text(&taint.value), effect });
     }
     for (driver, devices) in &stored.devices {
         let devices = u64::try_from(*devices).map_err(|_| format!("devices.{driver}: {devices} is negative"))?;
-        shape.devices.insert(interner.text(driver), devices);
+        template.devices.insert(interner.text(driver), devices);
     }
-    Ok(shape)
+    Ok(template)
 }
 
-fn sample(stored: &stored::SampleStatus, interner: &mut Interner) -> Option<Sample> {
-    Some(Sample {
+fn sample(stored: &stored::SampleStatus, interner: &mut Interner) -> Option<NodeSample> {
+    Some(NodeSample {
         instance_type: interner.text(&stored.instance_type),
         node: interner.text(&stored.node_name),
         node_created: Time(stored.node_created.parse::<jiff::Timestamp>().ok()?.as_millisecond()),
         settled: stored.settled,
-        shape: shape(&stored.node, interner).ok()?,
+        template: template(&stored.node, interner).ok()?,
     })
 }

@@ -142,8 +142,9 @@ pub fn objects() -> Vec<(Kind, Value)> {
 }
 
 pub fn load() -> Loaded {
-    let (mut cluster, mut decoder) = (Cluster::default(), Decoder::default());
-    objects().into_iter().for_each(|(kind, object)| cluster.apply(decoder.decode(kind, object.to_string().as_bytes())));
+    let (mut store, mut decoder) = (Store::default(), Decoder::default());
+    objects().into_iter().for_each(|(kind, object)| store.apply(decoder.decode(kind, object.to_string().as_bytes())));
+    let mut cluster = store.into_cluster();
     cluster.server_minor = Some(MINOR);
     Loaded { cluster, now: NOW, demo: true, notes: vec![] }
 }

@@ -122,18 +122,18 @@ pub fn read(paths: &[PathBuf], each: &mut dyn FnMut(Kind, &[u8]) -> Result<()>) 
 }
 
 pub fn load(paths: &[PathBuf], progress: &dyn Fn(Kind, usize)) -> Result<Loaded> {
-    let (mut cluster, mut decoder, mut objects) = (Cluster::default(), Decoder::default(), 0);
+    let (mut store, mut decoder, mut objects) = (Store::default(), Decoder::default(), 0);
     let mut contents = read(paths, &mut |kind, json| {
-        cluster.apply(decoder.decode(kind, json));
+        store.apply(decoder.decode(kind, json));
         objects += 1;
         if objects % 1000 == 0 {
             progress(kind, objects);
         }
         Ok(())
     })?;
+    let mut cluster = store.into_cluster();
     cluster.server_minor = contents.server_minor;
-    let namespaces: HashSet<_> =
-        cluster.slots().flat_map(|(_, slot)| &slot.pods).map(|pod| &pod.key.namespace).collect();
+    let namespaces: HashSet<_> = cluster.pods().map(|pod| &pod.key.namespace).collect();
     if let Some(only) = namespaces.iter().next().filter(|_| namespaces.len() == 1 && contents.captured_at.is_none()) {
         contents.notes.push(format!(
             "all of the snapshot's pods are in the namespace {only}; if it was taken without -A, nodes look emptier \

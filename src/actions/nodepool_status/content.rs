@@ -1,0 +1,105 @@
+//! What a NodePoolTemplate's status should say. It depends on the cluster alone, so replicas agree on it.
+
+use crate::{
+    model::{
+        pool_template::{self as stored, Condition, NodePoolTemplateStatus, QuantityText, QuantityTexts},
+        *,
+    },
+    report::pools::Pool,
+};
+
+fn texts<'a>(amounts: impl Iterator<Item = Amount<'a>>) -> QuantityTexts {
+    amounts.map(|amount| (amount.0.into(), QuantityText(amount.quantity().to_string()))).collect()
+}
+
+fn stated(resources: &Resources) -> QuantityTexts {
+    texts(resources.iter().filter(|amount| amount.1 != 0))
+}
+
+fn describe(
+    NodeTemplate { labels, taints, allocatable, devices, static_pods }: &NodeTemplate,
+) -> stored::NodeDescription {
+    let taint = |it: &Taint| stored::TaintDescription {
+        key: it.key.to_string(),
+        value: it.value.to_string(),
+        effect: it.effect.to_string(),
+    };
+    stored::NodeDescription {
+        labels: labels.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect(),
+        taints: taints.iter().map(taint).collect(),
+        allocatable: stated(allocatable),
+        devices: devices.iter().map(|(driver, devices)| (driver.to_string(), *devices as i64)).collect(),
+        static_pods: stated(static_pods),
+    }
+}
+
+fn template(pool: &Pool) -> stored::TemplateStatus {
+    let Pool { labels, taints, allocatable, devices, static_pods, .. } = pool.clone();
+    let shares = pool.daemonsets.iter().map(|share| stored::DaemonSetRequests {
+        namespace: share.daemonset.namespace.to_string(),
+        name: share.daemonset.name.to_string(),
+        requests: stated(&share.request),
+    });
+    stored::TemplateStatus {
+        instance_type: pool.instance_type.to_string(),
+        source: pool.source.to_string(),
+        node: describe(&NodeTemplate { labels, taints, allocatable, devices, static_pods }),
+        daemon_sets: shares.collect(),
+        overhead: texts(pool.overhead.iter()),
+        room: texts(pool.room.iter()),
+        fits: pool.fits,
+    }
+}
+
+fn sample(new: &NodeSample, before: &NodePoolTemplateStatus) -> stored::SampleStatus {
+    let new = stored::SampleStatus {
+        instance_type: new.instance_type.to_string(),
+        node_name: new.node.to_string(),
+        node_created: new.node_created.to_string(),
+        settled: new.settled,
+        node: describe(&new.template),
+    };
+    // Another node of the same shape is no news.
+    let same = |old: &&stored::SampleStatus| {
+        (&old.instance_type, old.settled, &old.node) == (&new.instance_type, new.settled, &new.node)
+    };
+    before.samples.iter().find(same).cloned().unwrap_or(new)
+}
+
+pub fn status(object: &PoolTemplate, stored: &StoredStatus, pools: &[Pool], now: Time) -> NodePoolTemplateStatus {
+    let before = &stored.status;
+    let pools = || pools.iter().filter(|pool| pool.nodepool == object.pool);
+    let applies = |pool: &&Pool| object.spec.as_ref().is_ok_and(|spec| spec.applies_to(&pool.instance_type));
+    let mut in_use: Vec<_> = pools().filter(applies).collect();
+    in_use.sort_by_key(|pool| pool.room.cpu);
+    let samples: Vec<_> = pools().filter_map(|pool| Some(sample(pool.sample.as_ref()?, before))).collect();
+
+    let condition = |kind: &str, (status, reason, message): (&str, &str, &str)| {
+        let unchanged = before.conditions.iter().find(|old| old.r#type == kind && old.status == status);
+        let last_transition_time =
+            unchanged.map_or(Time(now.0 / 1000 * 1000).to_string(), |old| old.last_transition_time.clone());
+        Condition {
+            r#type: kind.into(),
+            status: status.into(),
+            reason: reason.into(),
+            message: message.into(),
+            last_transition_time,
+        }
+    };
+    let valid = object.spec.as_ref().map_or_else(|error| ("False", "InvalidSpec", &**error), |_| ("True", "Valid", ""));
+    let fit = match () {
+        () if object.spec.is_err() => ("Unknown", "InvalidSpec", ""),
+        () if in_use.is_empty() => {
+            ("Unknown", "NoShape", "No node of this pool is known. Check the name, or set spec.scaleFromZero.")
+        }
+        () if in_use.iter().all(|pool| pool.fits) => ("True", "Fits", ""),
+        () => ("False", "TooSmall", "A new node cannot hold its DaemonSets."),
+    };
+    NodePoolTemplateStatus {
+        observed_generation: stored.generation,
+        conditions: vec![condition("Valid", valid), condition("DaemonSetsFit", fit)],
+        templates: in_use.into_iter().map(template).collect(),
+        // A slip in the spec must not cost the only record of a pool's shape.
+        samples: if samples.is_empty() && object.spec.is_err() { before.samples.clone() } else { samples },
+    }
+}

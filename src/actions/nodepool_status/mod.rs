@@ -1,0 +1,53 @@
+//! Writes the status of NodePoolTemplates, which is the exporter's only write.
+
+mod content;
+mod crd;
+
+pub use crd::definition;
+use http::Method;
+use serde_json::json;
+use tokio::time::sleep;
+
+use crate::{
+    engine::Views,
+    model::*,
+    source::{Endpoint, api::Api, now},
+};
+
+/// Never ends. Each write names the version that it is based on, so of two replicas one wins and the other learns.
+pub async fn keep_current(api: Api, mut views: Views) {
+    // The versions that have been written over, although our watch may not say so yet.
+    let mut superseded = HashMap::<Key, String>::default();
+    let mut problem = None;
+    loop {
+        let view = views.borrow_and_update().clone();
+        let (mut wrote, mut failed) = (false, None);
+        if let Some(report) = view.report().filter(|report| !view.is_stale(now()) && report.is_complete()) {
+            superseded.retain(|key, _| report.pool_templates.contains_key(key));
+            for object in report.pool_templates.values() {
+                let Some(stored) = &object.stored else { continue };
+                let status = content::status(object, stored, &report.nodepools, now());
+                if status == stored.status || superseded.get(&object.key) == Some(&stored.resource_version) {
+                    continue;
+                }
+                let patch = json!({"metadata": {"resourceVersion": stored.resource_version}, "status": status});
+                let path = Endpoint::of(Kind::PoolTemplate).path(&object.key) + "/status";
+                match api.call(Method::PATCH, &path, Some(&patch)).await {
+                    Err(error) if !matches!(error.code(), Some(404 | 409)) => failed = Some(error.to_string()),
+                    _ => drop(superseded.insert(object.key.clone(), stored.resource_version.clone())),
+                }
+                wrote = true;
+            }
+        }
+        if let Some(error) = failed.as_ref().filter(|_| failed != problem) {
+            tracing::warn!("cannot write the status of a NodePoolTemplate: {error}");
+        }
+        problem = failed;
+        match () {
+            () if problem.is_some() => sleep(api.timeout).await,
+            () if wrote => sleep(api.timeout / 6).await,
+            () if views.changed().await.is_err() => return,
+            () => {}
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! Watches the nodes that have been released, whose pods decide whether it is safe to go on.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use super::{
+    job::PaceMode,
+    steps::{Step, hopeless, own_pods},
+};
+use crate::{
+    kubernetes::{
+        controller::{eligibility::controller_placement, revisions::Revisions},
+        node_matching::mismatch,
+    },
+    model::*,
+    predict::Inputs,
+    simulate::plan,
+};
+
+pub struct ReleasedNodes<'a> {
+    ds: &'a DaemonSet,
+    mode: PaceMode,
+    /// How long past `minReadySeconds` a pod may take.
+    timeout: Duration,
+    /// With since when the pod has not been available.
+    nodes: BTreeMap<Text, Option<Time>>,
+    /// Nodes whose pod is not worth waiting for, and why.
+    pub hopeless: BTreeMap<Text, String>,
+    pub last_batch: Time,
+}
+
+/// How far a node is on the way to its new pod.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum NodeProgress {
+    /// It is gone, dead or leaving, or the DaemonSet does not want it.
+    Irrelevant,
+    Outdated,
+    NoPod,
+    Unavailable {
+        created: Time,
+    },
+    Available {
+        created: Time,
+    },
+}
+
+pub struct Review {
+    /// How many pods are not available yet, and still have time.
+    pub waiting: usize,
+    pub failed_nodes: Vec<Text>,
+}
+
+impl<'a> ReleasedNodes<'a> {
+    /// Picks up what an earlier run left under way.
+    pub fn resume(inputs: &Inputs, ds: &'a DaemonSet, mode: PaceMode, timeout: Duration) -> Self {
+        let (cluster, now) = (inputs.cluster, inputs.clock.now);
+        let mut released =
+            ReleasedNodes { ds, mode, timeout, nodes: BTreeMap::new(), hopeless: BTreeMap::new(), last_batch: Time(0) };
+        let progress_of = progress(cluster, ds, mode, now);
+        for node in cluster.nodes() {
+            let (created, unavailable_since) = match progress_of(&node.name) {
+                NodeProgress::Irrelevant | NodeProgress::Outdated => continue,
+                NodeProgress::NoPod => (Time(0), Some(now)),
+                NodeProgress::Unavailable { created } => (created, Some(created)),
+                NodeProgress::Available { created } => (created, None),
+            };
+            released.last_batch = released.last_batch.max(created.min(now));
+            // A scale-out does not answer for pods that were failing long before it.
+            if mode != PaceMode::ScaleOut || unavailable_since.is_some_and(|since| now < since + timeout) {
+                released.nodes.insert(node.name.clone(), unavailable_since);
+            }
+        }
+        let has_unbound_pod = |node: &str| own_pods(cluster, ds.uid, node).any(|pod| !pod.bound);
+        for next in plan::verdicts(inputs, ds, has_unbound_pod) {
+            if let Some(why) = hopeless(&next)
+                && released.nodes.remove(&next.node).is_some()
+            {
+                released.hopeless.insert(next.node, why);
+            }
+        }
+        released
+    }
+
+    pub fn add(&mut self, taken: Step, now: Time) {
+        if let Some(why) = taken.hopeless {
+            self.hopeless.insert(taken.node, why);
+        } else {
+            self.nodes.insert(taken.node, Some(now));
+        }
+    }
+
+    pub fn review(&mut self, cluster: &Cluster, now: Time) -> Review {
+        let progress_of = progress(cluster, self.ds, self.mode, now);
+        let is_unavailable =
+            |node: &Text| matches!(progress_of(node), NodeProgress::NoPod | NodeProgress::Unavailable { .. });
+        self.hopeless.retain(|node, _| is_unavailable(node));
+
+        let mut review = Review { waiting: 0, failed_nodes: Vec::new() };
+        for (node, unavailable_since) in &mut self.nodes {
+            if !is_unavailable(node) {
+                *unavailable_since = None;
+            } else if now < *unavailable_since.get_or_insert(now) + self.ds.min_ready + self.timeout {
+                review.waiting += 1;
+            } else {
+                review.failed_nodes.push(node.clone());
+            }
+        }
+        // Other modes keep watching, since a new version whose pods crash after they were ready is failing too.
+        if self.mode == PaceMode::ScaleOut {
+            self.nodes.retain(|_, unavailable_since| unavailable_since.is_some());
+        }
+        review
+    }
+}
+
+fn progress<'a>(
+    cluster: &'a Cluster,
+    ds: &'a DaemonSet,
+    mode: PaceMode,
+    now: Time,
+) -> impl Fn(&str) -> NodeProgress + 'a {
+    let (revisions, placement) = (Revisions::of(&cluster.revisions, ds), controller_placement(&ds.template));
+    move |name| {
+        let wants_pod =
+            |node: &Node| node.state(now, Duration::ZERO).is_in_service() && mismatch(&placement, node).is_none();
+        if !cluster.node(name).is_some_and(wants_pod) {
+            return NodeProgress::Irrelevant;
+        }
+        let pods = || own_pods(cluster, ds.uid, name);
+        match pods().find(|pod| mode != PaceMode::Replace || revisions.is_current(pod.daemon)) {
+            Some(new) if new.daemon.is_available(ds.min_ready, now) => {
+                NodeProgress::Available { created: new.daemon.created }
+            }
+            Some(new) => NodeProgress::Unavailable { created: new.daemon.created },
+            None if pods().next().is_some() => NodeProgress::Outdated,
+            None => NodeProgress::NoPod,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::*;
+
+    #[test]
+    fn a_resumed_run_waits_for_young_pods_fails_old_ones_and_gives_up_on_blocked_ones() {
+        let agent = daemonset("agent", "cpu=1");
+        let nodes = ["available", "young", "overdue", "blocked", "outdated"].map(node);
+        let cluster = cluster(nodes.into_iter().chain([
+            agent.clone(),
+            running(&agent, "available"),
+            running(&agent, "young").not_ready().created(10),
+            running(&agent, "overdue").not_ready().created(300),
+            pending(&agent, "blocked"),
+            pod("web", "blocked", "cpu=4"),
+            running(&agent, "outdated").not_ready().labels("pod-template-generation=0"),
+        ]));
+        let (ds, timeout) = (decoded_daemonset(agent), Duration::from_secs(300));
+        let mut released =
+            with_inputs(&cluster, |inputs| ReleasedNodes::resume(inputs, &ds, PaceMode::Replace, timeout));
+        let review = released.review(&cluster, NOW);
+        assert_eq!((review.waiting, all_of(review.failed_nodes)), (1, "overdue".into()));
+        assert_eq!((all_of(released.hopeless.keys()), released.last_batch), ("blocked".into(), Time(NOW.0 - 10_000)));
+    }
+}

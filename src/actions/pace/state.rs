@@ -1,0 +1,86 @@
+//! The DaemonSet as a whole object, and the annotation on it from which a run resumes.
+
+use anyhow::{Result, anyhow, bail};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::{model::*, present::commands::shell_word, source::decode::Decoder};
+
+const ANNOTATION: &str = "daemonset-exporter.io/pace";
+const FORMAT: u32 = 1;
+
+/// Stored in the cluster, so fields are only ever added.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PaceState {
+    format: u32,
+    /// The digests of the template as the file has it, and as the API server stored it.
+    pub manifest: Text,
+    pub template: Text,
+    /// The update strategy to restore at the end.
+    pub strategy: Option<Value>,
+}
+
+/// All of its JSON, for writing it back, beside the part that we understand.
+#[derive(Clone)]
+pub struct WholeDaemonSet {
+    pub json: Value,
+    pub ds: DaemonSet,
+}
+
+impl WholeDaemonSet {
+    pub fn of(json: Value) -> Result<WholeDaemonSet> {
+        match Decoder::default().decode(Kind::DaemonSet, json.to_string().as_bytes()) {
+            Change::Put(Object::DaemonSet(ds)) => Ok(WholeDaemonSet { json, ds }),
+            Change::Put(Object::Unreadable(it)) => bail!("DaemonSet {} cannot be read: {}", it.key, it.error),
+            _ => bail!("the API server's answer is not a DaemonSet"),
+        }
+    }
+
+    pub fn state(&self) -> Result<Option<PaceState>> {
+        let Some(text) = self.json["metadata"]["annotations"][ANNOTATION].as_str() else { return Ok(None) };
+        let state: PaceState = serde_json::from_str(text)
+            .map_err(|_| anyhow!("the annotation {ANNOTATION} is damaged. {}", self.how_to_reset()))?;
+        if state.format > FORMAT {
+            bail!("a later release began this run (state format {}); upgrade daemonset-exporter", state.format);
+        }
+        Ok(Some(state))
+    }
+
+    pub fn how_to_reset(&self) -> String {
+        let (namespace, name) = (shell_word(&self.ds.key.namespace), shell_word(&self.ds.key.name));
+        let note = self.json["metadata"]["annotations"][ANNOTATION].as_str().unwrap_or_default();
+        let saved = serde_json::from_str::<PaceState>(note).ok().and_then(|state| state.strategy);
+        let saved = saved.map(|strategy| format!("The updateStrategy to restore in the end is {strategy}. "));
+        format!(
+            "{}To start afresh: kubectl -n {namespace} annotate daemonset {name} {ANNOTATION}-",
+            saved.unwrap_or_default()
+        )
+    }
+}
+
+/// Whether the two agree in all that a run goes by.
+pub fn is_same_version(a: &DaemonSet, b: &DaemonSet) -> bool {
+    (a.uid, &a.template.digest, a.strategy, a.deleting) == (b.uid, &b.template.digest, b.strategy, b.deleting)
+}
+
+pub fn note(daemonset: &mut Value, manifest: &DaemonSet, stored: &DaemonSet, strategy: Option<Value>) {
+    let (manifest, template) = (manifest.template.digest.clone(), stored.template.digest.clone());
+    let state = json!(PaceState { format: FORMAT, manifest, template, strategy });
+    daemonset["metadata"]["annotations"][ANNOTATION] = state.to_string().into();
+}
+
+pub fn clear(daemonset: &mut Value) {
+    remove_fields(daemonset, "/metadata/annotations", &[ANNOTATION]);
+}
+
+/// A manifest that was saved from a cluster carries what only the server may set.
+pub fn remove_server_fields(object: &mut Value) {
+    remove_fields(object, "/metadata", &["resourceVersion", "uid", "creationTimestamp", "generation", "managedFields"]);
+}
+
+pub fn remove_fields(object: &mut Value, path: &str, fields: &[&str]) {
+    if let Some(map) = object.pointer_mut(path).and_then(Value::as_object_mut) {
+        map.retain(|field, _| !fields.contains(&field.as_str()));
+    }
+}

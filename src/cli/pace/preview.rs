@@ -1,0 +1,87 @@
+//! Says what `pace` would do.
+
+use crate::{
+    actions::pace::{Job, PaceOptions, Step, gate},
+    model::*,
+    present::{Document, Row, Tone, commands::shell_word},
+};
+
+/// Returns whether some node would be left without the new pod. `exists` says whether the DaemonSet does.
+pub fn write_steps(doc: &mut Document, job: &Job, exists: bool, steps: &[Step], options: &PaceOptions) -> bool {
+    doc.heading("With --yes, this would:");
+    doc.item(Tone::Plain, first_action(job, exists));
+    doc.item(Tone::Plain, batches(job, steps, options));
+    doc.item(Tone::Plain, "Wait for each batch to become available, and stop if too many pods fail.");
+    if matches!(job, Job::Replace(_)) {
+        doc.item(Tone::Plain, "Restore the update strategy, if no outdated pod remains.");
+    }
+    let problem = |step: &Step| Some(Row::new([&*step.node, step.refusal.as_ref().or(step.hopeless.as_ref())?]));
+    let problems: Vec<_> = steps.iter().filter_map(problem).collect();
+    let has_problems = !problems.is_empty();
+    if has_problems {
+        doc.paragraph(Tone::Warning, format!("It would leave {} without the new pod:", count(problems.len(), "node")));
+        doc.table(["NODE", "WHY"], problems);
+    }
+    doc.say("Nothing has been changed.");
+    has_problems
+}
+
+fn first_action(job: &Job, exists: bool) -> String {
+    let key = job.key();
+    match job {
+        Job::Create(_) if exists => format!("Go on lifting the label {}.", gate::hold(key).key),
+        Job::Create(_) => {
+            format!(
+                "Label the nodes with {}, and create {key} with a gate that avoids that label.",
+                gate::hold(key).key
+            )
+        }
+        Job::Replace(_) => format!("Set the new template of {key} and OnDelete in one write."),
+        Job::Continue(_) => format!("Replace the outdated pods of {key}."),
+        Job::ScaleOut(_) => format!("Give the label {} to the nodes that wait for it.", gate::open(key).key),
+    }
+}
+
+fn batches(job: &Job, steps: &[Step], options: &PaceOptions) -> String {
+    let taken = || steps.iter().filter(|step| step.refusal.is_none());
+    let verb = if matches!(job, Job::Replace(_) | Job::Continue(_)) { "Delete the pods of" } else { "Release" };
+    let mut text = format!("{verb} {}", count(taken().count(), "node"));
+    let broken = taken().filter(|step| step.broken).count();
+    if broken > 0 {
+        text += &format!(", the {broken} broken first");
+    }
+    let batches = taken().count().div_ceil(options.batch);
+    let noun = if batches == 1 { "batch" } else { "batches" };
+    let (interval, least) = (age(options.interval), age(options.interval * batches.saturating_sub(1) as u32));
+    format!("{text}, in {batches} {noun} of up to {}, {interval} apart: at least {least}.", options.batch)
+}
+
+pub const LABEL_NODES_FIRST: &str =
+    "Before the gate is first applied, label today's nodes, or the controller deletes all of their pods:";
+
+pub fn label_nodes_command(daemonset: &Key) -> String {
+    format!("kubectl label nodes --all --overwrite {}={}", gate::open(daemonset).key, gate::VALUE)
+}
+
+pub fn write_how_to_gate(doc: &mut Document, ds: &DaemonSet) {
+    let key = &ds.key;
+    doc.paragraph(
+        Tone::Warning,
+        format!("{key} has no gate, so its pods go to new nodes at once. Nothing has been changed."),
+    );
+    doc.heading("To add one");
+    doc.say(LABEL_NODES_FIRST);
+    let patch = gate::patch(ds, &gate::open(key)).to_string();
+    let (namespace, name, patch) = (shell_word(&key.namespace), shell_word(&key.name), shell_word(&patch));
+    let label = label_nodes_command(key);
+    doc.code("sh", &format!("{label}\nkubectl -n {namespace} patch daemonset {name} --type merge -p {patch}"));
+    doc.heading("What that costs");
+    for cost in [
+        "Adding the gate changes the template, so it rolls every pod.",
+        "Workloads may fill a new node while it waits, and leave no room for the pod.",
+        "Karpenter will not budget for the DaemonSet, since no NodePool declares the label.",
+        "New nodes get no pod unless pace scale-out --follow is running. They show as missing, with the reason paced.",
+    ] {
+        doc.item(Tone::Plain, cost);
+    }
+}

@@ -1,0 +1,171 @@
+//! Whatever the watches report, and in whatever order, the Report ends up as that of a fresh load.
+//!
+//! Analyses run in between, so the last one starts from their timers, remembered refusals and samples, and from what
+//! the history noted of pods that came and went. None of that may leak into the figures about the present.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use proptest::{
+    prelude::*,
+    strategy::Strategy,
+    test_runner::{Config, RngSeed},
+};
+use serde_json::{Value, json};
+
+use super::{analysis::Analysis, analysis::ClusterCopy, mirror::Mirror};
+use crate::{
+    history::History,
+    model::*,
+    source::{decode::Decoder, demo},
+    testing::settings,
+};
+
+const KINDS: [Kind; 6] = [Kind::Node, Kind::Pod, Kind::DaemonSet, Kind::Revision, Kind::PriorityClass, Kind::Vpa];
+
+#[derive(Clone, Debug)]
+enum Happening {
+    /// The object becomes one of its variants, or with `None` is deleted.
+    Edit(Kind, usize, Option<usize>),
+    /// The kind's watch reports its oldest change.
+    Deliver(Kind),
+    /// The kind's watch loses its changes, and lists again. The first attempt breaks off after this many objects.
+    Relist(Kind, usize),
+    Analyze,
+}
+
+fn happening() -> impl Strategy<Value = Happening> {
+    let kind = || prop::sample::select(&KINDS[..]);
+    let variant = prop::option::weighted(0.7, 0..5usize);
+    prop_oneof![
+        12 => (kind(), 0..12usize, variant).prop_map(|(kind, at, to)| Happening::Edit(kind, at, to)),
+        8 => kind().prop_map(Happening::Deliver),
+        2 => (kind(), 0..12usize).prop_map(|(kind, cut)| Happening::Relist(kind, cut)),
+        1 => Just(Happening::Analyze),
+    ]
+}
+
+fn variant(kind: Kind, mut object: Value, which: usize) -> Object {
+    match (kind, which) {
+        (Kind::Pod, 1) => object["status"]["phase"] = "Pending".into(),
+        (Kind::Pod, 2) => object["spec"]["nodeName"] = "elsewhere".into(),
+        (Kind::Pod, 3) => {
+            // Another pod of the same name. A resize of the same pod is rightly remembered.
+            object["metadata"]["uid"] = "recreated".into();
+            object["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "3".into();
+        }
+        (Kind::Node, 1) => object["spec"]["taints"] = json!([{"key": "a", "effect": "NoExecute"}]),
+        (Kind::Node, 2) => object["metadata"]["labels"]["karpenter.sh/nodepool"] = "other".into(),
+        (Kind::DaemonSet, 1) => object["metadata"]["uid"] = "recreated".into(),
+        (Kind::DaemonSet, 2) => object["spec"]["template"]["spec"]["hostNetwork"] = true.into(),
+        (_, 4) => object["metadata"]["creationTimestamp"] = "undecodable".into(),
+        _ => {}
+    }
+    match Decoder::default().decode(kind, object.to_string().as_bytes()) {
+        Change::Put(object) => object,
+        Change::Remove(..) => unreachable!("every demo object is of use"),
+    }
+}
+
+fn analyze(cluster: &Cluster, history: &History) -> Analysis {
+    let (cluster, history) = (cluster.clone(), history.clone());
+    ClusterCopy { cluster, history, settings: Arc::new(settings()), taken_at: demo::NOW }.analyze()
+}
+
+/// The Report without what is meant to depend on the past: timers, a rollout's having been complete, emptied pools.
+fn present_figures(analysis: &Analysis) -> Value {
+    let mut daemonsets = json!(analysis.report.daemonsets);
+    for ds in daemonsets.as_array_mut().unwrap() {
+        for affected in ds["uncovered"].as_object_mut().unwrap().values_mut() {
+            affected["since"].take();
+        }
+        for field in ["state", "in_flight", "holders"] {
+            ds["rollout"][field].take();
+        }
+    }
+    let live_pools: Vec<_> = analysis.report.nodepools.iter().filter(|pool| pool.nodes > 0).collect();
+    json!([daemonsets, analysis.report.nodes, live_pools, analysis.report.skipped_objects])
+}
+
+/// The API server's objects, and what its watches have yet to tell the mirror.
+struct Simulation<'a> {
+    variants: &'a BTreeMap<Kind, Vec<[Object; 5]>>,
+    stored: BTreeMap<(Kind, Key), Object>,
+    undelivered: BTreeMap<Kind, Vec<Change>>,
+    mirror: Mirror,
+}
+
+impl Simulation<'_> {
+    fn take(&mut self, event: Event) {
+        self.mirror.take(event, demo::NOW);
+    }
+
+    fn play(&mut self, happening: Happening) {
+        match happening {
+            Happening::Edit(kind, at, to) => {
+                let forms = &self.variants[&kind][at % self.variants[&kind].len()];
+                let identity = forms[0].identity();
+                self.stored.remove(&identity);
+                let change = match to {
+                    Some(which) => Change::Put(self.stored.entry(identity).or_insert(forms[which].clone()).clone()),
+                    None => Change::Remove(kind, identity.1),
+                };
+                self.undelivered.entry(kind).or_default().push(change);
+            }
+            Happening::Deliver(kind) => {
+                if let Some(changes) = self.undelivered.get_mut(&kind).filter(|changes| !changes.is_empty()) {
+                    let oldest = changes.remove(0);
+                    self.take(Event::Change(oldest));
+                }
+            }
+            Happening::Relist(kind, cut) => {
+                self.undelivered.remove(&kind);
+                self.take(Event::Listing(kind));
+                self.take(Event::Page(
+                    kind,
+                    self.variants[&kind].iter().take(cut).map(|forms| forms[1].clone()).collect(),
+                ));
+                self.take(Event::Failed(kind, Degradation::Error, "broken off".into()));
+                self.take(Event::Listing(kind));
+                let all: Vec<_> = self.stored.iter().filter(|(id, _)| id.0 == kind).map(|(_, it)| it.clone()).collect();
+                for page in all.chunks(50) {
+                    self.take(Event::Page(kind, page.to_vec()));
+                }
+                self.take(Event::Listed(kind));
+            }
+            Happening::Analyze => {
+                let memory = analyze(self.mirror.cluster(), &self.mirror.history).memory;
+                self.mirror.history.remember(memory);
+            }
+        }
+    }
+}
+
+#[test]
+fn any_sequence_of_events_ends_in_the_figures_of_a_fresh_load() {
+    let mut variants = BTreeMap::<Kind, Vec<[Object; 5]>>::new();
+    for (kind, json) in demo::objects() {
+        variants.entry(kind).or_default().push(std::array::from_fn(|which| variant(kind, json.clone(), which)));
+    }
+    let config = Config { cases: 64, rng_seed: RngSeed::Fixed(8), failure_persistence: None, ..Config::default() };
+    proptest!(config, |(happenings in prop::collection::vec(happening(), 0..80), order in Just(KINDS).prop_shuffle())| {
+        let stored = variants.values().flatten().map(|forms| (forms[0].identity(), forms[0].clone())).collect();
+        let mut simulation = Simulation { variants: &variants, stored, undelivered: BTreeMap::new(), mirror: Mirror::default() };
+        for happening in order.map(|kind| Happening::Relist(kind, 3)).into_iter().chain(happenings) {
+            simulation.play(happening);
+        }
+        for kind in order {
+            for change in simulation.undelivered.remove(&kind).unwrap_or_default() {
+                simulation.take(Event::Change(change));
+            }
+        }
+
+        let mut fresh = Cluster::default();
+        for object in simulation.stored.into_values().rev() {
+            fresh.put(object);
+        }
+        let mirror = simulation.mirror;
+        prop_assert!(*mirror.cluster() == fresh);
+        let (watched, loaded) = (analyze(mirror.cluster(), &mirror.history), analyze(&fresh, &History::default()));
+        prop_assert!(present_figures(&watched) == present_figures(&loaded));
+    });
+}

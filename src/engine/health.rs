@@ -1,0 +1,93 @@
+//! How well we can see the cluster.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use crate::model::*;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct KindHealth {
+    /// A whole list has been read at least once.
+    pub listed: bool,
+    /// Since when changes have not been reaching us.
+    pub behind_since: Option<Time>,
+    pub degraded: Option<Degradation>,
+    pub errors: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Health {
+    /// Empty for a snapshot or the demo.
+    pub kinds: BTreeMap<Kind, KindHealth>,
+    unreachable_since: Option<Time>,
+    /// How long a kind may lag, as it does when its watch is renewed, before we count as stale.
+    grace: Duration,
+    /// The latest failure that bears on a required kind.
+    pub problem: Option<String>,
+}
+
+impl KindHealth {
+    pub fn is_synced(&self) -> bool {
+        self.listed && self.behind_since.is_none()
+    }
+}
+
+impl Health {
+    pub fn watching(timeout: Duration) -> Health {
+        Health {
+            kinds: Kind::ALL.iter().map(|kind| (*kind, KindHealth::default())).collect(),
+            grace: timeout / 3,
+            ..Health::default()
+        }
+    }
+
+    pub fn observe(&mut self, event: &Event, now: Time) {
+        match event {
+            Event::Reachable(_) => self.unreachable_since = None,
+            Event::Unreachable(problem) => {
+                self.unreachable_since.get_or_insert(now);
+                self.problem = Some(problem.clone());
+                // The watches wait for the probe, so its failure is theirs.
+                for (_, health) in self.kinds.iter_mut().filter(|(kind, _)| kind.is_required()) {
+                    health.errors += 1;
+                }
+            }
+            Event::Listed(kind) => self.kinds.entry(*kind).or_default().listed = true,
+            Event::Synced(kind) => {
+                let health = self.kinds.entry(*kind).or_default();
+                (health.behind_since, health.degraded) = (None, None);
+            }
+            Event::Failed(kind, degradation, problem) => {
+                let health = self.kinds.entry(*kind).or_default();
+                health.behind_since.get_or_insert(now);
+                health.degraded = Some(*degradation);
+                if *degradation != Degradation::Absent || kind.is_built_in() {
+                    health.errors += 1;
+                }
+                if kind.is_required() {
+                    self.problem = Some(problem.clone());
+                }
+            }
+            Event::Listing(_) | Event::Page(..) | Event::Change(_) => {}
+        }
+    }
+
+    /// Every required kind has been listed, and every optional one at least tried.
+    pub fn is_loaded(&self) -> bool {
+        self.kinds.iter().all(|(kind, health)| health.listed || (!kind.is_required() && health.behind_since.is_some()))
+    }
+
+    pub fn has_listed(&self, kind: Kind) -> bool {
+        self.kinds.get(&kind).is_some_and(|health| health.listed)
+    }
+
+    /// Since when changes to some required kind have not been reaching us.
+    pub fn behind_since(&self) -> Option<Time> {
+        let required = self.kinds.iter().filter(|(kind, _)| kind.is_required());
+        required.filter_map(|(_, health)| health.behind_since).chain(self.unreachable_since).min()
+    }
+
+    /// Whether we have been behind for longer than renewing a watch takes.
+    pub fn is_blind(&self, now: Time) -> bool {
+        self.unreachable_since.is_some() || self.behind_since().is_some_and(|since| since + self.grace <= now)
+    }
+}

@@ -1,0 +1,109 @@
+//! Folds the watches' events into a cluster and its history. A relist takes effect whole or not at all.
+
+use std::hash::BuildHasher;
+
+use super::health::Health;
+use crate::{
+    history::{History, Seen},
+    model::*,
+};
+
+#[derive(Default)]
+pub struct Mirror {
+    store: Store,
+    pub history: History,
+    pub health: Health,
+    /// When the cluster first changed since somebody last cleared this.
+    pub changed_since: Option<Time>,
+    lists: HashMap<Kind, PartialList>,
+}
+
+/// A list under way. It holds only what differs, so a relist costs little memory.
+#[derive(Default)]
+struct PartialList {
+    changed: Vec<Object>,
+    /// The hashes of the keys so far.
+    seen: HashSet<u64>,
+    hasher: std::hash::RandomState,
+}
+
+impl Mirror {
+    pub fn new(cluster: Cluster, health: Health) -> Mirror {
+        Mirror { store: cluster.into(), health, ..Mirror::default() }
+    }
+
+    pub fn cluster(&self) -> &Cluster {
+        self.store.cluster()
+    }
+
+    /// Call now and then, or the history grows without end.
+    pub fn expire_starts(&mut self, now: Time) {
+        self.history.starts.expire(self.store.cluster(), now);
+    }
+
+    pub fn take(&mut self, event: Event, now: Time) {
+        let ends_first_list = matches!(event, Event::Listed(kind) if !self.health.has_listed(kind));
+        self.health.observe(&event, now);
+        match event {
+            Event::Reachable(minor) => {
+                if self.cluster().server_minor != minor {
+                    self.store.set_server_minor(minor);
+                    self.changed_since.get_or_insert(now);
+                }
+            }
+            Event::Listing(kind) => {
+                self.lists.insert(kind, PartialList::default());
+            }
+            Event::Page(kind, objects) => self.take_page(kind, objects),
+            Event::Listed(kind) => {
+                let list = self.lists.remove(&kind).unwrap_or_default();
+                // What a first list holds was there before us, and is no start.
+                let seen = if ends_first_list { None } else { Some(Seen::Late) };
+                self.replace(kind, list, seen, now);
+            }
+            Event::Change(change) => self.apply(change, Some(Seen::Live), now),
+            Event::Failed(kind, degradation, _) => {
+                self.lists.remove(&kind);
+                if degradation != Degradation::Error && !kind.is_required() {
+                    self.replace(kind, PartialList::default(), None, now);
+                }
+            }
+            Event::Unreachable(_) | Event::Synced(_) => {}
+        }
+    }
+
+    fn take_page(&mut self, kind: Kind, objects: Vec<Object>) {
+        // Nothing is published before the first list of a required kind is whole, so that one needs no staging.
+        let is_hidden = kind.is_required() && !self.health.has_listed(kind);
+        let list = self.lists.entry(kind).or_default();
+        for object in objects {
+            list.seen.insert(list.hasher.hash_one(object.identity().1));
+            if is_hidden {
+                self.store.apply(Change::Put(object));
+            } else if !self.store.cluster().holds(&object) {
+                list.changed.push(object);
+            }
+        }
+    }
+
+    fn replace(&mut self, kind: Kind, list: PartialList, seen: Option<Seen>, now: Time) {
+        let is_from_file = |key: &Key| kind == Kind::PoolTemplate && &*key.namespace == FROM_FILE;
+        let is_gone = |key: &Key| !list.seen.contains(&list.hasher.hash_one(key)) && !is_from_file(key);
+        let removals: Vec<_> = self.cluster().keys(kind).filter(is_gone).map(|key| Change::Remove(kind, key)).collect();
+        for change in removals.into_iter().chain(list.changed.into_iter().map(Change::Put)) {
+            self.apply(change, seen, now);
+        }
+    }
+
+    /// The history is told unless `seen` is `None`.
+    fn apply(&mut self, change: Change, seen: Option<Seen>, now: Time) {
+        if !self.store.is_changed_by(&change) {
+            return;
+        }
+        if let Some(seen) = seen {
+            self.history.observe(&self.store, &change, seen, now);
+        }
+        self.store.apply(change);
+        self.changed_since.get_or_insert(now);
+    }
+}

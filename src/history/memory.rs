@@ -1,0 +1,47 @@
+//! What one analysis leaves for the next.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use crate::model::*;
+
+/// A DaemonSet's UID and a node's name.
+pub type DaemonSetOnNode = (Uid, Text);
+
+/// Each analysis builds it afresh from the last one's, so that what has ended is forgotten.
+#[derive(Clone, Debug, Default)]
+pub struct AnalysisMemory {
+    /// Since when no pod has run there.
+    pub uncovered: HashMap<DaemonSetOnNode, Time>,
+    /// Since when the scheduler's answer for a pod has contradicted ours.
+    pub contradicted: HashMap<Uid, Time>,
+    /// Since when an alert's condition has held, by the alert's identity.
+    pub conditions: HashMap<String, Time>,
+    /// Kept while pods are missing, because events expire.
+    pub refusals: HashMap<Uid, Refusal>,
+    pub rollouts: HashMap<Uid, RolloutMemory>,
+    pub pools: BTreeMap<Text, PoolMemory>,
+}
+
+#[derive(Clone, Debug)]
+pub struct RolloutMemory {
+    pub digest: Text,
+    pub began: Time,
+    pub complete: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct PoolMemory {
+    pub samples: Vec<NodeSample>,
+    /// Since when the pool has had no node.
+    pub empty_since: Option<Time>,
+}
+
+impl AnalysisMemory {
+    /// Takes a time in which we could not see the cluster off every timer.
+    pub fn skip(&mut self, blind: Duration) {
+        let timers = self.uncovered.values_mut().chain(self.contradicted.values_mut());
+        for since in timers.chain(self.conditions.values_mut()) {
+            *since = *since + blind;
+        }
+    }
+}

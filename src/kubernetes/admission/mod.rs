@@ -1,0 +1,11 @@
+//! From template to pod: what the API server adds, and the built-in checks by which it refuses.
+
+mod chain;
+pub mod defaults;
+pub mod limit_range;
+pub mod priority;
+pub mod quota;
+mod runtime_class;
+mod validation;
+
+pub use chain::{Admitted, admit, refusals_of_resources};

@@ -1,0 +1,10 @@
+//! Kubernetes' own rules, restated and arranged as upstream arranges them.
+//!
+//! Each file names the file of kubernetes/kubernetes that it mirrors.
+
+pub mod admission;
+pub mod controller;
+pub mod kubelet;
+pub mod node_matching;
+pub mod releases;
+pub mod scheduler;

@@ -1,0 +1,56 @@
+//! The rules that differ between Kubernetes releases, with default feature gates.
+//!
+//! Mirrors `pkg/features/kube_features.go`, and changes that had no gate.
+
+use crate::model::Cluster;
+
+/// The minor release whose rules apply when we cannot tell.
+const ASSUMED: Release = Release(34);
+
+/// A minor release: 34 is Kubernetes 1.34.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Release(pub u32);
+
+#[derive(Clone, Copy, Debug)]
+pub enum Feature {
+    /// Unavailable old pods use up `maxUnavailable`. Before, they are replaced on top of it.
+    UnavailableOldPodsUseBudget,
+    /// `spec.resources` of a pod counts. Before, the API server drops it.
+    PodLevelResources,
+    /// The scheduler sees the host ports of sidecars.
+    SidecarHostPorts,
+}
+
+impl Release {
+    pub fn of(cluster: &Cluster) -> Release {
+        // No kubelet is newer than its API server.
+        let newest_kubelet = || cluster.nodes().filter_map(|node| node.kubelet_minor).max();
+        cluster.server_minor.or_else(newest_kubelet).map_or(ASSUMED, Release)
+    }
+
+    pub fn has(self, feature: Feature) -> bool {
+        let first = match feature {
+            Feature::UnavailableOldPodsUseBudget => 31,
+            Feature::PodLevelResources | Feature::SidecarHostPorts => 34,
+        };
+        self.0 >= first
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::*;
+
+    #[test]
+    fn the_api_server_tells_the_release_or_else_the_newest_kubelet() {
+        let on = |name, version| node(name).with("/status/nodeInfo", json!({"kubeletVersion": version}));
+        let mut mixed = cluster([on("a", "v1.30.2"), on("b", "v1.32.0-eks")]);
+        assert_eq!(Release::of(&mixed), Release(32));
+        mixed.server_minor = Some(33);
+        assert_eq!(Release::of(&mixed), Release(33));
+        assert_eq!(Release::of(&cluster([node("a")])), ASSUMED);
+    }
+}

@@ -1,0 +1,167 @@
+//! Runs all filters for one pod.
+//!
+//! Mirrors `RunFilterPluginsWithNominatedPods` in `pkg/scheduler/framework/runtime/framework.go`. Upstream stops at
+//! the first filter that fails. We run them all, so that mending one obstacle does not merely uncover the next.
+
+use super::{
+    cache::SchedulerCache,
+    filter::{Filter, Obstacle, Status},
+    filters::{InterPodAffinity, NodeAffinity, NodePorts, NodeResourcesFit, TaintToleration},
+    node_info::NodeInfo,
+};
+use crate::model::*;
+
+pub struct Framework<'a> {
+    pub(super) pod: &'a Pod,
+    /// Every pod needs this one, and it also tells the headroom.
+    resources: NodeResourcesFit<'a>,
+    others: Vec<Box<dyn Filter<'a> + 'a>>,
+}
+
+/// The statuses of all filters together.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct FilterResult {
+    /// Empty if no filter failed.
+    pub reasons: Reasons,
+    pub has_unknown: bool,
+}
+
+impl<'a> Framework<'a> {
+    pub fn new(pod: &'a Pod, cache: &SchedulerCache<'a>) -> Self {
+        let mut framework = Framework { pod, resources: NodeResourcesFit::new(pod), others: Vec::new() };
+        framework.register(NodePorts::pre_filter(pod, cache.release));
+        framework.register(NodeAffinity::pre_filter(pod));
+        framework.register(TaintToleration::pre_filter(pod));
+        framework.register(InterPodAffinity::pre_filter(pod, cache));
+        framework
+    }
+
+    fn register(&mut self, filter: Option<impl Filter<'a> + 'a>) {
+        if let Some(filter) = filter {
+            self.others.push(Box::new(filter));
+        }
+    }
+
+    /// Turns to a node as it will be once the pods in `gone` have left it.
+    pub fn set_node(&mut self, node: &'a NodeInfo<'a>, gone: &[&'a Pod]) {
+        self.set_node_as_it_is(node);
+        for pod in gone.iter().filter(|pod| pod.occupies_node()) {
+            self.remove_pod(pod);
+        }
+        for pod in node.nominated_ahead_of(self.pod.info.priority).filter(|pod| !pod.is_among(gone)) {
+            self.add_pod(pod);
+        }
+    }
+
+    /// Turns to a node as if it had no pod at all.
+    pub fn set_bare_node(&mut self, node: &'a NodeInfo<'a>) {
+        self.set_node_as_it_is(node);
+        for pod in node.pods.iter().filter(|pod| pod.occupies_node()) {
+            self.remove_pod(pod);
+        }
+    }
+
+    fn set_node_as_it_is(&mut self, node: &'a NodeInfo<'a>) {
+        self.resources.set_node(node);
+        for filter in &mut self.others {
+            filter.set_node(node);
+        }
+    }
+
+    pub fn remove_pod(&mut self, pod: &'a Pod) {
+        self.resources.remove_pod(pod);
+        for filter in &mut self.others {
+            filter.remove_pod(pod);
+        }
+    }
+
+    pub fn add_pod(&mut self, pod: &'a Pod) {
+        self.resources.add_pod(pod);
+        for filter in &mut self.others {
+            filter.add_pod(pod);
+        }
+    }
+
+    pub fn run(&self) -> FilterResult {
+        let mut result = FilterResult::default();
+        for status in self.others.iter().map(|filter| filter.status()).chain([self.resources.status()]) {
+            match status {
+                Status::Pass => {}
+                Status::Fail(reasons) => result.reasons.add_all(reasons),
+                Status::Unknown => result.has_unknown = true,
+            }
+        }
+        result
+    }
+
+    /// Whether no filter fails.
+    pub fn passes(&self) -> bool {
+        self.run().reasons.is_empty()
+    }
+
+    /// What would be left of each resource that the pod requests, and of CPU, memory and pod slots.
+    pub fn headroom(&self) -> &Resources {
+        self.resources.headroom()
+    }
+
+    /// Why filters fail.
+    pub fn obstacles(&self) -> Vec<Obstacle<'a>> {
+        let failing = self.others.iter().filter(|filter| matches!(filter.status(), Status::Fail(_)));
+        self.resources.obstacles().into_iter().chain(failing.flat_map(|filter| filter.obstacles())).collect()
+    }
+
+    /// What filters cannot tell.
+    pub fn unknowns(&self) -> Vec<Obstacle<'a>> {
+        let unknown = self.others.iter().filter(|filter| filter.status() == Status::Unknown);
+        unknown.flat_map(|filter| filter.obstacles()).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::testing::*;
+
+    #[test]
+    fn every_failing_filter_is_reported() {
+        let objects = [node("a").taint("gpu", "", "NoSchedule"), pod("other", "a", "cpu=4").host_port(80)];
+        let filtered = filter(objects, pod("new", "", "cpu=1").host_port(80).on("disk=ssd"));
+        assert_eq!(filtered.reasons, "node_mismatch, host_port, insufficient_cpu");
+        assert_eq!(
+            filtered.obstacles,
+            "short 1000m cpu, port 80/TCP is held by default/other, node selector disk=ssd, taint gpu:NoSchedule"
+        );
+    }
+
+    #[test]
+    fn which_pods_take_room() {
+        let other = || pod("other", "a", "cpu=1");
+        let nominated = |priority| pod("other", "", "cpu=1").priority(priority).nominated_to("a");
+        let failed = running(&daemonset("agent", "cpu=1"), "a").with("/status/phase", "Failed");
+        for (case, other, takes_room) in [
+            ("running", other(), true),
+            ("bound and Pending", other().with("/status", json!({"phase": "Pending"})), true),
+            ("terminating", other().terminating(), true),
+            ("failed", failed, false),
+            ("pinned and not bound", pending(&daemonset("agent", "cpu=1"), "a").priority(5), false),
+            ("nominated at the same priority", nominated(5), true),
+            ("nominated at a lower priority", nominated(4), false),
+            ("nominated and being deleted", nominated(5).terminating(), false),
+        ] {
+            let filtered = filter([node("a"), other], pod("new", "", "cpu=1").priority(5));
+            assert_eq!(filtered.headroom.cpu, if takes_room { 2000 } else { 3000 }, "{case}");
+        }
+    }
+
+    #[test]
+    fn pods_that_will_be_gone_give_back_only_what_they_hold() {
+        let objects = [
+            node("a"),
+            pod("gone-bound", "a", "cpu=1"),
+            pod("gone-nominated", "", "cpu=500m").nominated_to("a"),
+            pod("stays", "a", "cpu=250m"),
+        ];
+        assert_eq!(filter(objects, pod("new", "", "cpu=2")).headroom.cpu, 1750);
+    }
+}

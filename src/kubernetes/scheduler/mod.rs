@@ -1,0 +1,13 @@
+//! The scheduler, for a pod that is pinned to one node: its filters, and preemption. Scoring plays no part.
+
+mod cache;
+mod filter;
+mod filters;
+mod framework;
+mod node_info;
+pub mod preemption;
+
+pub use cache::SchedulerCache;
+pub use filter::Obstacle;
+pub use framework::Framework;
+pub use node_info::NodeInfo;

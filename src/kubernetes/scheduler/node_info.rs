@@ -1,0 +1,57 @@
+//! A node with its pods summed up once, for any number of questions.
+//!
+//! Mirrors `NodeInfo` in `pkg/scheduler/framework/types.go`.
+
+use crate::model::*;
+
+pub struct NodeInfo<'a> {
+    pub node: &'a Node,
+    /// All that are bound, pinned or nominated to it, whether or not they take room.
+    pub pods: &'a [Pod],
+    /// Allocatable minus the requests of the pods that occupy the node.
+    pub free: Resources,
+    /// Live pods that are nominated to the node, and not yet bound.
+    pub(super) nominated: Vec<&'a Pod>,
+    /// These and the next two fields are about the pods that occupy the node.
+    pub(super) pods_with_ports: Vec<&'a Pod>,
+    pub(super) pods_with_anti_affinity: Vec<&'a Pod>,
+    pub(super) lowest_priority: i32,
+}
+
+impl<'a> NodeInfo<'a> {
+    pub fn new(node: &'a Node, pods: &'a [Pod]) -> Self {
+        let mut info = NodeInfo {
+            node,
+            pods,
+            free: node.allocatable.clone(),
+            nominated: Vec::new(),
+            pods_with_ports: Vec::new(),
+            pods_with_anti_affinity: Vec::new(),
+            lowest_priority: i32::MAX,
+        };
+        for pod in pods {
+            if pod.occupies_node() {
+                info.add_bound_pod(pod);
+            } else if pod.nominated && pod.is_live() {
+                info.nominated.push(pod);
+            }
+        }
+        info
+    }
+
+    fn add_bound_pod(&mut self, pod: &'a Pod) {
+        self.free -= &pod.info.request;
+        self.lowest_priority = self.lowest_priority.min(pod.info.priority);
+        if !pod.info.ports.is_empty() {
+            self.pods_with_ports.push(pod);
+        }
+        if !pod.info.anti_affinity.is_empty() {
+            self.pods_with_anti_affinity.push(pod);
+        }
+    }
+
+    /// The nominated pods whose room is reserved against a pod of this priority.
+    pub fn nominated_ahead_of(&self, priority: i32) -> impl Iterator<Item = &'a Pod> {
+        self.nominated.iter().copied().filter(move |pod| pod.info.priority >= priority)
+    }
+}

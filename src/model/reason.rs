@@ -1,0 +1,149 @@
+//! The vocabulary of verdicts and reasons that filters, metrics, JSON and alerts share.
+
+use serde::{Serialize, Serializer};
+
+use super::named_enum;
+
+named_enum!(
+    /// What would happen to a DaemonSet's next pod on a node. They sort worst first.
+    Verdict {
+        Blocked = "blocked",
+        Preempts = "preempts",
+        Unknown = "unknown",
+        Fits = "fits",
+        Excluded = "excluded",
+        NotEligible = "not_eligible",
+    }
+);
+
+impl Verdict {
+    /// Whether a pod is wanted on the node and does not simply fit.
+    pub fn is_trouble(self) -> bool {
+        matches!(self, Verdict::Blocked | Verdict::Preempts | Verdict::Unknown)
+    }
+}
+
+named_enum!(
+    /// Why a pod does not run. Where several apply, the pod counts under the one that is listed first.
+    Reason {
+        VirtualNode = "virtual_node",
+        NodeNotReady = "node_not_ready",
+        Gated = "gated",
+        Preempting = "preempting",
+        NodeMismatch = "node_mismatch",
+        HostPort = "host_port",
+        InsufficientPods = "insufficient_pods",
+        InsufficientCpu = "insufficient_cpu",
+        InsufficientMemory = "insufficient_memory",
+        InsufficientOther = "insufficient_other",
+        ImagePull = "image_pull",
+        ConfigError = "config_error",
+        Starting = "starting",
+        Unknown = "unknown",
+        Quota = "quota",
+        Admission = "admission",
+        KubeletRejected = "kubelet_rejected",
+        NotCreated = "not_created",
+        Paced = "paced",
+        NotEligible = "not_eligible",
+    }
+);
+
+/// Decides the metric that a reason counts in, and the alert that it raises.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReasonCategory {
+    /// The pod is Pending because its node is full.
+    LackOfRoom,
+    /// The pod is Pending for another reason.
+    Pending,
+    /// There is no pod.
+    Missing,
+}
+
+impl Reason {
+    pub fn category(self) -> ReasonCategory {
+        use Reason::*;
+        match self {
+            Preempting | InsufficientPods | InsufficientCpu | InsufficientMemory | InsufficientOther => {
+                ReasonCategory::LackOfRoom
+            }
+            VirtualNode | NodeNotReady | Gated | NodeMismatch | HostPort | ImagePull | ConfigError | Starting
+            | Unknown => ReasonCategory::Pending,
+            Quota | Admission | KubeletRejected | NotCreated | Paced | NotEligible => ReasonCategory::Missing,
+        }
+    }
+
+    /// Whether it is a reason of a pod that exists.
+    pub fn is_pending(self) -> bool {
+        self.category() != ReasonCategory::Missing
+    }
+
+    pub fn is_lack_of_room(self) -> bool {
+        self.category() == ReasonCategory::LackOfRoom
+    }
+
+    /// Whether other pods' leaving the node could lift it, so that the scheduler tries preemption.
+    pub fn is_resolvable_by_eviction(self) -> bool {
+        use Reason::*;
+        matches!(self, HostPort | InsufficientPods | InsufficientCpu | InsufficientMemory | InsufficientOther)
+    }
+
+    /// Whether a `blocked` verdict can have this reason.
+    pub fn blocks(self) -> bool {
+        self.is_resolvable_by_eviction() || matches!(self, Reason::NodeMismatch | Reason::Quota | Reason::Admission)
+    }
+
+    /// Whether healthy pods pass through this state.
+    pub fn is_transient(self) -> bool {
+        matches!(self, Reason::Starting | Reason::Unknown | Reason::NotCreated | Reason::Paced)
+    }
+}
+
+/// A set of reasons, as one bit for each.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Reasons(u64);
+
+impl Reasons {
+    pub fn add(&mut self, reason: Reason) {
+        self.0 |= 1 << reason as u32;
+    }
+
+    pub fn add_all(&mut self, others: Reasons) {
+        self.0 |= others.0;
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    pub fn contains(self, reason: Reason) -> bool {
+        self.0 & (1 << reason as u32) != 0
+    }
+
+    /// In order of precedence.
+    pub fn iter(self) -> impl Iterator<Item = Reason> {
+        Reason::ALL.iter().copied().filter(move |reason| self.contains(*reason))
+    }
+
+    pub fn first(self) -> Option<Reason> {
+        self.iter().next()
+    }
+
+    pub fn are_resolvable_by_eviction(self) -> bool {
+        self.iter().all(Reason::is_resolvable_by_eviction)
+    }
+}
+
+impl From<Reason> for Reasons {
+    fn from(reason: Reason) -> Reasons {
+        let mut reasons = Reasons::default();
+        reasons.add(reason);
+        reasons
+    }
+}
+
+impl Serialize for Reasons {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.iter())
+    }
+}

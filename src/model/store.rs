@@ -1,0 +1,85 @@
+//! The Cluster as a source fills it.
+
+use super::{Change, Cluster, HashMap, Key, Kind, Object, Pod, Text};
+
+/// A Cluster together with the index that finds a pod by its name. Only applying changes needs that index, and it
+/// is too large to copy, so it stays out of the Cluster.
+#[derive(Debug, Default)]
+pub struct Store {
+    cluster: Cluster,
+    node_of_pod: HashMap<Key, Text>,
+}
+
+impl Store {
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    pub fn into_cluster(self) -> Cluster {
+        self.cluster
+    }
+
+    pub fn pod(&self, key: &Key) -> Option<&Pod> {
+        self.cluster.pod(self.node_of_pod.get(key)?, key)
+    }
+
+    pub fn set_server_minor(&mut self, minor: Option<u32>) {
+        self.cluster.server_minor = minor;
+    }
+
+    /// Whether applying `change` would alter the Cluster.
+    pub fn is_changed_by(&self, change: &Change) -> bool {
+        match change {
+            Change::Put(object) => !self.cluster.holds(object),
+            Change::Remove(Kind::Pod, key) if self.node_of_pod.contains_key(key) => true,
+            Change::Remove(kind, key) => self.cluster.contains(*kind, key),
+        }
+    }
+
+    pub fn apply(&mut self, change: Change) {
+        match change {
+            Change::Put(Object::Pod(pod)) => {
+                self.make_room_in_index();
+                let previous_node = self.node_of_pod.insert(pod.key.clone(), pod.node.clone());
+                if let Some(node) = previous_node
+                    && node != pod.node
+                {
+                    self.cluster.remove_pod(&node, &pod.key);
+                }
+                self.cluster.put(Object::Pod(pod));
+            }
+            Change::Put(object) => {
+                let (kind, key) = object.identity();
+                self.remove(kind, &key);
+                self.cluster.put(object);
+            }
+            Change::Remove(kind, key) => self.remove(kind, &key),
+        }
+    }
+
+    fn remove(&mut self, kind: Kind, key: &Key) {
+        if kind == Kind::Pod
+            && let Some(node) = self.node_of_pod.remove(key)
+        {
+            self.cluster.remove_pod(&node, key);
+        }
+        self.cluster.remove(kind, key);
+    }
+
+    /// Under churn the table fills up with the marks of removed entries, and would then double for good.
+    fn make_room_in_index(&mut self) {
+        let pods = self.node_of_pod.len();
+        if pods == self.node_of_pod.capacity() {
+            let fresh = HashMap::with_capacity_and_hasher(pods + pods / 8 + 1, Default::default());
+            let entries = std::mem::replace(&mut self.node_of_pod, fresh);
+            self.node_of_pod.extend(entries);
+        }
+    }
+}
+
+impl From<Cluster> for Store {
+    fn from(cluster: Cluster) -> Store {
+        let node_of_pod = cluster.pods().map(|pod| (pod.key.clone(), pod.node.clone())).collect();
+        Store { cluster, node_of_pod }
+    }
+}

@@ -1,0 +1,27 @@
+//! What the web server asks of whatever writes the metrics.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use crate::{engine::View, model::Time};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ScrapeFormat {
+    Text,
+    OpenMetrics,
+}
+
+impl ScrapeFormat {
+    pub fn content_type(self) -> &'static str {
+        match self {
+            ScrapeFormat::Text => prometheus_client::encoding::prometheus_text::CONTENT_TYPE,
+            ScrapeFormat::OpenMetrics => "application/openmetrics-text; version=1.0.0; charset=utf-8",
+        }
+    }
+}
+
+pub trait Scrape: Send {
+    /// The body, in pieces.
+    fn scrape(&mut self, view: &Arc<View>, now: Time, format: ScrapeFormat, gzip: bool) -> Vec<Bytes>;
+}

@@ -1,0 +1,120 @@
+//! One pass over every pod, after which questions about a DaemonSet cost one step per node.
+
+use super::Settings;
+use crate::{
+    history::Clock,
+    kubernetes::{
+        releases::Release,
+        scheduler::{NodeInfo, SchedulerCache},
+    },
+    model::*,
+};
+
+pub struct ClusterIndex<'a> {
+    /// Sorted by name.
+    pub nodes: Vec<IndexedNode<'a>>,
+    /// The names of the node pools.
+    pub pools: Vec<Text>,
+    pub scheduler: SchedulerCache<'a>,
+    pub(super) pods_by_owner: HashMap<Uid, OwnedPods<'a>>,
+}
+
+pub struct IndexedNode<'a> {
+    pub node: &'a Node,
+    pub info: NodeInfo<'a>,
+    pub state: NodeState,
+    /// Its own position in [`ClusterIndex::nodes`].
+    pub position: usize,
+    /// A position in [`ClusterIndex::pools`].
+    pub pool: usize,
+    /// Then its free room is not known.
+    pub has_unreadable_pod: bool,
+    pub highest_workload_priority: Option<i32>,
+    pub lowest_static_pod_priority: Option<i32>,
+}
+
+/// One DaemonSet's pods.
+#[derive(Default)]
+pub(super) struct OwnedPods<'a> {
+    /// In the order of their nodes.
+    pub on_nodes: Vec<DaemonPod<'a>>,
+    /// For each of those, the position of its node.
+    pub node_positions: Vec<usize>,
+    /// Pods whose node does not exist.
+    pub without_node: Vec<DaemonPod<'a>>,
+}
+
+impl<'a> ClusterIndex<'a> {
+    pub fn new(cluster: &'a Cluster, settings: &Settings, clock: &Clock) -> Self {
+        let mut index = ClusterIndex {
+            nodes: Vec::with_capacity(cluster.entries().len()),
+            pools: Vec::new(),
+            scheduler: SchedulerCache::new(Release::of(cluster), &cluster.namespaces),
+            pods_by_owner: HashMap::default(),
+        };
+        index.scheduler.add_budgets(&cluster.disruption_budgets);
+        index.add_pods_without_node(cluster.queued_pods.values());
+
+        let with_unreadable_pod: HashSet<&Text> = cluster.unreadable_of(Kind::Pod).map(|pod| &pod.node).collect();
+        let mut pool_positions = HashMap::default();
+        let no_pool = Text::from("none");
+        for entry in cluster.entries() {
+            let Some(node) = &entry.node else {
+                index.add_pods_without_node(entry.pods.iter());
+                continue;
+            };
+            let pool = settings.pool_labels.iter().find_map(|label| node.labels.get(label)).unwrap_or(&no_pool);
+            let pool = *pool_positions.entry(pool).or_insert_with(|| {
+                index.pools.push(pool.clone());
+                index.pools.len() - 1
+            });
+            let state = node.state(clock.now, settings.node_grace);
+            if state == NodeState::New {
+                clock.wake_at(node.settles_at(clock.now, settings.node_grace));
+            }
+            index.add_node(IndexedNode {
+                node,
+                info: NodeInfo::new(node, &entry.pods),
+                state,
+                position: index.nodes.len(),
+                pool,
+                has_unreadable_pod: with_unreadable_pod.contains(&node.name),
+                highest_workload_priority: None,
+                lowest_static_pod_priority: None,
+            });
+        }
+        index
+    }
+
+    fn add_node(&mut self, mut node: IndexedNode<'a>) {
+        for pod in node.info.pods {
+            let priority = pod.info.priority;
+            if let Some(pod) = pod.as_daemon_pod() {
+                let owned = self.pods_by_owner.entry(pod.daemon.owner).or_default();
+                owned.on_nodes.push(pod);
+                owned.node_positions.push(node.position);
+            } else if pod.info.is_static {
+                node.lowest_static_pod_priority =
+                    Some(priority.min(node.lowest_static_pod_priority.unwrap_or(priority)));
+            } else if pod.occupies_node() && pod.is_workload() {
+                node.highest_workload_priority = node.highest_workload_priority.max(Some(priority));
+            }
+        }
+        self.scheduler.add_node(&node.info);
+        self.nodes.push(node);
+    }
+
+    fn add_pods_without_node(&mut self, pods: impl Iterator<Item = &'a Pod>) {
+        for pod in pods.filter_map(Pod::as_daemon_pod) {
+            self.pods_by_owner.entry(pod.daemon.owner).or_default().without_node.push(pod);
+        }
+    }
+
+    pub fn release(&self) -> Release {
+        self.scheduler.release
+    }
+
+    pub fn pool_of(&self, node: &IndexedNode) -> &Text {
+        &self.pools[node.pool]
+    }
+}

@@ -1,0 +1,253 @@
+//! One DaemonSet, existing or proposed, as its controller sees it: each node, and the pods that it has there.
+
+use std::{cmp::Ordering, ops::Deref};
+
+use smallvec::SmallVec;
+
+use super::{ClusterIndex, IndexedNode};
+use crate::{
+    history::{Clock, History},
+    kubernetes::{
+        controller::{
+            eligibility::{controller_placement, should_continue_running},
+            revisions::Revisions,
+            rolling_update::{self, Availability, NodeCounts, UpdateState},
+        },
+        node_matching::{Mismatch, mismatch},
+        releases::Release,
+    },
+    model::*,
+};
+
+#[derive(Clone)]
+pub struct DaemonSetInfo<'a> {
+    object: &'a DaemonSet,
+    pub release: Release,
+    pub revisions: Revisions<'a>,
+    /// What the controller goes by.
+    pub placement: Placement,
+    /// One for every node of the cluster, by name.
+    pub nodes: Vec<DaemonSetNode<'a>>,
+    pub eligible: usize,
+    /// Its pods on those nodes.
+    pub pods: &'a [DaemonPod<'a>],
+    pub pods_without_node: &'a [DaemonPod<'a>],
+    /// The API server's latest refusal of its pods, unless a pod has been created since.
+    pub refusal: Option<&'a Refusal>,
+    clock: &'a Clock,
+}
+
+impl Deref for DaemonSetInfo<'_> {
+    type Target = DaemonSet;
+
+    fn deref(&self) -> &DaemonSet {
+        self.object
+    }
+}
+
+/// A node, with what one DaemonSet has and wants there.
+#[derive(Clone, Copy)]
+pub struct DaemonSetNode<'a> {
+    pub indexed: &'a IndexedNode<'a>,
+    pub own_pods: &'a [DaemonPod<'a>],
+    pub eligible: bool,
+    /// It would be eligible if `pace` did not hold it back.
+    pub paced: bool,
+}
+
+impl<'a> Deref for DaemonSetNode<'a> {
+    type Target = IndexedNode<'a>;
+
+    fn deref(&self) -> &IndexedNode<'a> {
+        self.indexed
+    }
+}
+
+impl<'a> DaemonSetNode<'a> {
+    pub fn name(&self) -> &'a Text {
+        &self.indexed.node.name
+    }
+
+    /// Whether a pod is wanted here and could run, so that the node enters minimums and plans.
+    pub fn needs_pod(&self) -> bool {
+        self.eligible && self.state.is_real()
+    }
+
+    pub fn live_pods(&self) -> impl Iterator<Item = DaemonPod<'a>> + use<'a> {
+        self.own_pods.iter().copied().filter(|pod| pod.is_live())
+    }
+
+    pub fn has_live_pod(&self) -> bool {
+        self.live_pods().next().is_some()
+    }
+
+    /// Whether a pod has started here and not finished.
+    pub fn is_covered(&self) -> bool {
+        self.own_pods.iter().any(|pod| pod.is_running())
+    }
+}
+
+impl<'a> DaemonSetInfo<'a> {
+    pub(super) fn new(
+        cluster: &'a Cluster,
+        history: &'a History,
+        index: &'a ClusterIndex<'a>,
+        clock: &'a Clock,
+        object: &'a DaemonSet,
+    ) -> Self {
+        let (pods, node_positions, pods_without_node): (&[_], &[_], &[_]) = match index.pods_by_owner.get(&object.uid) {
+            Some(owned) => (&owned.on_nodes, &owned.node_positions, &owned.without_node),
+            None => (&[], &[], &[]),
+        };
+        let placement = controller_placement(&object.template);
+        let is_gated = placement.gates().next().is_some();
+        let ungated = placement.ungated();
+
+        let mut nodes = Vec::with_capacity(index.nodes.len());
+        let mut first_pod = 0;
+        for (position, indexed) in index.nodes.iter().enumerate() {
+            let on_this_node = node_positions[first_pod..].iter().take_while(|of_pod| **of_pod == position).count();
+            let eligible = mismatch(&placement, indexed.node).is_none();
+            let paced = is_gated && !eligible && mismatch(&ungated, indexed.node).is_none();
+            nodes.push(DaemonSetNode { indexed, own_pods: &pods[first_pod..][..on_this_node], eligible, paced });
+            first_pod += on_this_node;
+        }
+        DaemonSetInfo {
+            object,
+            release: index.release(),
+            revisions: Revisions::of(&cluster.revisions, object),
+            placement,
+            eligible: nodes.iter().filter(|node| node.eligible).count(),
+            nodes,
+            pods,
+            pods_without_node,
+            refusal: latest_refusal(&cluster.refusals, history, object, pods),
+            clock,
+        }
+    }
+
+    /// The same nodes and pods under `other`, which differs in something else than its template.
+    pub fn with_same_template(&self, other: &'a DaemonSet) -> DaemonSetInfo<'a> {
+        DaemonSetInfo { object: other, ..self.clone() }
+    }
+
+    pub fn eligible_nodes(&self) -> impl Iterator<Item = &DaemonSetNode<'a>> {
+        self.nodes.iter().filter(|node| node.eligible)
+    }
+
+    pub fn budget(&self) -> usize {
+        rolling_update::budget(self.strategy, self.eligible)
+    }
+
+    pub fn is_current(&self, pod: DaemonPod) -> bool {
+        self.revisions.is_current(pod.daemon)
+    }
+
+    pub fn is_available(&self, pod: DaemonPod) -> bool {
+        pod.daemon.available_from(self.min_ready).is_some_and(|from| self.clock.has_passed(from))
+    }
+
+    pub fn newest_pod(&self, wanted: impl Fn(DaemonPod) -> bool) -> Option<DaemonPod<'a>> {
+        let mut newest: Option<DaemonPod> = None;
+        for &pod in self.pods {
+            let is_newer = newest.is_none_or(|than| match pod.daemon.created.cmp(&than.daemon.created) {
+                // Timestamps have a resolution of one second, so ties are common.
+                Ordering::Equal => self.is_current(pod) || !self.is_current(than),
+                order => order.is_gt(),
+            });
+            if is_newer && wanted(pod) {
+                newest = Some(pod);
+            }
+        }
+        newest
+    }
+
+    /// Its own pods that are gone by the time the next one needs room on the node.
+    pub fn pods_leaving(&self, node: &DaemonSetNode<'a>) -> SmallVec<[&'a Pod; 2]> {
+        let mut leaving: SmallVec<[&Pod; 2]> = node.own_pods.iter().map(|own| own.pod).collect();
+        if self.strategy.surges() {
+            let bound = || node.live_pods().filter(|pod| pod.bound);
+            // The controller deletes an old pod that is not ready as soon as its successor exists.
+            let staying = bound().find(|pod| self.is_current(*pod)).or_else(|| bound().find(|pod| pod.daemon.ready));
+            if let Some(staying) = staying {
+                leaving.retain(|pod| !std::ptr::eq(*pod, staying.pod));
+            }
+        }
+        leaving
+    }
+
+    /// The pods that the controller deletes and does not replace.
+    pub fn unwanted_pods(&self) -> Vec<(DaemonPod<'a>, Mismatch<'_>)> {
+        let mut unwanted = Vec::new();
+        for node in self.nodes.iter().filter(|node| !node.eligible && !node.own_pods.is_empty()) {
+            let Some(why) = mismatch(&self.placement, node.indexed.node) else { continue };
+            for pod in node.live_pods() {
+                // A pod that a NoSchedule taint lets stay is still rolled, and then has no successor.
+                let is_rolled = self.strategy != Strategy::OnDelete && !self.is_current(pod);
+                if is_rolled || !should_continue_running(why) {
+                    unwanted.push((pod, why));
+                }
+            }
+        }
+        unwanted
+    }
+
+    /// A refusal that keeps a node bare now, and would meet any pod of this template. A full quota's is left out,
+    /// since a replacement gets its predecessor's share.
+    pub fn refusal_of_every_pod(&self) -> Option<&'a Refusal> {
+        let refusal = self.refusal.filter(|refusal| refusal.cause != RefusalCause::QuotaExceeded)?;
+        if self.eligible_nodes().any(|node| node.own_pods.is_empty()) { Some(refusal) } else { None }
+    }
+
+    pub fn update_state(&self, node: &DaemonSetNode) -> UpdateState {
+        let availability = |current: bool| {
+            // Of several pods the controller keeps a bound one, then the oldest.
+            let pods = node.live_pods().filter(|pod| self.is_current(*pod) == current);
+            let kept = pods.min_by_key(|pod| (!pod.bound, pod.daemon.created))?;
+            Some(if self.is_available(kept) { Availability::Available } else { Availability::Unavailable })
+        };
+        match (availability(false), availability(true)) {
+            (None, None) => UpdateState::NoPod,
+            (Some(old), None) => UpdateState::Old(old),
+            (None, Some(new)) => UpdateState::New(new),
+            (Some(old), Some(new)) => UpdateState::Both { old, new },
+        }
+    }
+
+    /// Whether the controller counts the node as unavailable for good although it wants no pod there. A dead node is
+    /// such a one: its taints make it ineligible, and no kubelet finishes its pod's deletion.
+    pub fn is_stranded(&self, node: &DaemonSetNode) -> bool {
+        if node.eligible || node.state.is_real() || self.strategy.surges() {
+            return false;
+        }
+        node.own_pods.iter().any(|pod| !pod.is_terminal() && (pod.deletion.is_some() || !self.is_available(*pod)))
+    }
+
+    /// How many pods the controller starts at once to bring this DaemonSet about.
+    pub fn burst(&self) -> usize {
+        let mut counts = NodeCounts::default();
+        for node in &self.nodes {
+            if node.eligible {
+                counts.add_eligible(self.update_state(node));
+            } else if self.is_stranded(node) {
+                counts.add_stranded(self.update_state(node));
+            }
+        }
+        counts.burst(self.strategy, self.release)
+    }
+}
+
+fn latest_refusal<'a>(
+    events: &'a Table<Refusal>,
+    history: &'a History,
+    ds: &'a DaemonSet,
+    pods: &[DaemonPod],
+) -> Option<&'a Refusal> {
+    let own = events.in_namespace(&ds.key.namespace).filter(|event| event.owner == ds.uid);
+    if let Some(latest) = own.max_by_key(|event| event.last)
+        && pods.iter().all(|pod| pod.daemon.created <= latest.last)
+    {
+        return Some(latest);
+    }
+    history.last_analysis()?.refusals.get(&ds.uid)
+}

@@ -1,0 +1,21 @@
+//! A DaemonSet's next pod, and its verdict on each node.
+//!
+//! A question builds a [`ClusterIndex`] once, then for each DaemonSet a [`DaemonSetInfo`], its [`NextPod`] and a
+//! [`Predictor`].
+
+mod cluster_index;
+mod daemonset_info;
+mod inputs;
+pub mod mutations;
+mod next_pod;
+mod predictor;
+mod quota;
+mod settings;
+mod vpa;
+
+pub use cluster_index::{ClusterIndex, IndexedNode};
+pub use daemonset_info::{DaemonSetInfo, DaemonSetNode};
+pub use inputs::Inputs;
+pub use next_pod::{DryRun, NextPod};
+pub use predictor::{NodeOutcome, NodeVerdict, Predictor, count_verdicts};
+pub use settings::{DEFAULT_POOL_LABELS, Settings, Thresholds};

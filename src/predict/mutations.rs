@@ -1,0 +1,125 @@
+//! What mutating webhooks will do to the next pod, judging by what they did to the latest ones.
+
+use super::DaemonSetInfo;
+use crate::{
+    history::History,
+    kubernetes::admission::{limit_range, priority},
+    model::*,
+};
+
+/// Adds what the newest pod has beyond its template. That holds for any revision.
+pub(super) fn repeat_injections(next: &mut PodSpec, history: &History, daemonset: &DaemonSetInfo) {
+    let Some(newest) = daemonset.newest_pod(|_| true) else { return };
+    let Some(template) = daemonset.revisions.template_of(newest.daemon) else { return };
+    let real = history.spec_as_admitted(newest.daemon).unwrap_or(&newest.daemon.spec);
+    add_injected_containers(&mut next.resources, &real.resources, &template.spec.resources);
+    add_injected_limits(&mut next.resources, &real.resources, &template.spec.resources);
+    for port in &real.ports {
+        if !template.spec.ports.contains(port) && !daemonset.template.spec.ports.contains(port) {
+            next.ports.push(port.clone());
+        }
+    }
+}
+
+/// Adds the containers that `real` has beyond the `template` that it was made from.
+pub fn add_injected_containers(next: &mut PodResources, real: &PodResources, template: &PodResources) {
+    for (position, container) in real.containers.iter().enumerate() {
+        if template.container(&container.name).is_none() && next.container(&container.name).is_none() {
+            next.containers.insert(position.min(next.containers.len()), container.clone());
+        }
+    }
+}
+
+/// Webhooks add limits to satisfy quotas and LimitRanges. Without them we would predict a refusal.
+fn add_injected_limits(next: &mut PodResources, real: &PodResources, template: &PodResources) {
+    for real in &real.containers {
+        let (Some(next), Some(written)) = (next.container_mut(&real.name), template.container(&real.name)) else {
+            continue;
+        };
+        for (resource, &limit) in &real.resources.limits {
+            if !written.resources.limits.contains_key(resource) {
+                let request = next.resources.requests.get(resource).copied().unwrap_or_default();
+                next.resources.limits.entry(resource.clone()).or_insert(limit.max(request));
+            }
+        }
+    }
+}
+
+/// The request that LimitRanger gave a container of this pod, if it gave one.
+pub fn request_from_limit_range(
+    ranges: &Table<LimitRange>,
+    pod: DaemonPod,
+    container: &Container,
+    resource: &Text,
+) -> Option<Quantity> {
+    let actual = *container.resources.requests.get(resource)?;
+    let defaults = limit_range::default_requests(ranges, &pod.key.namespace, resource);
+    if defaults.contains(&actual) {
+        return Some(actual);
+    }
+    if !pod.daemon.meta.limit_ranged.contains(&(container.name.clone(), resource.clone())) {
+        return None;
+    }
+    // Either the default has changed since, or a webhook wrote over it.
+    let has_changed = ranges.in_namespace(&pod.key.namespace).any(|range| range.changed > pod.daemon.created);
+    if has_changed { Some(actual) } else { Some(defaults.into_iter().max().unwrap_or(actual)) }
+}
+
+/// Takes over the values that webhooks changed in a pod of the current revision.
+pub(super) fn repeat_overrides(next: &mut PodSpec, cluster: &Cluster, history: &History, daemonset: &DaemonSetInfo) {
+    let is_evidence = |pod: DaemonPod| daemonset.is_current(pod) && history.spec_as_admitted(pod.daemon).is_some();
+    let Some(pod) = daemonset.newest_pod(is_evidence) else { return };
+    let Some(real) = history.spec_as_admitted(pod.daemon) else { return };
+    let template = &daemonset.template.spec;
+
+    for container in &real.resources.containers {
+        if let Some(own) = next.resources.container_mut(&container.name)
+            && let Some(written) = template.resources.container(&container.name)
+        {
+            override_container(&mut own.resources, &written.resources, &cluster.limit_ranges, pod, container);
+        }
+    }
+    if real.resources.pod_level != ResourceRequirements::default() {
+        next.resources.pod_level = real.resources.pod_level.clone();
+    }
+    if template.runtime_class.is_empty() {
+        next.resources.overhead = real.resources.overhead.clone();
+        next.placement.node_selector = next.placement.node_selector.with(&real.placement.node_selector);
+    }
+    // A class that the pod has but the template does not name is a webhook's, unless it was once the default.
+    let has_default_class = cluster.priority_classes.values().any(|class| class.global_default);
+    let is_defaulted = template.priority_class.is_empty() && has_default_class;
+    if !is_defaulted
+        && real.priority_class != next.priority_class
+        && let Some(class) = priority::class_named(&cluster.priority_classes, &real.priority_class)
+    {
+        priority::set_class(next, &class);
+    }
+}
+
+/// `real` is a container of `pod`, and `written` is what the template says of it.
+fn override_container(
+    next: &mut ResourceRequirements,
+    written: &ResourceRequirements,
+    ranges: &Table<LimitRange>,
+    pod: DaemonPod,
+    real: &Container,
+) {
+    for (resource, &request) in &real.resources.requests {
+        let is_stated = written.requests.contains_key(resource) || written.limits.contains_key(resource);
+        let is_defaulted = !is_stated && request_from_limit_range(ranges, pod, real, resource) == Some(request);
+        if is_defaulted || next.requests.get(resource) == Some(&request) {
+            continue;
+        }
+        next.requests.insert(resource.clone(), request);
+        match real.resources.limits.get(resource) {
+            Some(limit) => next.limits.insert(resource.clone(), *limit),
+            None => next.limits.remove(resource),
+        };
+    }
+    for (resource, limit) in &real.resources.limits {
+        if written.limits.contains_key(resource) {
+            next.limits.insert(resource.clone(), *limit);
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! How many of a DaemonSet's pods its namespace's quotas can hold.
+//!
+//! A quota is shared by all nodes, and the controller picks nodes at random. So the number of refused pods is
+//! predicted, while the nodes that they are charged to are our choice: those without a pod, then the last by name.
+
+use std::sync::Arc;
+
+use super::{DaemonSetInfo, NextPod};
+use crate::{kubernetes::admission::quota, model::*};
+
+#[derive(Default)]
+pub struct QuotaOutcome<'a> {
+    pub refused_nodes: HashSet<&'a Text>,
+    /// Which quota is short of what.
+    pub shortages: Vec<String>,
+}
+
+pub fn check_quotas<'a>(quotas: &Table<Quota>, daemonset: &DaemonSetInfo<'a>, next: &NextPod) -> QuotaOutcome<'a> {
+    let mut outcome = QuotaOutcome::default();
+    for quota in quotas.in_namespace(&daemonset.key.namespace) {
+        if !quota::matches_scopes(quota, &next.spec) {
+            continue;
+        }
+        if let Some(omission) = quota::omission(quota, &next.spec.resources) {
+            outcome.refused_nodes.extend(daemonset.nodes.iter().map(|node| node.name()));
+            outcome.shortages.push(omission);
+        }
+        for (entry, hard) in &quota.hard {
+            let each = quota::usage(quota, entry, &next.spec);
+            if each.0 == 0 {
+                continue;
+            }
+            let used = quota.used.get(entry).copied().unwrap_or_default();
+            let refused = refused_nodes(daemonset, next, hard.0 - used.0, |spec| quota::usage(quota, entry, spec).0);
+            if !refused.is_empty() {
+                outcome.shortages.push(format!(
+                    "ResourceQuota {} is short of {entry} for {}: {used} of {hard} is used, and a pod takes {each}",
+                    quota.key.name,
+                    count(refused.len(), "pod"),
+                ));
+                outcome.refused_nodes.extend(refused);
+            }
+        }
+    }
+    outcome
+}
+
+/// For one entry of one quota, of which `unused` is left and a pod takes `usage`.
+fn refused_nodes<'a>(
+    daemonset: &DaemonSetInfo<'a>,
+    next: &NextPod,
+    unused: i128,
+    usage: impl Fn(&PodSpec) -> i128,
+) -> Vec<&'a Text> {
+    let each = usage(&next.spec);
+    let mut usage_by_spec = HashMap::default();
+    let mut held_by = |pods: &[DaemonPod]| -> i128 {
+        let specs = pods.iter().filter(|pod| !pod.is_terminal()).map(|pod| &pod.daemon.spec);
+        specs.map(|spec| *usage_by_spec.entry(Arc::as_ptr(spec)).or_insert_with(|| usage(spec))).sum()
+    };
+    let mut nodes: Vec<_> = daemonset.eligible_nodes().map(|node| (node.name(), held_by(node.own_pods))).collect();
+    nodes.sort_by_key(|(_, held)| *held == 0);
+    let unused = unused + daemonset.unwanted_pods().into_iter().map(|(pod, _)| held_by(&[pod])).sum::<i128>();
+
+    let mut refused = Vec::new();
+    if daemonset.strategy.surges() {
+        // Each old pod gives its share back only after its successor has been admitted.
+        let mut room = unused;
+        for (node, held) in nodes {
+            if room < each {
+                refused.push(node);
+            } else {
+                room += held - each;
+            }
+        }
+        return refused;
+    }
+
+    let mut first_wave = 0;
+    if next.is_of_new_template {
+        let mut shares: Vec<_> = nodes.iter().map(|(_, held)| *held).collect();
+        shares.sort_unstable();
+        first_wave = shares.iter().rev().take(daemonset.burst().max(1)).sum();
+    }
+    let mut room = unused + nodes.iter().map(|(_, held)| held).sum::<i128>();
+    for (node, held) in nodes {
+        // A lone restart finds only its own share, and a rollout at first only that of the pods that it begins with.
+        let cannot_begin = held > 0 && unused + held.max(first_wave) < each;
+        if room < each || cannot_begin {
+            refused.push(node);
+        } else {
+            room -= each;
+        }
+    }
+    refused
+}

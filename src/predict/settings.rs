@@ -1,0 +1,58 @@
+//! The operator's choices that shape an analysis.
+
+use std::time::Duration;
+
+use crate::model::*;
+
+pub const DEFAULT_POOL_LABELS: [&str; 10] = [
+    "scheduling.cast.ai/node-template",
+    "karpenter.sh/nodepool",
+    "karpenter.sh/provisioner-name",
+    "eks.amazonaws.com/nodegroup",
+    "alpha.eksctl.io/nodegroup-name",
+    "cloud.google.com/gke-nodepool",
+    "kubernetes.azure.com/agentpool",
+    "agentpool",
+    "kops.k8s.io/instancegroup",
+    "node.kubernetes.io/instance-type",
+];
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub pool_labels: Vec<String>,
+    pub node_grace: Duration,
+    /// Empty for all.
+    pub namespaces: Vec<String>,
+    pub excluded_namespaces: Vec<String>,
+    pub daemonset_labels: Vec<String>,
+    /// Keep pod headroom for every node, not only the worst.
+    pub all_pod_headroom: bool,
+    pub thresholds: Thresholds,
+}
+
+#[derive(Clone, Debug)]
+pub struct Thresholds {
+    pub critical_hold: Duration,
+    pub warning_hold: Duration,
+    pub drift_ratio: f64,
+    pub drift_cpu: i64,
+    pub drift_memory: i64,
+    pub herd_pods: usize,
+    pub herd_min_pods: usize,
+    pub herd_ratio: f64,
+}
+
+impl Thresholds {
+    pub fn is_herd(&self, pods: usize, eligible: usize) -> bool {
+        pods >= self.herd_pods || (pods >= self.herd_min_pods && pods as f64 >= self.herd_ratio * eligible as f64)
+    }
+}
+
+impl Settings {
+    pub fn reports(&self, daemonset: &DaemonSet) -> bool {
+        let listed = |list: &[String]| list.iter().any(|namespace| **namespace == *daemonset.key.namespace);
+        !daemonset.ignored
+            && (self.namespaces.is_empty() || listed(&self.namespaces))
+            && !listed(&self.excluded_namespaces)
+    }
+}

@@ -1,0 +1,124 @@
+//! The arithmetic behind a DaemonSet's figures.
+
+use super::{
+    document::{Document, Row, Tone},
+    parts::{self, Columns},
+};
+use crate::{
+    model::*,
+    report::{DaemonSetReport, RolloutState},
+    simulate::explain::{AbsentPod, ContainerRequests, DaemonSetExplanation},
+};
+
+pub fn write(doc: &mut Document, it: &DaemonSetExplanation, now: Time) {
+    let ds = &it.report;
+    doc.heading(format!("DaemonSet {}", ds.key()));
+    let class = if ds.priority_class.is_empty() { String::new() } else { format!(" ({})", ds.priority_class) };
+    let (fits, eligible) = (ds.nodes(Verdict::Fits), count(ds.eligible, "eligible node"));
+    let worst = Verdict::ALL.iter().find(|verdict| ds.nodes(**verdict) > 0).map_or(Tone::Plain, |it| parts::tone(*it));
+    let request = parts::request(&ds.requests.next);
+    let text = format!(
+        "Its next pod requests {request} at priority {}{class}, and fits on {fits} of {eligible}.",
+        ds.priority
+    );
+    doc.paragraph(worst, text);
+    it.refusals.iter().for_each(|refusal| doc.item(Tone::Bad, format!("The API server refuses the pod: {refusal}")));
+    it.warnings.iter().for_each(|warning| doc.item(Tone::Warning, warning));
+    parts::verdicts(doc, &it.nodes);
+    absent(doc, &it.absent, now);
+    parts::remedies(doc, &ds.key(), &it.remedies);
+
+    if let Some(sum) = &it.tightest {
+        doc.heading(format!("Headroom on the tightest node, {}", sum.node));
+        let columns = Columns::of(sum.terms.iter().map(|term| &term.amount));
+        let terms = sum.terms.iter().map(|term| Row::new([&term.what]).and(columns.cells(&term.amount)));
+        let total = Row::new(["= pod headroom"]).and(columns.cells(&sum.total));
+        doc.whole_table(columns.titles(&[""], &[]), terms.chain([total]));
+        parts::ceilings(doc, &it.largest_requests);
+    }
+    requests(doc, ds, &it.containers);
+    rollout(doc, ds);
+    if !it.not_covered.is_empty() {
+        doc.heading("Nodes that it does not cover");
+        let row =
+            |(why, nodes): (&String, &Vec<Text>)| Row::new([why.clone(), nodes.len().to_string(), doc.names(nodes)]);
+        let rows: Vec<_> = it.not_covered.iter().map(row).collect();
+        doc.table(["LEFT OUT BY", ">NODES", "NAMES"], rows);
+    }
+}
+
+fn absent(doc: &mut Document, absent: &[AbsentPod], now: Time) {
+    if absent.is_empty() {
+        return;
+    }
+    doc.heading("Pending and missing pods");
+    let rows = absent.iter().map(|it| {
+        let (tone, uncovered) = match it.uncovered_since {
+            Some(since) => (Tone::Bad, age(now - since)),
+            None if it.node_state == NodeState::Healthy => (Tone::Plain, "no".into()),
+            None => (Tone::Faint, format!("no, node is {}", it.node_state)),
+        };
+        let pod = it.pod.as_ref().map_or("none", |pod| &pod.name);
+        Row::new([&*it.node, pod, it.reason.name(), &uncovered, &it.details.join("; ")])
+            .tone(tone)
+            .link("node", &it.node)
+    });
+    doc.table(["NODE", "POD", "REASON", "UNCOVERED", "WHY"], rows);
+}
+
+fn requests(doc: &mut Document, ds: &DaemonSetReport, containers: &[ContainerRequests]) {
+    doc.heading("Requests");
+    let columns = Columns::of(ds.requests.by_basis().into_iter().map(|(_, request)| request)).without_pods();
+    let rows = ds.requests.by_basis().into_iter().map(|(basis, request)| Row::new([basis]).and(columns.cells(request)));
+    doc.whole_table(columns.titles(&["BASIS"], &[]), rows);
+
+    if let Some(drift) = ds.drift.as_ref().filter(|drift| drift.drifted_pods > 0) {
+        let (smallest, largest) = (parts::request(&drift.smallest), parts::request(&drift.largest));
+        let range =
+            if smallest == largest { String::new() } else { format!(" They range from {smallest} to {largest}.") };
+        let vpa = ds.vpa.as_ref().map(|vpa| format!(" VerticalPodAutoscaler {vpa} sets its requests."));
+        let pods = count(drift.drifted_pods, "running pod");
+        doc.say(format!("Drift from the template's request shows on {pods}.{range}{}", vpa.unwrap_or_default()));
+        let causes = drift.parts.iter().filter(|(_, part)| !part.is_zero());
+        let causes: Vec<_> = causes.map(|(cause, part)| Row::new([cause]).and(columns.cells(part))).collect();
+        if !causes.is_empty() {
+            let template = Row::new(["template"]).and(columns.cells(&ds.requests.template));
+            let observed =
+                Row::new([format!("= observed ({})", drift.pod.name)]).and(columns.cells(&ds.requests.observed));
+            doc.whole_table(columns.titles(&["DRIFT"], &[]), [template].into_iter().chain(causes).chain([observed]));
+        }
+    }
+
+    let rows = containers.iter().flat_map(|it| {
+        let figures = [&it.template, &it.admitted, &it.observed, &it.next, &it.smallest, &it.largest];
+        let all: Resources = figures.into_iter().flatten().sum();
+        let resources: Vec<String> = all.iter().filter(|amount| amount.1 != 0).map(|amount| amount.0.into()).collect();
+        resources.into_iter().map(move |resource| {
+            let cell = |set: &Option<Resources>| {
+                set.as_ref().map_or("-".into(), |set| Amount(&resource, set.get(&resource)).human())
+            };
+            let role = if it.role == Role::App { "" } else { it.role.name() };
+            Row::new([&*it.name, role, &resource]).and(figures.map(cell))
+        })
+    });
+    let titles =
+        ["CONTAINER", "ROLE", "RESOURCE", ">TEMPLATE", ">ADMITTED", ">OBSERVED", ">NEXT", ">SMALLEST", ">LARGEST"];
+    doc.whole_table(titles, rows);
+}
+
+fn rollout(doc: &mut Document, ds: &DaemonSetReport) {
+    let it = &ds.rollout;
+    doc.heading(format!("Rollout: {}", it.state));
+    let text = format!(
+        "{} of {} updated, {} outdated and {} in flight, with a budget of {}. The next edit would start {} at once.",
+        it.updated,
+        count(ds.eligible, "node"),
+        it.outdated,
+        it.in_flight,
+        it.budget,
+        count(it.next_burst, "pod"),
+    );
+    doc.paragraph(if it.state == RolloutState::Stalled { Tone::Bad } else { Tone::Plain }, text);
+    let rows = it.holders.iter().map(|holder| Row::new([&*holder.node, holder.why]).link("node", &holder.node));
+    doc.table(["BUDGET HELD BY", "WHY"], rows);
+}

@@ -1,0 +1,58 @@
+//! Answers as JSON. They serialise themselves, except for the commands, which are added here.
+
+use serde::Serialize;
+
+use super::commands::{self, PROGRAM};
+use crate::{
+    model::*,
+    report::Report,
+    simulate::{
+        explain::DaemonSetExplanation,
+        plan::{Plan, PoolEffect},
+        remedies::Remedy,
+    },
+};
+
+#[derive(Serialize)]
+struct WithCommand<'a, T> {
+    #[serde(flatten)]
+    item: &'a T,
+    command: Option<String>,
+}
+
+#[derive(Serialize)]
+struct WithRemedies<'a, T> {
+    #[serde(flatten)]
+    answer: &'a T,
+    remedies: Vec<WithCommand<'a, Remedy>>,
+}
+
+fn with_remedies<'a, T>(answer: &'a T, daemonset: &Key, remedies: &'a [Remedy]) -> WithRemedies<'a, T> {
+    let with_command = |remedy| WithCommand { item: remedy, command: commands::for_remedy(daemonset, remedy) };
+    WithRemedies { answer, remedies: remedies.iter().map(with_command).collect() }
+}
+
+pub fn report(report: &Report) -> impl Serialize {
+    #[derive(Serialize)]
+    struct ReportJson<'a, A> {
+        alerts: Vec<A>,
+        #[serde(flatten)]
+        report: &'a Report,
+    }
+    let with_command = |alert| WithCommand { item: alert, command: Some(commands::for_alert(alert, PROGRAM)) };
+    ReportJson { alerts: report.alerts.iter().map(with_command).collect(), report }
+}
+
+pub fn daemonset(explanation: &DaemonSetExplanation) -> impl Serialize {
+    with_remedies(explanation, &explanation.report.key(), &explanation.remedies)
+}
+
+pub fn plan(plan: &Plan) -> impl Serialize {
+    #[derive(Serialize)]
+    struct PlanJson<'a, D> {
+        daemonsets: Vec<D>,
+        nodepools: &'a [PoolEffect],
+    }
+    let daemonsets = plan.daemonsets.iter().map(|ds| with_remedies(ds, &ds.key(), &ds.remedies));
+    PlanJson { daemonsets: daemonsets.collect(), nodepools: &plan.nodepools }
+}

@@ -1,0 +1,117 @@
+//! Writes a [`Document`] as plain text or as Markdown.
+
+use comfy_table::{CellAlignment, presets};
+
+use super::document::{Block, Document, DocumentTable, Tone};
+
+const WIDTH: usize = 110;
+
+fn paint(text: &str, code: &str, colour: bool) -> String {
+    if colour && !code.is_empty() { format!("\x1b[{code}m{text}\x1b[0m") } else { text.into() }
+}
+
+fn code_of(tone: Tone) -> &'static str {
+    match tone {
+        Tone::Plain => "",
+        Tone::Good => "32",
+        Tone::Warning => "33",
+        Tone::Bad => "31",
+        Tone::Faint => "2",
+    }
+}
+
+fn wrap(text: &str, first: &str, rest: &str) -> String {
+    let mut lines = vec![first.to_owned()];
+    for (index, word) in text.split(' ').enumerate() {
+        match lines.last_mut() {
+            Some(line) if index == 0 => line.push_str(word),
+            Some(line) if line.len() + word.len() < WIDTH => line.extend([" ", word]),
+            _ => lines.push(format!("{rest}{word}")),
+        }
+    }
+    lines.join("\n")
+}
+
+/// Joins the blocks, with an empty line between those that do not belong together.
+fn join(document: &Document, tight_headings: bool, render: impl Fn(&Block) -> String) -> String {
+    let (mut out, mut previous) = (String::new(), None);
+    for block in &document.blocks {
+        let together = match (previous.replace(block), block) {
+            (None, _) | (Some(Block::Item(..) | Block::Detail(_)), Block::Detail(_) | Block::Command(_)) => true,
+            (Some(Block::Item(..) | Block::Detail(_)), Block::Item(..)) => true,
+            (Some(Block::Heading(_)), _) | (Some(Block::Table(_)), Block::Paragraph(Tone::Faint, _)) => tight_headings,
+            _ => false,
+        };
+        out.extend([if together { "" } else { "\n" }, &render(block), "\n"]);
+    }
+    out
+}
+
+pub fn text(document: &Document, colour: bool) -> String {
+    join(document, true, |block| match block {
+        Block::Heading(text) => paint(text, "1", colour),
+        Block::Paragraph(tone, text) => paint(&wrap(text, "", ""), code_of(*tone), colour),
+        Block::Item(tone, text) => paint(&wrap(text, "- ", "  "), code_of(*tone), colour),
+        Block::Command(text) => format!("  Run: {text}"),
+        Block::Detail(text) => wrap(text, "  ", "  "),
+        Block::Code(_, text) => text.clone(),
+        Block::Table(table) => text_table(table, colour),
+    })
+}
+
+fn text_table(table: &DocumentTable, colour: bool) -> String {
+    let mut grid = comfy_table::Table::new();
+    grid.load_style(presets::NOTHING).set_header(table.columns.iter().map(|column| &column.title));
+    grid.add_rows(table.rows.iter().map(|row| &row.cells));
+    for (column, declared) in grid.column_iter_mut().zip(&table.columns) {
+        column.set_padding((2, 0));
+        column.set_cell_alignment(if declared.numeric { CellAlignment::Right } else { CellAlignment::Left });
+    }
+    let tones = [Tone::Faint].into_iter().chain(table.rows.iter().map(|row| row.tone));
+    let lines = grid.lines().zip(tones).map(|(line, tone)| paint(line.trim_end(), code_of(tone), colour));
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+/// Keeps text from becoming markup, a link or a mention.
+fn escape(text: &str) -> String {
+    let mut escaped = String::new();
+    for c in text.replace("://", ":\u{200b}//").replace("www.", "www\u{200b}.").chars() {
+        match c {
+            '<' => escaped.push_str("&lt;"),
+            '&' => escaped.push_str("&amp;"),
+            '@' => escaped.push_str("@\u{200b}"),
+            '\\' | '`' | '*' | '[' | ']' | '|' | '#' | '~' | '$' => escaped.extend(['\\', c]),
+            // Within a word it is no markup, and reasons read better without a backslash.
+            '_' if !escaped.ends_with(char::is_alphanumeric) => escaped.push_str("\\_"),
+            c => escaped.push(c),
+        }
+    }
+    escaped
+}
+
+pub fn markdown(document: &Document) -> String {
+    join(document, false, |block| match block {
+        Block::Heading(text) => format!("### {}", escape(text)),
+        Block::Paragraph(Tone::Bad, text) => format!("**{}**", escape(text)),
+        Block::Paragraph(_, text) => escape(text),
+        Block::Item(_, text) => format!("- {}", escape(text)),
+        Block::Detail(text) | Block::Command(text) => format!("  - {}", escape(text)),
+        Block::Code(language, text) => {
+            let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+            let fence = "`".repeat(3.max(longest + 1));
+            format!("{fence}{language}\n{text}\n{fence}")
+        }
+        Block::Table(DocumentTable { columns, rows }) => {
+            let line = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
+            let titles = line(columns.iter().map(|column| escape(&column.title)).collect());
+            let rule = line(columns.iter().map(|column| if column.numeric { "--:" } else { "---" }.into()).collect());
+            let rows = rows.iter().map(|row| line(row.cells.iter().map(|cell| escape(cell)).collect()));
+            [titles, rule].into_iter().chain(rows).collect::<Vec<_>>().join("\n")
+        }
+    })
+}
+
+pub fn yaml(value: &serde_json::Value) -> String {
+    // JSON is YAML too.
+    serde_saphyr::to_string(value).unwrap_or_else(|_| format!("{value:#}\n"))
+}

@@ -1,0 +1,106 @@
+//! What needs attention, then headroom by DaemonSet and by pool.
+
+use std::cmp::Reverse;
+
+use super::{
+    commands,
+    document::{Document, Row, Tone},
+    parts::{Columns, blank_if_zero},
+};
+use crate::{
+    model::*,
+    report::{Alert, DaemonSetReport, Report, pools::Pool},
+};
+
+/// `program` is how to run us again on the same cluster.
+pub fn attention(doc: &mut Document, report: &Report, program: &str) {
+    doc.heading("Needs attention");
+    if report.findings().next().is_none() {
+        match report.is_complete() {
+            true => doc.paragraph(Tone::Good, "Nothing."),
+            false => doc.paragraph(Tone::Warning, "Not known: some objects could not be read. See below."),
+        }
+    }
+    doc.list(report.findings(), |doc, alert| finding(doc, alert, report.time, program));
+}
+
+fn finding(doc: &mut Document, alert: &Alert, now: Time, program: &str) {
+    let tone = if alert.severity == Severity::Critical { Tone::Bad } else { Tone::Warning };
+    let lasted = if alert.since < now { format!(", for {}", age(now - alert.since)) } else { String::new() };
+    doc.item(tone, format!("{}: {} ({}{lasted})", alert.subject(), alert.name, alert.severity));
+    doc.detail(&alert.description);
+    if !alert.nodes.is_empty() {
+        doc.detail(format!("On {}", all_of(&alert.nodes)));
+    }
+    doc.command(commands::for_alert(alert, program));
+}
+
+pub fn notices(doc: &mut Document, report: &Report) {
+    if !report.notices.is_empty() {
+        doc.heading("Worth knowing");
+        doc.list(&report.notices, |doc, notice| doc.item(Tone::Plain, format!("{}: {}", notice.subject, notice.text)));
+    }
+}
+
+/// By how many times over the tightest request could grow.
+fn slack(ds: &DaemonSetReport) -> f64 {
+    let headroom = ds.headroom.iter().flat_map(Resources::iter).filter(|left| ds.requests.next.get(left.0) > 0);
+    headroom.map(|left| left.1 as f64 / ds.requests.next.get(left.0) as f64).fold(f64::INFINITY, f64::min)
+}
+
+pub fn daemonsets(doc: &mut Document, report: &Report) {
+    doc.heading("Headroom by DaemonSet");
+    if report.daemonsets.is_empty() {
+        return doc.say("There is no DaemonSet to report on.");
+    }
+    doc.paragraph(Tone::Faint, "How much each pod's request can grow and still fit on all of its nodes.");
+    let mut sorted: Vec<_> = report.daemonsets.iter().collect();
+    let trouble = |ds: &DaemonSetReport| Reverse((ds.nodes(Verdict::Blocked), ds.nodes(Verdict::Preempts)));
+    sorted.sort_by(|a, b| trouble(a).cmp(&trouble(b)).then(slack(a).total_cmp(&slack(b))));
+    let columns = Columns::of(sorted.iter().map(|ds| &ds.requests.next));
+    let row = |ds: &DaemonSetReport| {
+        let [blocked, preempts, unknown] =
+            [Verdict::Blocked, Verdict::Preempts, Verdict::Unknown].map(|it| ds.nodes(it));
+        let uncovered = ds.uncovered.values().map(|nodes| nodes.count).sum();
+        let tone = match () {
+            () if blocked > 0 => Tone::Bad,
+            () if preempts + unknown + uncovered > 0 => Tone::Warning,
+            () => Tone::Plain,
+        };
+        let row = Row::new([ds.key().to_string(), ds.eligible.to_string()]).and(columns.cells(&ds.headroom));
+        let row = row.and([blocked, preempts, unknown, uncovered].map(blank_if_zero)).and([ds.rollout.state]);
+        row.tone(tone).link("daemonset", ds.key())
+    };
+    let titles =
+        columns.titles(&["DAEMONSET", ">NODES"], &[">BLOCKED", ">PREEMPTS", ">UNKNOWN", ">UNCOVERED", "ROLLOUT"]);
+    doc.table(titles, sorted.into_iter().map(row));
+}
+
+pub fn pools(doc: &mut Document, report: &Report) {
+    if report.nodepools.is_empty() {
+        return;
+    }
+    doc.heading("Room on a new node, by pool");
+    doc.paragraph(Tone::Faint, "What DaemonSets and static pods leave for workloads, and the share that they take.");
+    let mut sorted: Vec<_> = report.nodepools.iter().collect();
+    let taken = |pool: &Pool| [CPU, MEMORY].map(|resource| pool.share(resource).unwrap_or(0.0));
+    let most = |pool| taken(pool).into_iter().fold(0.0, f64::max);
+    sorted.sort_by(|a, b| a.fits.cmp(&b.fits).then(most(b).total_cmp(&most(a))));
+    let columns = Columns::of(sorted.iter().map(|pool| &pool.overhead));
+    let rows = sorted.into_iter().map(|pool| {
+        let row = Row::new([&pool.nodepool, &pool.instance_type]).and([pool.nodes, pool.daemonsets.len()]);
+        let row = row.and(columns.cells(&pool.room)).and(taken(pool).map(|share| format!("{:.0}%", 100.0 * share)));
+        row.and([pool.source]).tone(if pool.fits { Tone::Plain } else { Tone::Bad }).link("nodepool", &pool.nodepool)
+    });
+    doc.table(
+        columns.titles(&["POOL", "TYPE", ">NODES", ">DAEMONSETS"], &[">CPU TAKEN", ">MEMORY TAKEN", "SOURCE"]),
+        rows,
+    );
+}
+
+pub fn write(doc: &mut Document, report: &Report, program: &str) {
+    attention(doc, report, program);
+    daemonsets(doc, report);
+    pools(doc, report);
+    notices(doc, report);
+}

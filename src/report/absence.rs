@@ -1,0 +1,279 @@
+//! Why a node lacks a working pod, and since when.
+//!
+//! Causes come from our own model, because the scheduler's wording changes between patch releases. Its answer is
+//! used only as a cross-check.
+
+use std::{sync::Arc, time::Duration};
+
+use crate::{
+    history::{AnalysisMemory, Clock, History},
+    kubernetes::{
+        kubelet,
+        node_matching::mismatch,
+        scheduler::{Framework, Obstacle, SchedulerCache},
+    },
+    model::*,
+    predict::{DaemonSetInfo, DaemonSetNode, Inputs, Predictor},
+};
+
+/// A Pending pod, or a node without a live pod.
+pub struct Absence<'a> {
+    pub node: &'a DaemonSetNode<'a>,
+    pub pod: Option<DaemonPod<'a>>,
+    pub reason: Reason,
+    /// Why the kubelet rejected the last pod on this node.
+    rejection: Option<&'a Text>,
+    /// For a pod that waits for the scheduler: what would be left of the node with it in place.
+    headroom: Option<Resources>,
+    /// Set if the node counts as uncovered because of this.
+    pub uncovered_since: Option<Time>,
+}
+
+/// Runs the filters for pods that exist. A DaemonSet's pods are mostly alike, and then share one preparation.
+pub struct PodFilters<'a> {
+    cache: &'a SchedulerCache<'a>,
+    by_info_and_labels: HashMap<(*const PodInfo, *const Labels), Framework<'a>>,
+}
+
+impl<'a> PodFilters<'a> {
+    pub fn new(cache: &'a SchedulerCache<'a>) -> Self {
+        PodFilters { cache, by_info_and_labels: HashMap::default() }
+    }
+
+    /// The framework for `pod`, turned to its node without the pod itself.
+    pub(super) fn on_node(&mut self, pod: &'a Pod, node: &DaemonSetNode<'a>) -> &mut Framework<'a> {
+        let alike = (Arc::as_ptr(&pod.info), Arc::as_ptr(&pod.labels));
+        let framework = self.by_info_and_labels.entry(alike).or_insert_with(|| Framework::new(pod, self.cache));
+        framework.set_node(&node.indexed.info, &[pod]);
+        framework
+    }
+}
+
+/// In the order of the nodes. Timers and refusals that go on are noted in `memory`.
+pub fn absences<'a>(
+    inputs: &'a Inputs<'a>,
+    daemonset: &'a DaemonSetInfo<'a>,
+    predictor: &mut Predictor<'a>,
+    filters: &mut PodFilters<'a>,
+    memory: &mut AnalysisMemory,
+) -> Vec<Absence<'a>> {
+    let timers = UncoveredTimers {
+        previous: inputs.history.last_analysis(),
+        clock: &inputs.clock,
+        node_grace: inputs.settings.node_grace,
+    };
+    let mut found = Vec::new();
+    for node in &daemonset.nodes {
+        let first_of_node = found.len();
+        let absence = |pod, reason, headroom| {
+            let rejection = last_rejection(inputs.history, daemonset, node);
+            Absence { node, pod, reason, rejection, headroom, uncovered_since: None }
+        };
+        for pod in node.live_pods().filter(|pod| pod.phase == Phase::Pending) {
+            if pod.bound {
+                found.push(absence(Some(pod), why_pending(node, pod, Reasons::default()), None));
+            } else {
+                let framework = filters.on_node(pod.pod, node);
+                let reason = why_pending(node, pod, framework.run().reasons);
+                found.push(absence(Some(pod), reason, Some(framework.headroom().clone())));
+            }
+        }
+
+        let is_expected = node.eligible || node.paced || (daemonset.expects_all_nodes && node.state.is_real());
+        if !is_expected {
+            continue;
+        }
+        // An unreadable pod might be this DaemonSet's own.
+        if !node.has_live_pod() && !node.has_unreadable_pod {
+            found.push(absence(None, why_missing(inputs.history, daemonset, predictor, node), None));
+        }
+        if let Some(foremost) = found[first_of_node..].iter_mut().min_by_key(|absence| absence.reason)
+            && !node.is_covered()
+        {
+            foremost.uncovered_since = timers.since(daemonset, foremost, memory);
+        }
+    }
+
+    if let Some(refusal) = daemonset.refusal
+        && found.iter().any(|absence| matches!(absence.reason, Reason::Quota | Reason::Admission))
+    {
+        memory.refusals.insert(daemonset.uid, refusal.clone());
+    }
+    found
+}
+
+/// `failed_filters` is empty for a pod that is bound.
+fn why_pending(node: &DaemonSetNode, pod: DaemonPod, failed_filters: Reasons) -> Reason {
+    let trouble = pod.daemon.trouble.as_deref();
+    if node.state == NodeState::Virtual {
+        Reason::VirtualNode
+    } else if node.state == NodeState::Dead {
+        Reason::NodeNotReady
+    } else if trouble == Some(&Trouble::Gated) {
+        Reason::Gated
+    } else if pod.nominated {
+        Reason::Preempting
+    } else if !pod.bound {
+        failed_filters.first().unwrap_or(Reason::Unknown)
+    } else if let Some(Trouble::Waiting { reason }) = trouble {
+        kubelet::reason_for_waiting(reason)
+    } else {
+        Reason::Starting
+    }
+}
+
+fn why_missing<'a>(
+    history: &History,
+    daemonset: &DaemonSetInfo,
+    predictor: &mut Predictor<'a>,
+    node: &'a DaemonSetNode<'a>,
+) -> Reason {
+    if node.paced {
+        return Reason::Paced;
+    }
+    if !node.eligible {
+        return Reason::NotEligible;
+    }
+    if last_rejection(history, daemonset, node).is_some() {
+        return Reason::KubeletRejected;
+    }
+    if !node.own_pods.is_empty() {
+        // The controller waits for the last pod to go, and has not asked for a new one.
+        return Reason::NotCreated;
+    }
+    if let Some(refusal) = daemonset.refusal {
+        return refusal.cause.reason();
+    }
+    // Quotas are checked last, so another refusal is the one that the controller meets.
+    let predicted = predictor.outcome(node).reasons;
+    let refusal = [Reason::Admission, Reason::Quota].into_iter().find(|refusal| predicted.contains(*refusal));
+    refusal.unwrap_or(Reason::NotCreated)
+}
+
+fn last_rejection<'a>(history: &'a History, daemonset: &DaemonSet, node: &DaemonSetNode<'a>) -> Option<&'a Text> {
+    let of_present_pods = node.own_pods.iter().find_map(|pod| kubelet::rejection(pod.daemon));
+    of_present_pods.or_else(|| history.rejections.get(&(daemonset.uid, node.name().clone())))
+}
+
+/// Whether a pod's absence for this reason may raise an alert on a node in this state.
+pub(super) fn may_alert(state: NodeState, reason: Reason) -> bool {
+    match state {
+        NodeState::Healthy => true,
+        // The pod that does not fit may be the network agent that would make the node ready.
+        NodeState::Unready => reason.is_lack_of_room(),
+        NodeState::New | NodeState::Draining | NodeState::Dead | NodeState::Virtual => false,
+    }
+}
+
+struct UncoveredTimers<'a> {
+    previous: Option<&'a AnalysisMemory>,
+    clock: &'a Clock,
+    node_grace: Duration,
+}
+
+impl UncoveredTimers<'_> {
+    fn since(&self, daemonset: &DaemonSetInfo, absence: &Absence, memory: &mut AnalysisMemory) -> Option<Time> {
+        let on_node = (daemonset.uid, absence.node.name().clone());
+        let running = self.previous.and_then(|previous| previous.uncovered.get(&on_node)).copied();
+        if !may_alert(absence.node.state, absence.reason) {
+            // A node that flaps between ready and unready keeps its time.
+            if let Some(since) = running
+                && absence.node.state == NodeState::Unready
+            {
+                memory.uncovered.insert(on_node, since);
+            }
+            return None;
+        }
+        let since = match running {
+            Some(since) => since,
+            None if self.previous.is_some() => self.clock.now,
+            None => self.since_by_timestamps(daemonset, absence),
+        };
+        memory.uncovered.insert(on_node, since);
+        Some(since)
+    }
+
+    /// For the first analysis, which has not seen the absence begin.
+    fn since_by_timestamps(&self, daemonset: &DaemonSetInfo, absence: &Absence) -> Time {
+        let now = self.clock.now;
+        let pods = absence.node.own_pods.iter().filter(|pod| pod.deletion.is_none());
+        let began = match (pods.map(|pod| pod.daemon.created).min(), daemonset.refusal) {
+            (Some(created), _) => created,
+            (None, Some(refusal)) if absence.reason.blocks() => refusal.first,
+            (None, _) => now,
+        };
+        began.max(absence.node.node.settles_at(now, self.node_grace)).min(now)
+    }
+}
+
+impl<'a> Absence<'a> {
+    /// The reason under which the node is uncovered. Each attempt of a rejection loop passes through other states.
+    pub fn lasting_reason(&self) -> Reason {
+        let is_looping = self.reason.is_transient() && self.node.eligible && self.rejection.is_some();
+        if is_looping { Reason::KubeletRejected } else { self.reason }
+    }
+
+    pub(super) fn shortfalls(&self) -> impl Iterator<Item = Amount<'_>> {
+        self.headroom.iter().zip(&self.pod).flat_map(|(headroom, pod)| headroom.shortfalls(&pod.info.request))
+    }
+
+    /// The terminating pods that a nominated pod waits for.
+    pub(super) fn awaited_victims(&self) -> Vec<&'a Pod> {
+        let Some(own) = self.pod.filter(|_| self.reason == Reason::Preempting) else { return Vec::new() };
+        let terminating = self.node.info.pods.iter().filter(|pod| pod.occupies_node() && pod.deletion.is_some());
+        terminating.filter(|pod| pod.info.priority < own.info.priority).collect()
+    }
+
+    /// The specifics, in words.
+    pub fn details(
+        &self,
+        daemonset: &DaemonSetInfo,
+        predictor: &Predictor,
+        filters: &mut PodFilters<'a>,
+    ) -> Vec<String> {
+        let node = self.node.node;
+        let mut details: Vec<String> = match self.lasting_reason() {
+            Reason::Preempting => {
+                let describe = |victim: &Pod| {
+                    let deadline = victim.deletion.unwrap_or_default();
+                    format!("waits for {}, whose grace period ends at {deadline}", victim.key)
+                };
+                self.awaited_victims().into_iter().map(describe).collect()
+            }
+            Reason::Quota | Reason::Admission => match daemonset.refusal {
+                Some(refusal) => vec![refusal.message.to_string()],
+                None => predictor.objections(),
+            },
+            Reason::KubeletRejected => self.rejection.iter().map(|why| format!("the kubelet says {why}")).collect(),
+            Reason::NotEligible => mismatch(&daemonset.placement, node).iter().map(ToString::to_string).collect(),
+            Reason::NotCreated if !self.node.own_pods.is_empty() => vec!["the previous pod is still there".into()],
+            Reason::Gated => vec!["the pod has scheduling gates".into()],
+            _ => self.details_of_pod(filters),
+        };
+        if self.pod.is_some_and(|pod| pod.bound) && node.labels.has(kubelet::OS_LABEL, "windows") {
+            details.push("this is a Windows node; a Linux DaemonSet needs the selector kubernetes.io/os=linux".into());
+        }
+        details
+    }
+
+    fn details_of_pod(&self, filters: &mut PodFilters<'a>) -> Vec<String> {
+        let Some(pod) = self.pod else { return Vec::new() };
+        match pod.daemon.trouble.as_deref() {
+            Some(Trouble::Waiting { reason }) => vec![reason.to_string()],
+            Some(Trouble::Unschedulable { message, .. }) if self.reason == Reason::Unknown => {
+                vec![format!("the scheduler says: {message}")]
+            }
+            _ if pod.bound => Vec::new(),
+            _ => {
+                // Room is beside the point on a node that the pod may not go to, and the other way round.
+                let is_about_mismatch = self.reason == Reason::NodeMismatch;
+                let mut obstacles = filters.on_node(pod.pod, self.node).obstacles();
+                obstacles.retain(|obstacle| matches!(obstacle, Obstacle::Mismatch(_)) == is_about_mismatch);
+                obstacles.iter().map(ToString::to_string).collect()
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

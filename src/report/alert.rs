@@ -1,0 +1,85 @@
+//! What an alert is.
+
+use serde::Serialize;
+
+use crate::model::*;
+
+named_enum!(AlertName {
+    HeadroomExhausted = "DaemonSetHeadroomExhausted",
+    RolloutStalled = "DaemonSetRolloutStalled",
+    PodsPending = "DaemonSetPodsPending",
+    PodsMissing = "DaemonSetPodsMissing",
+    NextPodWontFit = "DaemonSetNextPodWontFit",
+    ThunderingHerd = "DaemonSetThunderingHerd",
+    HerdRisk = "DaemonSetHerdRisk",
+    NodePoolTooSmall = "DaemonSetNodePoolTooSmall",
+    RequestDrift = "DaemonSetRequestDrift",
+    ExporterStale = "DaemonSetExporterStale",
+});
+
+impl AlertName {
+    pub fn summary(self) -> &'static str {
+        match self {
+            Self::HeadroomExhausted => "Nodes have no room for a DaemonSet's pod.",
+            Self::RolloutStalled => "A DaemonSet's rollout cannot continue.",
+            Self::PodsPending => "A DaemonSet's pods do not start.",
+            Self::PodsMissing => "A DaemonSet's pods are missing.",
+            Self::NextPodWontFit => "A DaemonSet's running pods could not be replaced.",
+            Self::ThunderingHerd => "Many of a DaemonSet's pods started at once.",
+            Self::HerdRisk => "The next edit of a DaemonSet would restart many pods at once.",
+            Self::NodePoolTooSmall => "A pool's new node cannot hold its DaemonSets.",
+            Self::RequestDrift => "A DaemonSet's pods request more than its template.",
+            Self::ExporterStale => "The exporter cannot see the cluster.",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Alert {
+    pub name: AlertName,
+    pub severity: Severity,
+    pub daemonset: Option<Key>,
+    pub reason: Option<Reason>,
+    pub nodepool: Option<Text>,
+    /// The DaemonSet's labels that are on the allow-list.
+    pub labels: Labels,
+    pub description: String,
+    /// The first few.
+    pub nodes: Vec<Text>,
+    pub victims: Vec<Key>,
+    pub since: Time,
+    /// Its hold time has passed.
+    pub firing: bool,
+}
+
+impl Alert {
+    pub fn new(name: AlertName, description: String, since: Time) -> Alert {
+        Alert {
+            name,
+            severity: if name == AlertName::HeadroomExhausted { Severity::Critical } else { Severity::Warning },
+            daemonset: None,
+            reason: None,
+            nodepool: None,
+            labels: Labels::default(),
+            description,
+            nodes: vec![],
+            victims: vec![],
+            since,
+            firing: false,
+        }
+    }
+
+    /// The DaemonSet or the pool.
+    pub fn subject(&self) -> String {
+        match (&self.daemonset, &self.nodepool) {
+            (Some(daemonset), _) => daemonset.to_string(),
+            (None, Some(pool)) => format!("pool {pool}"),
+            (None, None) => String::new(),
+        }
+    }
+
+    /// False for what every starting pod goes through, until it has lasted.
+    pub fn needs_attention(&self) -> bool {
+        self.firing || !self.reason.is_some_and(Reason::is_transient)
+    }
+}

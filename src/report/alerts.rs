@@ -1,0 +1,168 @@
+//! When each alert is raised, for direct alerting, `report` and the status page. `alerts/rules.yaml` says the same in
+//! PromQL, and an end-to-end test keeps the two alike.
+
+use std::{cmp::Reverse, time::Duration};
+
+use super::{
+    alert::{Alert, AlertName},
+    daemonset::{Affected, DaemonSetReport, NAMED_NODES},
+    pools::Pool,
+    rollout::RolloutState,
+};
+use crate::{
+    history::{AnalysisMemory, Clock},
+    model::*,
+    predict::Thresholds,
+};
+
+pub(super) struct AlertEvaluator<'a> {
+    pub thresholds: &'a Thresholds,
+    pub clock: &'a Clock,
+    pub previous: Option<&'a AnalysisMemory>,
+    pub memory: &'a mut AnalysisMemory,
+}
+
+impl AlertEvaluator<'_> {
+    /// Worst first. Those still within their hold time are included.
+    pub fn evaluate(mut self, daemonsets: &[DaemonSetReport], pools: &[Pool]) -> Vec<Alert> {
+        let (mut alerts, warning_hold) = (Vec::new(), self.thresholds.warning_hold);
+        for ds in daemonsets {
+            for (&reason, affected) in &ds.uncovered {
+                alerts.push(self.uncovered(ds, reason, affected));
+            }
+            for (&reason, affected) in &ds.next_pod_blocked {
+                let what = "A restart or rollout would not get a new pod";
+                alerts
+                    .push(self.held(about_nodes(ds, AlertName::NextPodWontFit, what, reason, affected), warning_hold));
+            }
+            let risks = [rollout_stalled(ds), herd_risk(ds, self.thresholds), request_drift(ds, self.thresholds)];
+            for alert in risks.into_iter().flatten() {
+                alerts.push(self.held(alert, warning_hold));
+            }
+            if let Some(alert) = thundering_herd(ds, self.thresholds) {
+                alerts.push(self.held(alert, Duration::ZERO));
+            }
+        }
+        for alert in pools.chunk_by(|a, b| a.nodepool == b.nodepool).filter_map(pool_too_small) {
+            alerts.push(self.held(alert, warning_hold));
+        }
+        alerts.sort_by_key(|alert| (Reverse(alert.severity), alert.name));
+        alerts
+    }
+
+    /// Since when the alert's condition has held. If we have only just started, that is taken to be `began`.
+    fn timer(&mut self, alert: &Alert, began: Time) -> Time {
+        let identity = format!("{} {} {:?}", alert.name, alert.subject(), alert.reason);
+        let since = match self.previous {
+            Some(previous) => previous.conditions.get(&identity).copied().unwrap_or(self.clock.now),
+            None => began,
+        };
+        self.memory.conditions.insert(identity, since);
+        since
+    }
+
+    /// An alert that fires once its condition has held for `hold`.
+    fn held(&mut self, alert: Alert, hold: Duration) -> Alert {
+        let since = self.timer(&alert, self.clock.now);
+        Alert { since, firing: self.clock.has_passed(since + hold), ..alert }
+    }
+
+    /// An alert that is timed per node. The last fifth of the hold must pass under one reason, or a pod that finally
+    /// starts would raise an alert for `starting` on its way.
+    fn held_per_node(&mut self, alert: Alert, affected: &Affected, hold: Duration) -> Alert {
+        let since = affected.since.unwrap_or(self.clock.now);
+        let last_fifth = since + (hold - hold / 5);
+        let firing = self.clock.has_passed(last_fifth) && {
+            let under_this_reason = self.timer(&alert, last_fifth);
+            self.clock.has_passed(under_this_reason + hold / 5)
+        };
+        Alert { since, firing, ..alert }
+    }
+
+    fn uncovered(&mut self, ds: &DaemonSetReport, reason: Reason, affected: &Affected) -> Alert {
+        let (name, hold) = match reason.category() {
+            ReasonCategory::LackOfRoom => (AlertName::HeadroomExhausted, self.thresholds.critical_hold),
+            ReasonCategory::Pending => (AlertName::PodsPending, self.thresholds.warning_hold),
+            ReasonCategory::Missing => (AlertName::PodsMissing, self.thresholds.warning_hold),
+        };
+        self.held_per_node(about_nodes(ds, name, "No pod runs", reason, affected), affected, hold)
+    }
+}
+
+fn about(ds: &DaemonSetReport, name: AlertName, description: String) -> Alert {
+    let alert = Alert::new(name, description, Time::default());
+    let severity = ds.severity_override.map_or(alert.severity, |cap| cap.min(alert.severity));
+    Alert { daemonset: Some(ds.key()), labels: ds.labels.clone(), severity, ..alert }
+}
+
+fn about_nodes(ds: &DaemonSetReport, name: AlertName, what: &str, reason: Reason, on: &Affected) -> Alert {
+    let short = if on.shortfall.is_zero() { String::new() } else { format!(", short by up to {}", on.shortfall) };
+    let alert = about(ds, name, format!("{what} on {} ({reason}){short}.", count(on.count, "node")));
+    Alert { reason: Some(reason), nodes: on.nodes.clone(), victims: on.victims.clone(), ..alert }
+}
+
+fn rollout_stalled(ds: &DaemonSetReport) -> Option<Alert> {
+    let rollout = &ds.rollout;
+    if rollout.state != RolloutState::Stalled {
+        return None;
+    }
+    let mut causes: Vec<_> = rollout.holders.iter().map(|holder| holder.why).collect();
+    causes.sort_unstable();
+    causes.dedup();
+    let description = format!(
+        "The budget of {} is held by {} ({}), with {} still outdated.",
+        rollout.budget,
+        count(rollout.holders.len(), "node"),
+        all_of(causes),
+        count(rollout.outdated, "node"),
+    );
+    let nodes = rollout.holders.iter().take(NAMED_NODES).map(|holder| holder.node.clone()).collect();
+    Some(Alert { nodes, ..about(ds, AlertName::RolloutStalled, description) })
+}
+
+fn thundering_herd(ds: &DaemonSetReport, thresholds: &Thresholds) -> Option<Alert> {
+    if !thresholds.is_herd(ds.starts.herd, ds.eligible) {
+        return None;
+    }
+    let description = format!("Pods started on {} of {} within a minute.", ds.starts.herd, count(ds.eligible, "node"));
+    Some(about(ds, AlertName::ThunderingHerd, description))
+}
+
+fn herd_risk(ds: &DaemonSetReport, thresholds: &Thresholds) -> Option<Alert> {
+    let (burst, budget) = (ds.rollout.next_burst, ds.rollout.budget);
+    if burst <= budget || !thresholds.is_herd(burst, ds.eligible) {
+        return None;
+    }
+    let description = format!("The next edit would start {burst} pods at once, despite a budget of {budget}.");
+    Some(about(ds, AlertName::HerdRisk, description))
+}
+
+fn request_drift(ds: &DaemonSetReport, thresholds: &Thresholds) -> Option<Alert> {
+    let drift = ds.drift.as_ref()?;
+    let mut large = Vec::new();
+    for (resource, least) in [(CPU, thresholds.drift_cpu), (MEMORY, thresholds.drift_memory)] {
+        let excess = drift.excess.get(resource);
+        if excess > least && excess as f64 > thresholds.drift_ratio * ds.requests.admitted.get(resource) as f64 {
+            large.push(Amount(resource, excess));
+        }
+    }
+    if large.is_empty() {
+        return None;
+    }
+    let description =
+        format!("Pods request {} more than the template yields, so new nodes may be sized too small.", all_of(large));
+    Some(about(ds, AlertName::RequestDrift, description))
+}
+
+/// `types` are the instance types of one pool.
+fn pool_too_small(types: &[Pool]) -> Option<Alert> {
+    let too_small: Vec<_> = types.iter().filter(|pool| !pool.fits).collect();
+    let nodepool = too_small.first()?.nodepool.clone();
+    let lacks = |pool: &Pool| format!("{} lacks {}", pool.instance_type, all_of(pool.room.shortfalls(&pool.overhead)));
+    let description =
+        format!("A new node cannot hold its DaemonSets: {}.", some_of(too_small.into_iter().map(lacks), 3));
+    Some(Alert { nodepool: Some(nodepool), ..Alert::new(AlertName::NodePoolTooSmall, description, Time::default()) })
+}
+
+#[cfg(test)]
+mod tests;

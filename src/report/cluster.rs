@@ -1,0 +1,149 @@
+//! The standing analysis of a whole cluster.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::{
+    alert::Alert,
+    alerts::AlertEvaluator,
+    daemonset::DaemonSetReport,
+    headroom::growth,
+    notices::{self, Notice},
+    pools::{self, DaemonSetSize, Pool},
+};
+use crate::{
+    history::{AnalysisMemory, StartCounts},
+    model::*,
+    predict::{ClusterIndex, IndexedNode, Inputs, Predictor},
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Report {
+    pub time: Time,
+    /// Worst first. Those still within their hold time are included. In JSON, the presenter adds their commands.
+    #[serde(skip)]
+    pub alerts: Vec<Alert>,
+    pub notices: Vec<Notice>,
+    pub daemonsets: Vec<DaemonSetReport>,
+    pub nodepools: Vec<Pool>,
+    pub nodes: Vec<NodeReport>,
+    pub skipped_objects: BTreeMap<Kind, usize>,
+    #[serde(skip)]
+    pub pool_templates: Table<Box<PoolTemplate>>,
+    #[serde(skip)]
+    pub starts: StartCounts,
+    /// When the passing of time alone changes something in here.
+    #[serde(skip)]
+    pub due: Option<Time>,
+}
+
+impl Report {
+    pub fn findings(&self) -> impl Iterator<Item = &Alert> {
+        self.alerts.iter().filter(|alert| alert.needs_attention())
+    }
+
+    pub fn unreadable_objects(&self) -> usize {
+        self.skipped_objects.values().sum()
+    }
+
+    /// Whether every object could be read, so that having no findings means something.
+    pub fn is_complete(&self) -> bool {
+        self.unreadable_objects() == 0
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct NodeReport {
+    pub node: Text,
+    pub nodepool: Text,
+    pub state: NodeState,
+    /// `None` for dead and virtual nodes, and where it is not known.
+    pub headroom: Option<Resources>,
+    /// The smaller of CPU and memory headroom, as a share of allocatable.
+    pub headroom_ratio: Option<f64>,
+    /// How many DaemonSets' next pods would be blocked here.
+    pub blocked_daemonsets: usize,
+}
+
+/// What all DaemonSets together mean for one node.
+#[derive(Clone, Default)]
+struct NodeTotals {
+    growth: Resources,
+    blocked_daemonsets: usize,
+}
+
+/// Returns the Report, and what the next analysis needs to know of this one.
+pub fn analyze(inputs: &Inputs) -> (Report, AnalysisMemory) {
+    let Inputs { cluster, history, settings, clock } = inputs;
+    let index = inputs.index();
+    let mut memory = AnalysisMemory::default();
+    let (mut daemonsets, mut sizes, mut notices) = (Vec::new(), Vec::new(), Vec::new());
+    let mut totals = vec![NodeTotals::default(); index.nodes.len()];
+
+    for ds in cluster.active_daemonsets() {
+        let daemonset = inputs.daemonset(&index, ds);
+        let next = inputs.next_pod(&daemonset);
+        sizes.push(DaemonSetSize::of(&daemonset, &next));
+        for (node, total) in daemonset.nodes.iter().zip(&mut totals).filter(|(node, _)| node.eligible) {
+            total.growth += &growth(node, next.request());
+        }
+        // A DaemonSet that is not reported on still takes its room on nodes and in pools.
+        if !settings.reports(ds) {
+            continue;
+        }
+        let mut predictor = Predictor::new(cluster, &index, &daemonset, &next);
+        let outcomes = predictor.outcomes();
+        for outcome in outcomes.iter().filter(|outcome| outcome.verdict == Verdict::Blocked) {
+            totals[outcome.node.position].blocked_daemonsets += 1;
+        }
+        let report = DaemonSetReport::new(inputs, &index, &daemonset, &next, &mut predictor, &outcomes, &mut memory);
+        notices.extend(notices::of_daemonset(&daemonset, &report));
+        daemonsets.push(report);
+    }
+
+    let nodepools = pools::pools(inputs, &index, &sizes, &mut memory);
+    notices.extend(notices::of_cluster(inputs, &index, &nodepools));
+    let evaluator = AlertEvaluator {
+        thresholds: &settings.thresholds,
+        clock,
+        previous: history.last_analysis(),
+        memory: &mut memory,
+    };
+    let alerts = evaluator.evaluate(&daemonsets, &nodepools);
+    let starts = history.starts.of_cluster(clock.now);
+    if let Some(expiry) = starts.expires {
+        clock.wake_at(expiry);
+    }
+    let report = Report {
+        time: clock.now,
+        alerts,
+        notices,
+        daemonsets,
+        nodepools,
+        nodes: index.nodes.iter().zip(&totals).map(|(node, totals)| NodeReport::new(&index, node, totals)).collect(),
+        skipped_objects: Kind::ALL.iter().map(|kind| (*kind, cluster.unreadable_of(*kind).count())).collect(),
+        pool_templates: cluster.pool_templates.clone(),
+        starts,
+        due: clock.due(),
+    };
+    (report, memory)
+}
+
+impl NodeReport {
+    fn new(index: &ClusterIndex, node: &IndexedNode, totals: &NodeTotals) -> NodeReport {
+        let mut headroom = None;
+        if node.state.is_real() && !node.has_unreadable_pod {
+            headroom = Some(&node.info.free.only(&totals.growth) - &totals.growth);
+        }
+        let share = |left: &Resources, name| left.get(name) as f64 / node.node.allocatable.get(name).max(1) as f64;
+        NodeReport {
+            node: node.node.name.clone(),
+            nodepool: index.pool_of(node).clone(),
+            state: node.state,
+            headroom_ratio: headroom.as_ref().map(|left| share(left, CPU).min(share(left, MEMORY))),
+            headroom,
+            blocked_daemonsets: totals.blocked_daemonsets,
+        }
+    }
+}

@@ -1,0 +1,215 @@
+//! Everything that the Report says about one DaemonSet.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::{
+    absence::{Absence, PodFilters, absences, may_alert},
+    drift::Drift,
+    headroom::smallest_headroom,
+    mismatches,
+    requests::Requests,
+    rollout::Rollout,
+};
+use crate::{
+    history::{AnalysisMemory, StartCounts},
+    model::*,
+    predict::{ClusterIndex, DaemonSetInfo, Inputs, NextPod, NodeOutcome, NodeVerdict, Predictor, count_verdicts},
+};
+
+const WORST_NODES: usize = 20;
+pub(super) const NAMED_NODES: usize = 10;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct DaemonSetReport {
+    pub namespace: Text,
+    pub name: Text,
+    pub strategy: &'static str,
+    pub priority_class: Text,
+    pub priority: i32,
+    pub severity_override: Option<Severity>,
+    /// Only those on the allow-list.
+    pub labels: Labels,
+    pub eligible: usize,
+    pub verdicts: BTreeMap<Verdict, usize>,
+    /// `None` where there is no node to measure, or one whose free room is not known.
+    pub headroom: Option<Resources>,
+    pub headroom_by_nodepool: BTreeMap<Text, Resources>,
+    /// The worst nodes on which the next pod does not simply fit.
+    pub worst_nodes: Vec<NodeVerdict>,
+    #[serde(skip)]
+    pub pod_headroom: Vec<(Text, Resources)>,
+    pub pending: BTreeMap<Reason, usize>,
+    pub missing: BTreeMap<Reason, usize>,
+    pub uncovered: BTreeMap<Reason, Affected>,
+    /// Nodes whose running pod could not be replaced.
+    pub next_pod_blocked: BTreeMap<Reason, Affected>,
+    pub outranked_nodes: usize,
+    pub prediction_mismatches: usize,
+    pub requests: Requests,
+    pub drift: Option<Drift>,
+    pub vpa: Option<Key>,
+    pub rollout: Rollout,
+    #[serde(skip)]
+    pub starts: StartCounts,
+}
+
+/// Nodes that share a problem.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Affected {
+    pub count: usize,
+    /// The first few.
+    pub nodes: Vec<Text>,
+    pub victims: Vec<Key>,
+    /// The largest on any of them.
+    pub shortfall: Resources,
+    /// For the one that has had it longest.
+    pub since: Option<Time>,
+}
+
+impl Affected {
+    fn add_node(&mut self, node: &Text) {
+        self.count += 1;
+        if self.nodes.len() < NAMED_NODES {
+            self.nodes.push(node.clone());
+        }
+    }
+
+    fn add_shortfalls<'a>(&mut self, shortfalls: impl Iterator<Item = Amount<'a>>) {
+        for Amount(resource, short) in shortfalls {
+            self.shortfall.set(resource, short.max(self.shortfall.get(resource)));
+        }
+    }
+
+    fn add_since(&mut self, since: Time) {
+        self.since = Some(self.since.map_or(since, |longest| longest.min(since)));
+    }
+}
+
+impl DaemonSetReport {
+    pub fn key(&self) -> Key {
+        Key { namespace: self.namespace.clone(), name: self.name.clone() }
+    }
+
+    pub fn nodes(&self, verdict: Verdict) -> usize {
+        self.verdicts.get(&verdict).copied().unwrap_or(0)
+    }
+
+    /// `outcomes` are the predictor's. Timers that go on are noted in `memory`.
+    pub fn new<'a>(
+        inputs: &'a Inputs<'a>,
+        index: &'a ClusterIndex<'a>,
+        daemonset: &'a DaemonSetInfo<'a>,
+        next: &NextPod,
+        predictor: &mut Predictor<'a>,
+        outcomes: &[NodeOutcome<'a>],
+        memory: &mut AnalysisMemory,
+    ) -> Self {
+        let Inputs { cluster, history, settings, clock } = inputs;
+        let mut filters = PodFilters::new(&index.scheduler);
+        let absences = absences(inputs, daemonset, predictor, &mut filters, memory);
+        let mut disagreements = mismatches::refused_by_scheduler(&absences, next, predictor, &mut filters);
+        disagreements.extend(mismatches::bound_without_room(history, daemonset, &mut filters, clock.now));
+
+        let observed = daemonset.newest_pod(|pod| pod.is_running());
+        let requests = Requests::new(&daemonset.template, next, observed.map(|pod| &pod.pod.info.request));
+        let harmless = settings.thresholds.herd_min_pods - 1;
+        let starts = history.starts.of_daemonset(daemonset.uid, daemonset.budget(), harmless, clock.now);
+        if let Some(expiry) = starts.expires {
+            clock.wake_at(expiry);
+        }
+        let (headroom, headroom_by_nodepool) = smallest_headroom(&index.pools, outcomes);
+        let worst = worst_outcomes(outcomes, next.request());
+        let outranked = daemonset
+            .eligible_nodes()
+            .filter(|node| node.needs_pod() && node.highest_workload_priority > Some(next.priority()));
+
+        let mut report = DaemonSetReport {
+            namespace: daemonset.key.namespace.clone(),
+            name: daemonset.key.name.clone(),
+            strategy: daemonset.strategy.name(),
+            priority_class: next.spec.priority_class.clone(),
+            priority: next.priority(),
+            severity_override: daemonset.severity,
+            labels: daemonset.labels.filtered(|key| settings.daemonset_labels.iter().any(|allowed| allowed == key)),
+            eligible: daemonset.eligible,
+            verdicts: count_verdicts(cluster, daemonset, outcomes),
+            headroom,
+            headroom_by_nodepool,
+            worst_nodes: worst.iter().take(WORST_NODES).map(|outcome| predictor.describe(outcome)).collect(),
+            pod_headroom: if settings.all_pod_headroom {
+                pod_headroom(outcomes.iter())
+            } else {
+                pod_headroom(worst.iter().take(WORST_NODES).copied())
+            },
+            pending: BTreeMap::new(),
+            missing: BTreeMap::new(),
+            uncovered: BTreeMap::new(),
+            next_pod_blocked: next_pod_blocked(&worst, next.request()),
+            outranked_nodes: outranked.count(),
+            prediction_mismatches: mismatches::count_lasting(&disagreements, history.last_analysis(), clock, memory),
+            drift: observed
+                .map(|pod| Drift::of(&cluster.limit_ranges, history, daemonset, next, pod, &requests.planning)),
+            requests,
+            vpa: next.vpa.clone(),
+            rollout: Rollout::of(daemonset, &absences, history.last_analysis(), clock, memory),
+            starts,
+        };
+        report.count_absences(&absences);
+        report.count_pods_without_node(cluster, daemonset.pods_without_node);
+        report
+    }
+
+    fn count_absences(&mut self, absences: &[Absence]) {
+        for absence in absences {
+            let counts = if absence.pod.is_some() { &mut self.pending } else { &mut self.missing };
+            *counts.entry(absence.reason).or_default() += 1;
+            let Some(since) = absence.uncovered_since else { continue };
+            let affected = self.uncovered.entry(absence.lasting_reason()).or_default();
+            affected.add_node(absence.node.name());
+            affected.add_shortfalls(absence.shortfalls());
+            affected.add_since(since);
+            if affected.victims.len() < NAMED_NODES {
+                affected.victims.extend(absence.awaited_victims().iter().map(|victim| victim.key.clone()));
+                affected.victims.truncate(NAMED_NODES);
+            }
+        }
+    }
+
+    fn count_pods_without_node(&mut self, cluster: &Cluster, pods: &[DaemonPod]) {
+        for pod in pods.iter().filter(|pod| pod.is_live() && pod.phase == Phase::Pending) {
+            let is_unreadable = cluster.unreadable(Kind::Node, &Key::new("", &pod.node)).is_some();
+            let reason = if is_unreadable { Reason::Unknown } else { Reason::NodeMismatch };
+            *self.pending.entry(reason).or_default() += 1;
+        }
+    }
+}
+
+/// Those on which the pod does not simply fit, worst first.
+fn worst_outcomes<'o, 'a>(outcomes: &'o [NodeOutcome<'a>], request: &Resources) -> Vec<&'o NodeOutcome<'a>> {
+    let mut troubled: Vec<_> = outcomes.iter().filter(|outcome| outcome.verdict.is_trouble()).collect();
+    troubled.sort_by_cached_key(|outcome| outcome.rank(request));
+    troubled
+}
+
+fn pod_headroom<'o, 'a: 'o>(outcomes: impl Iterator<Item = &'o NodeOutcome<'a>>) -> Vec<(Text, Resources)> {
+    let known = outcomes.filter(|outcome| outcome.node.needs_pod() && !outcome.node.has_unreadable_pod);
+    known.map(|outcome| (outcome.node.name().clone(), outcome.headroom.clone())).collect()
+}
+
+fn next_pod_blocked(worst: &[&NodeOutcome], request: &Resources) -> BTreeMap<Reason, Affected> {
+    let mut by_reason = BTreeMap::<Reason, Affected>::new();
+    for NodeOutcome { node, verdict, reasons, headroom } in worst {
+        if *verdict == Verdict::Blocked
+            && node.is_covered()
+            && let Some(reason) = reasons.first()
+            && may_alert(node.state, reason)
+        {
+            let affected = by_reason.entry(reason).or_default();
+            affected.add_node(node.name());
+            affected.add_shortfalls(headroom.shortfalls(request));
+        }
+    }
+    by_reason
+}

@@ -1,0 +1,46 @@
+//! Headroom of a DaemonSet over its nodes, and what a DaemonSet adds to one node.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    model::*,
+    predict::{DaemonSetNode, NodeOutcome},
+};
+
+/// The smallest pod headroom overall and by pool. A node with an unreadable pod withholds its pool's, and the overall.
+pub(super) fn smallest_headroom(
+    pools: &[Text],
+    outcomes: &[NodeOutcome],
+) -> (Option<Resources>, BTreeMap<Text, Resources>) {
+    let mut smallest: Vec<Option<Resources>> = vec![None; pools.len()];
+    let mut is_withheld = vec![false; pools.len()];
+    for NodeOutcome { node, headroom, .. } in outcomes.iter().filter(|outcome| outcome.node.needs_pod()) {
+        lower(&mut smallest[node.pool], headroom);
+        if node.has_unreadable_pod {
+            is_withheld[node.pool] = true;
+        }
+    }
+    let (mut overall, mut by_pool) = (None, BTreeMap::new());
+    for (position, headroom) in smallest.into_iter().enumerate() {
+        if let Some(headroom) = headroom
+            && !is_withheld[position]
+        {
+            lower(&mut overall, &headroom);
+            by_pool.insert(pools[position].clone(), headroom);
+        }
+    }
+    if is_withheld.contains(&true) { (None, by_pool) } else { (overall, by_pool) }
+}
+
+fn lower(smallest: &mut Option<Resources>, headroom: &Resources) {
+    smallest.get_or_insert_with(|| headroom.clone()).merge(headroom, i64::min);
+}
+
+/// How much more than its present pod a DaemonSet's next pod takes on a node.
+pub fn growth(node: &DaemonSetNode, next: &Resources) -> Resources {
+    let mut growth = next.clone();
+    for pod in node.own_pods.iter().filter(|pod| pod.occupies_node()) {
+        growth.merge_listed(&(next - &pod.info.request), |least, more| least.min(more).max(0));
+    }
+    growth
+}

@@ -1,0 +1,85 @@
+//! Cross-checks our model against what the real scheduler did.
+
+use std::time::Duration;
+
+use super::absence::{Absence, PodFilters};
+use crate::{
+    history::{AnalysisMemory, Clock, History},
+    kubernetes::scheduler::preemption,
+    model::*,
+    predict::{DaemonSetInfo, NextPod, Predictor},
+};
+
+/// How long the scheduler may take to come round to our answer.
+const SETTLING: Duration = Duration::from_secs(30);
+
+/// A pod about which the scheduler and we disagree, and since when, as far as the pod itself tells.
+pub(super) type Disagreement = (Uid, Time);
+
+/// Pods that the scheduler calls unschedulable, and that we would place.
+pub(super) fn refused_by_scheduler<'a>(
+    absences: &[Absence<'a>],
+    next: &NextPod,
+    predictor: &mut Predictor<'a>,
+    filters: &mut PodFilters<'a>,
+) -> Vec<Disagreement> {
+    let mut found = Vec::new();
+    if !next.doubts.is_empty() {
+        return found;
+    }
+    for Absence { node, pod, reason, .. } in absences {
+        let Some(pod) = pod.filter(|pod| !pod.bound) else { continue };
+        let Some(Trouble::Unschedulable { since, .. }) = pod.daemon.trouble.as_deref() else { continue };
+        let we_would_place = if reason.is_resolvable_by_eviction() {
+            !pod.daemon.spec.never_preempts()
+                && preemption::can_preempt(filters.on_node(pod.pod, node), &node.indexed.info, &[pod.pod])
+        } else {
+            *reason == Reason::Unknown
+        };
+        if we_would_place && predictor.outcome(node).verdict != Verdict::Unknown {
+            found.push((pod.daemon.uid, *since));
+        }
+    }
+    found
+}
+
+/// Pods that the scheduler has bound, and for which we still see no room.
+pub(super) fn bound_without_room<'a>(
+    history: &History,
+    daemonset: &'a DaemonSetInfo<'a>,
+    filters: &mut PodFilters<'a>,
+    now: Time,
+) -> Vec<Disagreement> {
+    let mut found = Vec::new();
+    if history.bound_without_room.is_empty() {
+        return found;
+    }
+    for node in &daemonset.nodes {
+        for pod in node.live_pods().filter(|pod| history.bound_without_room.contains(&pod.daemon.uid)) {
+            if filters.on_node(pod.pod, node).run().reasons.iter().any(Reason::is_resolvable_by_eviction) {
+                found.push((pod.daemon.uid, now));
+            }
+        }
+    }
+    found
+}
+
+pub(super) fn count_lasting(
+    disagreements: &[Disagreement],
+    previous: Option<&AnalysisMemory>,
+    clock: &Clock,
+    memory: &mut AnalysisMemory,
+) -> usize {
+    let mut lasting = 0;
+    for &(pod, by_its_status) in disagreements {
+        let since = match previous {
+            Some(previous) => previous.contradicted.get(&pod).copied().unwrap_or(clock.now),
+            None => by_its_status,
+        };
+        memory.contradicted.insert(pod, since);
+        if clock.has_passed(since + SETTLING) {
+            lasting += 1;
+        }
+    }
+    lasting
+}

@@ -1,0 +1,111 @@
+//! Things worth knowing that are no reason to alert.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde::Serialize;
+
+use super::{
+    daemonset::DaemonSetReport,
+    pools::{Pool, is_startup_taint},
+};
+use crate::{
+    model::*,
+    predict::{ClusterIndex, DaemonSetInfo, Inputs},
+};
+
+/// A startup taint that is still there this long after the node settled has been forgotten.
+const STARTUP: Duration = Duration::from_secs(600);
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Notice {
+    pub subject: String,
+    pub text: String,
+}
+
+pub fn of_daemonset(daemonset: &DaemonSetInfo, report: &DaemonSetReport) -> Vec<Notice> {
+    let mut texts = Vec::new();
+    if let Some(pods) = report.pending.get(&Reason::VirtualNode) {
+        texts.push(format!(
+            "{} can never run, on virtual nodes. Exclude them by required node affinity: \
+             eks.amazonaws.com/compute-type NotIn [fargate], type NotIn [virtual-kubelet].",
+            count(*pods, "pod")
+        ));
+    }
+    if daemonset.strategy.surges()
+        && let Some(port) = daemonset.template.spec.ports.first()
+    {
+        texts.push(format!("It surges and takes host port {port}, so a new pod cannot start beside a ready old one."));
+    }
+    let (preempts, unknown) = (report.nodes(Verdict::Preempts), report.nodes(Verdict::Unknown));
+    if preempts > 0 {
+        texts.push(format!("Its next pod would evict other pods on {}.", count(preempts, "node")));
+    }
+    if unknown > 0 {
+        texts.push(format!("Whether its next pod runs is not known for {}.", count(unknown, "node")));
+    }
+    if report.outranked_nodes > 0 {
+        let nodes = count(report.outranked_nodes, "node");
+        texts.push(format!("Workloads outrank its priority of {} on {nodes}, and may preempt it.", report.priority));
+    }
+    texts.into_iter().map(|text| Notice { subject: daemonset.key.to_string(), text }).collect()
+}
+
+pub(super) fn of_cluster(inputs: &Inputs, index: &ClusterIndex, pools: &[Pool]) -> Vec<Notice> {
+    let mut notices = unreadable_objects(inputs.cluster);
+    for template in inputs.cluster.pool_templates.values() {
+        if let Err(error) = &template.spec {
+            let subject = format!("NodePoolTemplate {}", template.key);
+            notices.push(Notice { subject, text: format!("Not in use: {error}") });
+        }
+    }
+    notices.extend(forgotten_startup_taints(inputs, index));
+    notices.extend(unknown_to_karpenter(pools));
+    notices
+}
+
+fn unreadable_objects(cluster: &Cluster) -> Vec<Notice> {
+    let of_kind = |kind: &Kind| {
+        let first = cluster.unreadable_of(*kind).next()?;
+        Some(Notice {
+            subject: format!("{kind} {}", some_of(cluster.unreadable_of(*kind).map(|object| &object.key), 3)),
+            text: format!("Could not be read, so figures that depend on it are withheld: {}", first.error),
+        })
+    };
+    Kind::ALL.iter().filter_map(of_kind).collect()
+}
+
+fn forgotten_startup_taints(Inputs { cluster, settings, clock, .. }: &Inputs, index: &ClusterIndex) -> Vec<Notice> {
+    let mut nodes_by_taint = BTreeMap::<_, Vec<_>>::new();
+    for indexed in index.nodes.iter().filter(|node| node.state == NodeState::Healthy) {
+        let node = indexed.node;
+        for taint in &node.taints {
+            if is_startup_taint(taint, cluster.karpenter_pools.named(index.pool_of(indexed)))
+                && clock.has_passed(node.settles_at(clock.now, settings.node_grace) + STARTUP)
+            {
+                nodes_by_taint.entry(taint).or_default().push(&node.name);
+            }
+        }
+    }
+    let notice = |(taint, nodes)| Notice {
+        subject: some_of(nodes, 3),
+        text: format!("The startup taint {taint} was never removed, and keeps other DaemonSets away."),
+    };
+    nodes_by_taint.into_iter().map(notice).collect()
+}
+
+fn unknown_to_karpenter(pools: &[Pool]) -> Vec<Notice> {
+    let (mut notices, mut said) = (Vec::new(), HashSet::default());
+    for pool in pools {
+        for share in pool.daemonsets.iter().filter(|share| !share.undeclared_labels.is_empty()) {
+            if said.insert((&pool.nodepool, &share.daemonset, &share.undeclared_labels)) {
+                let text = format!(
+                    "Karpenter does not budget for it in NodePool {}, which does not declare the label {}.",
+                    pool.nodepool,
+                    all_of(&share.undeclared_labels)
+                );
+                notices.push(Notice { subject: share.daemonset.to_string(), text });
+            }
+        }
+    }
+    notices
+}

@@ -1,0 +1,40 @@
+//! Tells the taints that a pool's nodes keep from those that come and go.
+
+use crate::model::*;
+
+/// Those that Kubernetes sets under `node.kubernetes.io/`. People put lasting ones there too.
+const CONDITION_TAINTS: [&str; 8] = [
+    "not-ready",
+    "unreachable",
+    "unschedulable",
+    "memory-pressure",
+    "disk-pressure",
+    "pid-pressure",
+    "network-unavailable",
+    "out-of-service",
+];
+
+/// `karpenter` is the NodePool of the node, if it has one.
+pub fn is_startup_taint(taint: &Taint, karpenter: Option<&KarpenterPool>) -> bool {
+    ["startup-taint.", "ignore-taint."].iter().any(|prefix| taint.key.starts_with(prefix))
+        || taint.key.ends_with("/agent-not-ready")
+        || matches!(
+            &*taint.key,
+            "karpenter.sh/unregistered" | "node.cloudprovider.kubernetes.io/uninitialized" | "cni.istio.io/not-ready"
+        )
+        || karpenter.is_some_and(|pool| pool.startup_taints.iter().any(|startup| startup.key == taint.key))
+}
+
+/// Sorted.
+pub(super) fn lasting_taints<'a>(node: &'a Node, karpenter: Option<&KarpenterPool>) -> Vec<&'a Taint> {
+    let is_passing = |taint: &Taint| {
+        taint.key.strip_prefix("node.kubernetes.io/").is_some_and(|name| CONDITION_TAINTS.contains(&name))
+            || ["node.cloudprovider.kubernetes.io/", "status-taint."].iter().any(|prefix| taint.key.starts_with(prefix))
+            || &*taint.key == "DeletionCandidateOfClusterAutoscaler"
+            || taint.announces_deletion()
+            || is_startup_taint(taint, karpenter)
+    };
+    let mut taints: Vec<_> = node.taints.iter().filter(|taint| !is_passing(taint)).collect();
+    taints.sort();
+    taints
+}

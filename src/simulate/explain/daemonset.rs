@@ -1,0 +1,196 @@
+//! The arithmetic behind a DaemonSet's figures.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::{
+    history::AnalysisMemory,
+    model::*,
+    predict::{DaemonSetInfo, DaemonSetNode, Inputs, NextPod, NodeVerdict, Predictor},
+    report::{
+        DaemonSetReport,
+        absence::{PodFilters, absences},
+        notices,
+    },
+    simulate::{
+        queued_pods::gap_at_risk,
+        remedies::{Ceiling, Remedy, RemedySearch},
+    },
+};
+
+#[derive(Debug, Serialize)]
+pub struct DaemonSetExplanation {
+    #[serde(flatten)]
+    pub report: DaemonSetReport,
+    pub containers: Vec<ContainerRequests>,
+    /// The pod headroom on the tightest node, term by term.
+    pub tightest: Option<HeadroomSum>,
+    pub refusals: Vec<String>,
+    pub absent: Vec<AbsentPod>,
+    /// The nodes that it leaves out, by why.
+    pub not_covered: BTreeMap<String, Vec<Text>>,
+    pub largest_requests: Vec<Ceiling>,
+    /// In JSON, the presenter adds their commands.
+    #[serde(skip)]
+    pub remedies: Vec<Remedy>,
+    pub warnings: Vec<String>,
+    pub nodes: Vec<NodeVerdict>,
+}
+
+/// One container's requests. A figure is absent where the container is.
+#[derive(Debug, Serialize)]
+pub struct ContainerRequests {
+    pub name: Text,
+    pub role: Role,
+    pub template: Option<Resources>,
+    pub admitted: Option<Resources>,
+    pub observed: Option<Resources>,
+    pub next: Option<Resources>,
+    /// Over the running pods.
+    pub smallest: Option<Resources>,
+    pub largest: Option<Resources>,
+}
+
+/// Terms that add up to `total`.
+#[derive(Debug, Serialize)]
+pub struct HeadroomSum {
+    pub node: Text,
+    pub terms: Vec<HeadroomTerm>,
+    pub total: Resources,
+}
+
+#[derive(Debug, Serialize)]
+pub struct HeadroomTerm {
+    pub what: String,
+    pub amount: Resources,
+}
+
+#[derive(Debug, Serialize)]
+pub struct AbsentPod {
+    pub node: Text,
+    pub node_state: NodeState,
+    pub pod: Option<Key>,
+    pub reason: Reason,
+    pub uncovered_since: Option<Time>,
+    pub details: Vec<String>,
+}
+
+pub fn daemonset(inputs: &Inputs, key: &Key) -> Option<DaemonSetExplanation> {
+    let cluster = inputs.cluster;
+    let ds = cluster.daemonsets.get(key)?;
+    let index = inputs.index();
+    let daemonset = inputs.daemonset(&index, ds);
+    let next = inputs.next_pod(&daemonset);
+    let mut predictor = Predictor::new(cluster, &index, &daemonset, &next);
+    let outcomes = predictor.outcomes();
+    // No analysis follows this one.
+    let memory = &mut AnalysisMemory::default();
+    let report = DaemonSetReport::new(inputs, &index, &daemonset, &next, &mut predictor, &outcomes, memory);
+
+    let mut filters = PodFilters::new(&index.scheduler);
+    let mut absent = Vec::new();
+    for absence in absences(inputs, &daemonset, &mut predictor, &mut filters, memory) {
+        absent.push(AbsentPod {
+            node: absence.node.name().clone(),
+            node_state: absence.node.state,
+            pod: absence.pod.map(|pod| pod.key.clone()),
+            reason: absence.lasting_reason(),
+            uncovered_since: absence.uncovered_since,
+            details: absence.details(&daemonset, &predictor, &mut filters),
+        });
+    }
+    absent.sort_by_key(|absent| (absent.uncovered_since.is_none(), absent.uncovered_since));
+
+    let nodes = predictor.describe_all();
+    let tightest = outcomes.iter().filter(|it| it.node.needs_pod()).min_by_key(|it| it.rank(next.request()));
+    let search = RemedySearch { cluster, index: &index, daemonset: &daemonset, next: &next, outcomes: &outcomes };
+    let largest_requests = search.ceilings();
+    let mut warnings: Vec<_> =
+        notices::of_daemonset(&daemonset, &report).into_iter().map(|notice| notice.text).collect();
+    warnings.extend(gap_at_risk(&cluster.queued_pods, &daemonset, &next, &outcomes));
+    Some(DaemonSetExplanation {
+        containers: container_requests(&daemonset, &next),
+        tightest: tightest.map(|outcome| headroom_sum(&daemonset, &next, outcome.node)),
+        refusals: predictor.objections(),
+        absent,
+        not_covered: not_covered(&nodes),
+        remedies: search.remedies(&largest_requests),
+        largest_requests,
+        warnings,
+        nodes,
+        report,
+    })
+}
+
+fn not_covered(nodes: &[NodeVerdict]) -> BTreeMap<String, Vec<Text>> {
+    let mut by_cause = BTreeMap::<_, Vec<_>>::new();
+    for node in nodes.iter().filter(|node| node.verdict == Verdict::NotEligible) {
+        by_cause.entry(all_of(&node.details)).or_default().push(node.node.clone());
+    }
+    for names in by_cause.values_mut() {
+        names.sort();
+    }
+    by_cause
+}
+
+/// The next pod's containers, then those that only the running pod has.
+fn container_requests(daemonset: &DaemonSetInfo, next: &NextPod) -> Vec<ContainerRequests> {
+    let observed = daemonset.newest_pod(|pod| pod.is_running()).map(|pod| &pod.daemon.spec.resources);
+    let running: HashSet<&PodResources> =
+        daemonset.pods.iter().filter(|pod| pod.is_running()).map(|pod| &pod.daemon.spec.resources).collect();
+    let row = |container: &Container| {
+        let request_in =
+            |pod: &PodResources| Some(Resources::rounded(&pod.container(&container.name)?.resources.requests));
+        let extreme = |pick: fn(i64, i64) -> i64| {
+            running.iter().filter_map(|pod| request_in(pod)).reduce(|mut kept, other| {
+                kept.merge(&other, pick);
+                kept
+            })
+        };
+        ContainerRequests {
+            name: container.name.clone(),
+            role: container.role,
+            template: request_in(&daemonset.template.spec.resources),
+            admitted: request_in(&next.admitted),
+            observed: observed.and_then(request_in),
+            next: request_in(&next.spec.resources),
+            smallest: extreme(i64::min),
+            largest: extreme(i64::max),
+        }
+    };
+    let next_pod = &next.spec.resources;
+    let dropped = observed.iter().flat_map(|pod| &pod.containers).filter(|old| next_pod.container(&old.name).is_none());
+    next_pod.containers.iter().chain(dropped).map(row).collect()
+}
+
+named_enum!(PodGroup {
+    Workload = "workload pod",
+    OtherDaemonSet = "other DaemonSet pod",
+    Static = "static pod",
+    Own = "own pod, kept during the surge",
+    Nominated = "nominated pod",
+});
+
+fn headroom_sum<'a>(daemonset: &DaemonSetInfo<'a>, next: &NextPod, node: &DaemonSetNode<'a>) -> HeadroomSum {
+    let (request, leaving) = (next.request(), daemonset.pods_leaving(node));
+    let bound = node.info.pods.iter().filter(|pod| pod.occupies_node());
+    let mut groups = BTreeMap::<_, Vec<&Resources>>::new();
+    for pod in bound.chain(node.info.nominated_ahead_of(next.priority())).filter(|pod| !pod.is_among(&leaving)) {
+        let group = match pod.owner() {
+            _ if !pod.bound => PodGroup::Nominated,
+            Some(owner) if owner == daemonset.uid => PodGroup::Own,
+            Some(_) => PodGroup::OtherDaemonSet,
+            None if pod.info.per_node => PodGroup::Static,
+            None => PodGroup::Workload,
+        };
+        groups.entry(group).or_default().push(&pod.info.request);
+    }
+    let minus = |what: String, amount: &Resources| HeadroomTerm { what, amount: &Resources::default() - amount };
+    let mut terms = vec![HeadroomTerm { what: "allocatable".into(), amount: node.node.allocatable.only(request) }];
+    for (group, requests) in groups {
+        terms.push(minus(count(requests.len(), group.name()), &requests.into_iter().sum::<Resources>().only(request)));
+    }
+    terms.push(minus("the next pod".into(), request));
+    HeadroomSum { node: node.name().clone(), total: terms.iter().map(|term| &term.amount).sum(), terms }
+}

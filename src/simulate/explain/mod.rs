@@ -1,0 +1,9 @@
+//! The arithmetic behind the figures for one DaemonSet, node or pool.
+
+mod daemonset;
+mod node;
+mod nodepool;
+
+pub use daemonset::{AbsentPod, ContainerRequests, DaemonSetExplanation, daemonset};
+pub use node::{NodeExplanation, node};
+pub use nodepool::{PoolExplanation, all_pools, nodepool};

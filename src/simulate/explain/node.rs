@@ -1,0 +1,83 @@
+//! The arithmetic behind a node's headroom.
+
+use std::cmp::Reverse;
+
+use serde::Serialize;
+
+use crate::{
+    model::*,
+    predict::{Inputs, NodeVerdict, Predictor},
+    report::growth,
+};
+
+#[derive(Debug, Serialize)]
+pub struct NodeExplanation {
+    pub node: Text,
+    pub nodepool: Text,
+    pub state: NodeState,
+    pub taints: Vec<Taint>,
+    pub allocatable: Resources,
+    /// Largest first.
+    pub pods: Vec<BoundPod>,
+    pub free: Resources,
+    /// The eligible ones, worst first.
+    pub daemonsets: Vec<DaemonSetVerdict>,
+    /// `None` if the node holds a pod that could not be read.
+    pub headroom: Option<Resources>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct BoundPod {
+    pub pod: Key,
+    pub priority: i32,
+    pub terminating: bool,
+    pub request: Resources,
+}
+
+#[derive(Debug, Serialize)]
+pub struct DaemonSetVerdict {
+    pub daemonset: Key,
+    pub growth: Resources,
+    #[serde(flatten)]
+    pub next_pod: NodeVerdict,
+}
+
+pub fn node(inputs: &Inputs, name: &str) -> Option<NodeExplanation> {
+    let index = inputs.index();
+    let indexed = index.nodes.iter().find(|indexed| &*indexed.node.name == name)?;
+    let mut daemonsets = Vec::new();
+    for ds in inputs.cluster.active_daemonsets() {
+        let daemonset = inputs.daemonset(&index, ds);
+        let node = &daemonset.nodes[indexed.position];
+        if !node.eligible {
+            continue;
+        }
+        let next = inputs.next_pod(&daemonset);
+        let mut predictor = Predictor::new(inputs.cluster, &index, &daemonset, &next);
+        let outcome = predictor.outcome(node);
+        let next_pod = predictor.describe(&outcome);
+        daemonsets.push(DaemonSetVerdict { daemonset: ds.key.clone(), growth: growth(node, next.request()), next_pod });
+    }
+    daemonsets.sort_by_key(|it| it.next_pod.verdict);
+    let growth: Resources = daemonsets.iter().map(|it| &it.growth).sum();
+
+    let bound_pod = |pod: &Pod| BoundPod {
+        pod: pod.key.clone(),
+        priority: pod.info.priority,
+        terminating: pod.deletion.is_some(),
+        request: pod.info.request.clone(),
+    };
+    let mut pods: Vec<_> = indexed.info.pods.iter().filter(|pod| pod.occupies_node()).map(bound_pod).collect();
+    pods.sort_by_key(|pod| Reverse((pod.request.cpu, pod.request.memory)));
+    Some(NodeExplanation {
+        node: indexed.node.name.clone(),
+        nodepool: index.pool_of(indexed).clone(),
+        state: indexed.state,
+        taints: indexed.node.taints.clone(),
+        allocatable: indexed.node.allocatable.clone(),
+        pods,
+        free: indexed.info.free.clone(),
+        daemonsets,
+        headroom: if indexed.has_unreadable_pod { None } else { Some(&indexed.info.free - &growth) },
+    })
+}

@@ -1,0 +1,92 @@
+//! How a proposed rollout would end.
+
+use crate::{
+    kubernetes::controller::rolling_update::{Availability, UpdateState},
+    model::*,
+    predict::{DaemonSetInfo, NodeOutcome},
+};
+
+named_enum!(Outlook {
+    Completes = "completes",
+    /// It reaches every node that it can, and some never get a working new pod.
+    Incomplete = "incomplete",
+    /// It stalls unless the controller happens to take the blocked nodes last.
+    MayStall = "may_stall",
+    Stalls = "stalls",
+    OnDelete = "on_delete",
+});
+
+/// The outlook, and how many nodes the rollout would leave without a running pod.
+pub(super) fn outlook(daemonset: &DaemonSetInfo, outcomes: &[NodeOutcome]) -> (Outlook, usize) {
+    let strategy = daemonset.strategy;
+    // Nodes whose available old pod waits for the budget.
+    let mut waiting = 0;
+    // Nodes where the new pod never starts: those that are tried at once, and those among the waiting.
+    let (mut failing_at_once, mut failing_later) = (0, 0);
+    let mut left_without_pod = 0;
+    for NodeOutcome { node, verdict, .. } in outcomes {
+        let state = daemonset.update_state(node);
+        let waits = state == UpdateState::Old(Availability::Available);
+        if waits {
+            waiting += 1;
+        }
+        if state.is_updated() || !matches!(verdict, Verdict::Blocked | Verdict::Excluded) {
+            continue;
+        }
+        if waits {
+            failing_later += 1;
+        } else {
+            failing_at_once += 1;
+        }
+        let keeps_its_pod = state.has_available_old_pod() || (strategy == Strategy::OnDelete && node.is_covered());
+        if *verdict == Verdict::Blocked && !keeps_its_pod {
+            left_without_pod += 1;
+        }
+    }
+    if strategy == Strategy::OnDelete {
+        return (Outlook::OnDelete, left_without_pod);
+    }
+
+    let mut spare_budget = daemonset.budget();
+    if !strategy.surges() {
+        let stranded = daemonset.nodes.iter().filter(|node| daemonset.is_stranded(node)).count();
+        spare_budget = spare_budget.saturating_sub(failing_at_once + stranded);
+        left_without_pod += failing_later.min(spare_budget);
+    }
+    let outlook = if failing_later > spare_budget || (spare_budget == 0 && waiting > 0) {
+        Outlook::Stalls
+    } else if failing_later == spare_budget && waiting > spare_budget {
+        Outlook::MayStall
+    } else if failing_at_once + failing_later > 0 {
+        Outlook::Incomplete
+    } else {
+        Outlook::Completes
+    };
+    (outlook, left_without_pod)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Outlook::*;
+    use crate::testing::*;
+
+    #[test]
+    fn the_outlook_weighs_blocked_nodes_against_the_budget() {
+        for (full_nodes, budget, expected) in
+            [(0, 1, (Completes, 0)), (1, 2, (Incomplete, 1)), (2, 2, (MayStall, 2)), (3, 2, (Stalls, 2))]
+        {
+            let old = daemonset("agent", "cpu=1");
+            let mut objects = vec![old.clone()];
+            for (position, name) in ["a", "b", "c", "d"].into_iter().enumerate() {
+                let taken = if position < full_nodes { "cpu=3" } else { "" };
+                objects.extend([node(name), running(&old, name), pod(name, name, taken)]);
+            }
+            let planned = plan(&cluster(objects), [daemonset("agent", "cpu=2").rolling_update(budget, 0)]).remove(0);
+            assert_eq!(
+                (planned.rollout, planned.nodes_left_without_pod),
+                expected,
+                "{full_nodes} full, budget {budget}"
+            );
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! What would make a DaemonSet's pod run. Each remedy is tried on the model before it is offered.
+
+mod ceilings;
+mod empty_node;
+mod priority;
+mod remedy;
+mod search;
+mod shrink;
+
+pub use ceilings::Ceiling;
+pub use remedy::{Remedy, RemedyKind};
+pub use search::{RemedySearch, for_daemonset};

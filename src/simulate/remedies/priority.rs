@@ -1,0 +1,112 @@
+//! The remedy of a higher priority class, and the quota that some clusters demand for one.
+
+use serde_json::{Value, json};
+
+use super::remedy::{Remedy, RemedyKind};
+use crate::{
+    kubernetes::admission::priority::{class_named, set_class},
+    model::*,
+    predict::{ClusterIndex, DaemonSetInfo, DaemonSetNode, NextPod, Predictor},
+};
+
+/// Offers the lowest class that places the most pods, and `system-cluster-critical` if that does as well.
+pub(super) fn raise_priority(
+    cluster: &Cluster,
+    index: &ClusterIndex,
+    daemonset: &DaemonSetInfo,
+    next: &NextPod,
+    blocked: &[&DaemonSetNode],
+) -> Vec<Remedy> {
+    let with_class = |class: &PriorityClass| next.edited(|spec| set_class(spec, class));
+    let nodes_placed_by = |class: &PriorityClass| {
+        let next = with_class(class);
+        let mut predictor = Predictor::new(cluster, index, daemonset, &next);
+        blocked.iter().filter(|node| predictor.outcome(node).verdict != Verdict::Blocked).count()
+    };
+    let classes = candidate_classes(&cluster.priority_classes, next.priority());
+
+    let mut best: Option<(&PriorityClass, usize)> = None;
+    for class in &classes {
+        let placed = nodes_placed_by(class);
+        if placed > best.map_or(0, |(_, most)| most) {
+            best = Some((class, placed));
+        }
+        if placed == blocked.len() {
+            break;
+        }
+    }
+    let Some((lowest, most)) = best else {
+        return vec![Remedy::advice(
+            "No priority class helps: even with every pod of lower priority gone, the pod would not be placed.",
+        )];
+    };
+    let mut offered = vec![lowest];
+    if let Some(built_in) = classes.iter().find(|class| &*class.key.name == CLUSTER_CRITICAL)
+        && built_in != lowest
+        && nodes_placed_by(built_in) == most
+    {
+        offered.push(built_in);
+    }
+
+    let remedy = |class: &PriorityClass| {
+        let (name, next) = (&class.key.name, with_class(class));
+        let victims = all_victims(&mut Predictor::new(cluster, index, daemonset, &next));
+        let (of, evicted) = (count(blocked.len(), "blocked node"), count(victims.len(), "pod"));
+        let mut summary =
+            format!("Use the priority class {name}. That places the pod on {most} of {of}, and evicts {evicted}.");
+        let mut manifest = None;
+        if class.value >= CRITICAL_PRIORITY {
+            summary += " Some providers, such as GKE, admit that class only under a quota for it.";
+            manifest = Some(quota_for_class(daemonset, name));
+        }
+        Remedy { victims, manifest, ..Remedy::new(RemedyKind::RaisePriority, summary) }
+            .patching_spec(json!({"template": {"spec": class_patch(&daemonset.template.spec, name)}}))
+    };
+    offered.into_iter().map(remedy).collect()
+}
+
+/// Those that may preempt and are at least as high as `priority`, lowest first.
+fn candidate_classes(classes: &Table<PriorityClass>, priority: i32) -> Vec<PriorityClass> {
+    let built_in = [CLUSTER_CRITICAL, NODE_CRITICAL].into_iter().filter_map(|name| class_named(classes, name));
+    let mut candidates: Vec<_> = classes.values().cloned().chain(built_in).collect();
+    candidates.retain(|class| class.preemption_policy != PreemptionPolicy::Never && class.value >= priority);
+    candidates.sort_by_key(|class| (class.value, class.key.clone()));
+    candidates.dedup();
+    candidates
+}
+
+fn all_victims(predictor: &mut Predictor) -> Vec<Key> {
+    let mut victims = Vec::new();
+    for outcome in predictor.outcomes() {
+        victims.extend(predictor.victims(&outcome).iter().map(|pod| pod.key.clone()));
+    }
+    victims.sort();
+    victims
+}
+
+/// What a template repeats of its old class would contradict the new one, so the patch removes it.
+fn class_patch(template: &PodSpec, class: &str) -> Value {
+    let mut patch = json!({"priorityClassName": class});
+    if template.priority.is_some() {
+        patch["priority"] = Value::Null;
+    }
+    if template.preemption_policy.is_some() {
+        patch["preemptionPolicy"] = Value::Null;
+    }
+    patch
+}
+
+pub(super) fn quota_for_class(daemonset: &DaemonSetInfo, class: &str) -> Value {
+    // Room for a surge, and for the cluster to grow.
+    let pods = (4 * daemonset.nodes.len()).next_multiple_of(1000).max(1000);
+    let scope = json!({"scopeName": "PriorityClass", "operator": "In", "values": [class]});
+    json!({
+        "apiVersion": "v1",
+        "kind": "ResourceQuota",
+        "metadata": {"name": format!("allow-{class}"), "namespace": daemonset.key.namespace},
+        "spec": {
+            "hard": {"pods": pods.to_string()},
+            "scopeSelector": {"matchExpressions": [scope]},
+        },
+    })
+}
