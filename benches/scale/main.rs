@@ -11,7 +11,9 @@ mod steady;
 #[path = "../../tests/e2e/support/mod.rs"]
 pub mod support;
 mod table;
+mod timing;
 mod turnover;
+mod unfriendly;
 mod usage;
 mod workload;
 
@@ -28,7 +30,7 @@ enum Stage {
     /// 5,000 nodes on a real API server; needs about 16 GiB of memory
     #[value(name = "real-5000")]
     Real5000,
-    /// The three stages below, which use the replay server
+    /// The four stages below, which use the replay server
     Replay,
     /// 5,000 nodes at rest, then at 500 pod events a second
     Steady,
@@ -36,6 +38,8 @@ enum Stage {
     Turnover,
     /// Starts at 1,500 and 15,000 nodes
     Growth,
+    /// Packed, blocked and otherwise costly clusters, at 100 pod events a second
+    Unfriendly,
 }
 
 #[derive(Parser)]
@@ -49,10 +53,12 @@ struct Args {
     /// Cargo passes this
     #[arg(long, hide = true)]
     bench: bool,
+    #[command(flatten)]
+    unfriendly: unfriendly::Flags,
 }
 
 fn main() {
-    let Args { stages, binary, bench } = Args::parse();
+    let Args { stages, binary, bench, unfriendly } = Args::parse();
     // `cargo test --all-targets` runs benchmarks too, without the flag.
     if !bench {
         return;
@@ -76,5 +82,8 @@ fn main() {
     }
     if replayed(Stage::Growth) {
         growth::run(&binary);
+    }
+    if replayed(Stage::Unfriendly) {
+        unfriendly::run(&binary, &unfriendly);
     }
 }

@@ -18,10 +18,10 @@ pub fn run(binary: &Path) {
     table::heading("Replay server, 5,000 nodes, a million pod replacements and 5,000 node replacements");
     let replay = Replay::start(NODES);
     let (_, exporter) = ColdStart::measure(binary, &replay.kubeconfig, &[]);
-    let slots = free_slots(&exporter).all[0].value;
+    let slots = free_slots(&exporter).expect("a scrape").all[0].value;
     let (before, start) = (Usage::of(&exporter.process), Instant::now());
 
-    let (mut churn, mut random) = (Churn::new(&replay, NODES), fastrand::Rng::with_seed(1));
+    let (mut churn, mut random) = (Churn::new(&replay), fastrand::Rng::with_seed(1));
     for replaced in 0..NODES {
         churn.replace_node(replaced);
         for _ in 0..POD_REPLACEMENTS {
@@ -37,7 +37,7 @@ pub fn run(binary: &Path) {
     churn.send("DELETED", NODES - 1, FIRST_APP_SLOT, Phase::Terminating);
     let last = node_name(churn.host(NODES - 1));
     wait_within(PATIENCE, "the exporter to catch up", || {
-        let now = free_slots(&exporter);
+        let now = free_slots(&exporter).expect("a scrape");
         now.value("daemonset_node_headroom", &[("node", &last)]) == Some(slots + 1.0)
             && now.sum("daemonset_node_headroom", &[]) == slots * NODES as f64 + 1.0
     });

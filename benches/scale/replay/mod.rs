@@ -1,7 +1,10 @@
 //! A loopback stand-in for the API server, for sizes and event rates that the real one cannot reach on a small machine.
 //!
-//! It serves one client, once: lists give the workload as it began, and watches give what is queued afterwards.
+//! Lists give the cluster as it began, and watches give what is queued afterwards, to one client. Every answer is JSON,
+//! whatever the client accepts.
 
+mod friendly;
+mod list;
 mod pod_text;
 
 use std::collections::HashMap;
@@ -17,9 +20,8 @@ use tempfile::TempDir;
 use crate::support::kubeconfig;
 use crate::support::process::free_port;
 use crate::support::server::{Request, Server, chunk, failure, respond, start_stream};
-use crate::workload::{PodId, Workload, controller_revision, with_managed_fields};
-pub use pod_text::Phase;
-use pod_text::PodText;
+use crate::workload::PodId;
+use friendly::Friendly;
 
 /// Resource, `apiVersion` and kind. Anything else is absent, as a CRD that is not installed.
 const SERVED: [(&str, &str, &str); 12] = [
@@ -39,17 +41,36 @@ const SERVED: [(&str, &str, &str); 12] = [
 const VERSION: &str = r#"{"major":"1","minor":"34","gitVersion":"v1.34.3"}"#;
 const BOOKMARK_INTERVAL: Duration = Duration::from_secs(60);
 
-/// Bounded, so that a producer goes no faster than the exporter reads.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Phase {
+    Pending,
+    Running,
+    Terminating,
+}
+
+/// What the server plays. Nodes and pods are written as JSON when they are asked for, so no list is ever in memory.
+pub trait Cluster: Send + Sync {
+    fn nodes(&self) -> usize;
+    /// How many pods there are for each node.
+    fn slots(&self) -> usize;
+    /// Everything but nodes and pods.
+    fn others(&self) -> Vec<Value>;
+    fn write_node(&self, out: &mut String, node: usize, version: u64);
+    /// `host` numbers the node that now stands in the place of `pod.node`.
+    fn write_pod(&self, out: &mut String, pod: PodId, host: usize, phase: Phase, version: u64);
+}
+
 type Queue = (SyncSender<String>, Mutex<Receiver<String>>);
 
 struct State {
-    workload: Workload,
-    pod_text: PodText,
-    /// Everything but nodes and pods.
-    others: Vec<Value>,
+    cluster: Box<dyn Cluster>,
+    /// The JSON of everything but nodes and pods, by kind.
+    others: HashMap<String, Vec<String>>,
+    /// That of the latest event.
     version: AtomicU64,
     queues: HashMap<&'static str, Queue>,
     requests: Mutex<Vec<Request>>,
+    last_list_ended: Mutex<Option<Instant>>,
 }
 
 pub struct Replay {
@@ -60,28 +81,43 @@ pub struct Replay {
 }
 
 impl Replay {
+    /// Plays the usual workload. The backlog is short, so that a producer goes no faster than the exporter reads.
     pub fn start(nodes: usize) -> Self {
-        let workload = Workload::new(nodes);
-        let mut others = workload.policies();
-        for (owner, daemonset) in workload.owners.iter().zip(workload.daemonsets()) {
-            others.extend([controller_revision(owner, &daemonset), daemonset]);
+        Self::play(Friendly::new(nodes), 256)
+    }
+
+    /// Sending blocks while `backlog` events of one kind wait for the client.
+    pub fn play(cluster: impl Cluster + 'static, backlog: usize) -> Self {
+        let mut others = HashMap::<String, Vec<String>>::new();
+        for object in cluster.others() {
+            let kind = object["kind"].as_str().unwrap().to_owned();
+            others.entry(kind).or_default().push(versioned(object, 1));
         }
         let queue = |(resource, _, _)| {
-            let (sender, receiver) = mpsc::sync_channel(256);
+            let (sender, receiver) = mpsc::sync_channel(backlog);
             (resource, (sender, Mutex::new(receiver)))
         };
         let state = Arc::new(State {
-            pod_text: PodText::new(&workload),
-            workload,
+            cluster: Box::new(cluster),
             others,
-            version: AtomicU64::new(2),
+            version: AtomicU64::new(1),
             queues: SERVED.map(queue).into(),
             requests: Mutex::default(),
+            last_list_ended: Mutex::default(),
         });
         let (port, dir, served) = (free_port(), TempDir::new().unwrap(), state.clone());
         let server = Server::start(port, None, move |request, out| served.handle(request, out));
         let kubeconfig = kubeconfig::write(dir.path(), &format!("http://127.0.0.1:{port}"), None, &json!({}));
         Self { kubeconfig, state, _server: server, _dir: dir }
+    }
+
+    pub fn cluster(&self) -> &dyn Cluster {
+        &*self.state.cluster
+    }
+
+    /// When the last byte of the latest list, or page of one, was sent.
+    pub fn last_list_ended(&self) -> Instant {
+        self.state.last_list_ended.lock().unwrap().expect("a list")
     }
 
     /// Whether the path is that of a kind that can be listed.
@@ -94,20 +130,27 @@ impl Replay {
         std::mem::take(&mut self.state.requests.lock().unwrap())
     }
 
+    /// Looks at the requests since the last call of `take_requests`. Asking for one pod only reads the version.
+    pub fn assert_no_relist(&self) {
+        for request in self.take_requests() {
+            let lists_pods = request.resource() == "pods" && !request.is_watch() && list::limit(&request) != Some(1);
+            assert!(!lists_pods, "the exporter listed again, which the replay server cannot answer truthfully");
+        }
+    }
+
     /// `change` is `ADDED`, `MODIFIED` or `DELETED`.
     pub fn send_pod(&self, change: &str, pod: PodId, host: usize, phase: Phase) {
-        let state = &self.state;
-        self.send("pods", change, |out, version| state.pod_text.write(out, &state.workload, pod, host, phase, version));
+        self.send("pods", change, |out, version| self.cluster().write_pod(out, pod, host, phase, version));
     }
 
     pub fn send_node(&self, change: &str, node: usize) {
-        self.send("nodes", change, |out, version| out.push_str(&self.state.node_text(node, version)));
+        self.send("nodes", change, |out, version| self.cluster().write_node(out, node, version));
     }
 
     fn send(&self, resource: &str, change: &str, write_object: impl FnOnce(&mut String, u64)) {
         let mut event = String::with_capacity(8192);
         event.extend([r#"{"type":""#, change, r#"","object":"#]);
-        write_object(&mut event, self.state.version.fetch_add(1, Ordering::Relaxed));
+        write_object(&mut event, self.state.version.fetch_add(1, Ordering::Relaxed) + 1);
         event.push_str("}\n");
         let start = Instant::now();
         while let Err(TrySendError::Full(unsent)) = self.state.queues[resource].0.try_send(event) {
@@ -122,45 +165,15 @@ impl State {
     fn handle(&self, request: &Request, out: &mut dyn Write) -> io::Result<()> {
         self.requests.lock().unwrap().push(request.clone());
         match SERVED.iter().find(|(resource, _, _)| *resource == request.resource()) {
+            // As an API server without streaming lists answers. Silence would leave the client waiting.
+            Some(_) if request.parameter("sendInitialEvents") == Some("true") => {
+                respond(out, 422, &failure(422, "Invalid").to_string())
+            }
             Some((_, api_version, kind)) if request.is_watch() => self.watch(request, api_version, kind, out),
-            Some((_, api_version, kind)) => respond(out, 200, &self.page(request, api_version, kind)),
+            Some((_, api_version, kind)) => self.list(request, api_version, kind, out),
             None if request.path() == "/version" => respond(out, 200, VERSION),
             None => respond(out, 404, &failure(404, "NotFound").to_string()),
         }
-    }
-
-    fn page(&self, request: &Request, api_version: &str, kind: &str) -> String {
-        let others: Vec<_> = self.others.iter().filter(|object| object["kind"] == kind).collect();
-        let nodes = self.workload.nodes;
-        let total = match kind {
-            "Pod" => self.workload.pod_count(),
-            "Node" => nodes,
-            _ => others.len(),
-        };
-        let first = number(request, "continue").unwrap_or(0);
-        let end = number(request, "limit").map_or(total, |limit| total.min(first + limit));
-        let more = if end < total { format!(r#","continue":"{end}""#) } else { String::new() };
-        let metadata = format!(r#"{{"resourceVersion":"1"{more}}}"#);
-        let mut page = format!(r#"{{"kind":"{kind}List","apiVersion":"{api_version}","metadata":{metadata},"items":["#);
-        for index in first..end {
-            if index > first {
-                page.push(',');
-            }
-            match (kind, others.get(index)) {
-                (_, Some(&object)) => page.push_str(&versioned(object.clone(), 1)),
-                ("Node", _) => page.push_str(&self.node_text(index, 1)),
-                _ => {
-                    // Neighbours are on different nodes, as in a list by name.
-                    let pod = PodId { node: index % nodes, slot: index / nodes, generation: 0 };
-                    self.pod_text.write(&mut page, &self.workload, pod, pod.node, Phase::Running, 1);
-                }
-            }
-        }
-        page + "]}\n"
-    }
-
-    fn node_text(&self, node: usize, version: u64) -> String {
-        versioned(with_managed_fields(self.workload.node(node)), version)
     }
 
     fn watch(&self, request: &Request, api_version: &str, kind: &str, out: &mut dyn Write) -> io::Result<()> {

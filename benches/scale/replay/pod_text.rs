@@ -4,14 +4,8 @@ use std::sync::OnceLock;
 
 use serde_json::json;
 
+use super::Phase;
 use crate::workload::{Owner, PodId, Workload, node_name, with_managed_fields};
-
-#[derive(Clone, Copy)]
-pub enum Phase {
-    Pending,
-    Running,
-    Terminating,
-}
 
 pub struct PodText {
     /// By owner and phase. Between the pieces of a template go the values that `write` numbers.

@@ -62,10 +62,6 @@ impl Workload {
         Self { nodes, owners, placement }
     }
 
-    pub fn pod_count(&self) -> usize {
-        self.nodes * PODS_PER_NODE
-    }
-
     /// The index in `owners` of the pod's owner.
     pub fn owner_index(&self, pod: PodId) -> usize {
         self.placement[pod.node][pod.slot]
@@ -110,7 +106,7 @@ impl Workload {
 }
 
 /// Our own mixer, because kept etcd data must still match after a dependency changes its generator.
-fn hash(parts: &[usize]) -> usize {
+pub fn hash(parts: &[usize]) -> usize {
     let mix = |state: u64, &part: &usize| {
         let state = (state ^ part as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         (state ^ (state >> 32)).wrapping_mul(0xd6e8_feb8_6659_fd93).rotate_left(29)
