@@ -499,6 +499,25 @@ tests:
           - value: 1
             labels: '{alertname="DaemonSetExporterStale",severity="warning"}'
 
+  - name: objects that cannot be decoded warn once, however many replicas see them
+    interval: 1m
+    input_series:
+      - *in-sync
+      - {series: 'daemonset_exporter_skipped_objects{instance="1",kind="Pod"}', values: 2x60}
+      - {series: 'daemonset_exporter_skipped_objects{instance="1",kind="DaemonSet"}', values: 1x60}
+      - {series: 'daemonset_exporter_skipped_objects{instance="2",kind="Pod"}', values: 2x60}
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: DaemonSetExporterIncomplete
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: The exporter cannot decode some objects.
+              description: "3 objects cannot be decoded, so figures are withheld. Run: daemonset-exporter report"
+              runbook_url: docs/runbooks.md#daemonsetexporterincomplete
+    promql_expr_test:
+      - {eval_time: 14m, expr: *firing, exp_samples: []}
+
   - name: an exporter that was never scraped warns after 15 minutes
     interval: 1m
     alert_rule_test:

@@ -1,6 +1,7 @@
 # Alerts for daemonset-exporter, for Prometheus 2.42 or later. docs/alerting.md explains them.
 #
-# Keep the rules in one group and in this order: each reads what those above it have just recorded.
+# Keep each group whole and in order: a rule reads what those above it have just recorded. No group has more than 20
+# rules, which is Mimir's default limit.
 # src/report/alerts.rs raises the same alerts for direct alerting, and an end-to-end test keeps the two alike.
 groups:
   - name: daemonset-exporter
@@ -309,6 +310,8 @@ groups:
             Run: daemonset-exporter explain nodepool {{ $labels.nodepool }}
           runbook_url: docs/runbooks.md#daemonsetnodepooltoosmall
 
+  - name: daemonset-exporter-self
+    rules:
       - alert: DaemonSetExporterStale
         expr: |
           group by (cluster) (min by (cluster, job) (daemonset_exporter_stale) == 1)
@@ -322,6 +325,20 @@ groups:
             No replica of the exporter can see the cluster, so silence means nothing.
             Run: kubectl get pods -A -l app.kubernetes.io/name=daemonset-exporter
           runbook_url: docs/runbooks.md#daemonsetexporterstale
+
+      - alert: DaemonSetExporterIncomplete
+        expr: |
+          max by (cluster) (sum by (cluster, job, instance) (daemonset_exporter_skipped_objects)) > 0
+        for: 15m
+        keep_firing_for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: The exporter cannot decode some objects.
+          description: >-
+            {{ $value }} object{{ if ne $value 1.0 }}s{{ end }} cannot be decoded, so figures are withheld.
+            Run: daemonset-exporter report
+          runbook_url: docs/runbooks.md#daemonsetexporterincomplete
 
       # `absent` sees only total silence, so a cluster that has reported within a day is expected to go on.
       - alert: DaemonSetExporterAbsent

@@ -49,7 +49,7 @@ pub async fn run(context: &Context, topic: Topic) -> Result<Finding> {
             let Some(it) = explain::daemonset(&inputs, key) else { bail!("there is no DaemonSet {key}") };
             output
                 .show(demo, &notes, &present::json::daemonset(&it), |doc| present::daemonset::write(doc, &it, now))?;
-            let alerting = || analyze(&inputs).0.findings().any(|alert| alert.daemonset.as_ref() == Some(key));
+            let alerting = || analyze(&inputs, None).0.findings().any(|alert| alert.daemonset.as_ref() == Some(key));
             Ok(it.report.nodes(Verdict::Blocked) > 0 || alerting())
         }
         Topic::Node { name, output } => {
@@ -74,7 +74,11 @@ pub async fn run(context: &Context, topic: Topic) -> Result<Finding> {
                 return Err(not_found("pool", &name, known));
             }
             let json = json!({"nodepools": types});
-            output.show(demo, &notes, &json, |doc| types.iter().for_each(|it| present::nodepool::write(doc, it)))?;
+            output.show(demo, &notes, &json, |doc| {
+                for explanation in &types {
+                    present::nodepool::write(doc, explanation);
+                }
+            })?;
             let holds_workload = types.iter().any(|it| it.workload.as_ref().is_none_or(|workload| workload.fits));
             Ok(types.iter().any(|it| !it.pool.fits) || !holds_workload)
         }

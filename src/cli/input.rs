@@ -65,11 +65,17 @@ impl SourceFlags {
             None => snapshot::load(&self.snapshot, &progress)?,
         };
         drop(spinner);
-        templates.into_iter().for_each(|template| loaded.cluster.put(template.object));
+        for template in templates {
+            loaded.cluster.put(template.object);
+        }
         let unreadable = loaded.cluster.all_unreadable();
         let unreadable = some_of(unreadable.map(|it| format!("{} {} ({})", it.kind, it.key, it.error)), 3);
-        loaded.notes.extend((!unreadable.is_empty()).then(|| format!("cannot read {unreadable}")));
-        loaded.notes.iter().for_each(|text| note(&format!("note: {text}")));
+        if !unreadable.is_empty() {
+            loaded.notes.push(format!("cannot read {unreadable}"));
+        }
+        for text in &loaded.notes {
+            note(&format!("note: {text}"));
+        }
         Ok(loaded)
     }
 
@@ -90,7 +96,9 @@ impl SourceFlags {
                     .map(|error| format!("NodePoolTemplate {} is not used: {error}", template.key.name)),
             );
         }
-        read.warnings.iter().for_each(|text| note(&format!("warning: {text}")));
+        for text in &read.warnings {
+            note(&format!("warning: {text}"));
+        }
         Ok(read.items)
     }
 

@@ -66,7 +66,9 @@ impl OutputFlags {
         if self.output == Form::Text {
             return print_text(&doc);
         }
-        notes.iter().for_each(|note| doc.paragraph(Tone::Faint, format!("Note: {note}")));
+        for note in notes.iter() {
+            doc.paragraph(Tone::Faint, format!("Note: {note}"));
+        }
         print(|out| out.write_all(render::markdown(&doc).as_bytes()))
     }
 }

@@ -23,7 +23,7 @@ use crate::{
 pub async fn report(context: &Context, output: &OutputFlags) -> Result<Finding> {
     let Loaded { cluster, now, demo, notes } = context.source.load(context.source.connect().await?.as_ref()).await?;
     context.ensure_namespaces_exist(&cluster)?;
-    let (report, _) = analyze(&Inputs::new(&cluster, &History::default(), &context.settings(None), now));
+    let (report, _) = analyze(&Inputs::new(&cluster, &History::default(), &context.settings(None), now), None);
     let program = format!("{}{}", context.program, context.source.repeated());
     output.show(demo, &notes, &present::json::report(&report), |doc| present::report::write(doc, &report, &program))?;
     Ok(report.findings().next().is_some() || !report.is_complete())
@@ -31,8 +31,7 @@ pub async fn report(context: &Context, output: &OutputFlags) -> Result<Finding> 
 
 pub async fn metrics(context: &Context, flags: &MetricsFlags) -> Result<()> {
     let loaded = context.source.load(context.source.connect().await?.as_ref()).await?;
-    let settings = Arc::new(context.settings(Some(flags)));
-    let copy = ClusterCopy { cluster: loaded.cluster, history: History::default(), settings, taken_at: loaded.now };
+    let copy = ClusterCopy::without_history(loaded.cluster, context.settings(Some(flags)), loaded.now);
     let view = Arc::new(View::frozen(copy.analyze(), loaded.demo));
     let pieces = Scraper::new(flags.per_node(), vec![]).scrape(&view, now(), ScrapeFormat::Text, false);
     print(|out| {

@@ -39,9 +39,10 @@ pub async fn run(context: &Context, flags: SnapshotFlags) -> Result<()> {
     let draft = if in_place { path.clone() } else { path.with_added_extension(format!("{}.part", std::process::id())) };
     let written = async {
         let file = BufWriter::new(File::create(&draft)?);
-        match path.extension().is_some_and(|extension| extension == "gz") {
-            true => write(context, GzEncoder::new(file, Compression::default())).await?.finish()?.flush()?,
-            false => write(context, file).await?.flush()?,
+        if path.extension().is_some_and(|extension| extension == "gz") {
+            write(context, GzEncoder::new(file, Compression::default())).await?.finish()?.flush()?;
+        } else {
+            write(context, file).await?.flush()?;
         }
         if !in_place {
             fs::rename(&draft, &path)?;
@@ -70,9 +71,9 @@ async fn write<W: Write>(context: &Context, out: W) -> Result<W> {
             (Header::new(now(), listed.minor, &listed.kinds, false), listed.notes)
         }
         None if source.demo => {
-            demo::objects()
-                .into_iter()
-                .try_for_each(|(kind, object)| writer.add(kind, object.to_string().as_bytes()))?;
+            for (kind, object) in demo::objects() {
+                writer.add(kind, object.to_string().as_bytes())?;
+            }
             (Header::new(demo::NOW, Some(demo::MINOR), Kind::ALL, true), vec![])
         }
         None => {
@@ -81,7 +82,11 @@ async fn write<W: Write>(context: &Context, out: W) -> Result<W> {
             (Header::new(time, it.server_minor, &Vec::from_iter(it.kinds), it.demo), it.notes)
         }
     };
-    notes.iter().for_each(|text| note(&format!("note: {text}")));
-    templates.iter().try_for_each(|it| writer.add(Kind::PoolTemplate, it.json.to_string().as_bytes()))?;
+    for text in notes.iter() {
+        note(&format!("note: {text}"));
+    }
+    for template in &templates {
+        writer.add(Kind::PoolTemplate, template.json.to_string().as_bytes())?;
+    }
     writer.finish(&header)
 }

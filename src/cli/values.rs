@@ -37,7 +37,9 @@ pub fn requests(text: &str) -> Result<Quantities, String> {
             ));
         }
         let quantity = amount.parse().map_err(|error| format!("{name}: {error}"))?;
-        likely_slip(name, amount, quantity).into_iter().for_each(|slip| note(&format!("warning: {name}: {slip}")));
+        if let Some(slip) = likely_slip(name, amount, quantity) {
+            note(&format!("warning: {name}: {slip}"));
+        }
         Ok((name.into(), quantity))
     };
     text.split(',').map(pair).collect()
@@ -51,9 +53,10 @@ pub fn alert_label(text: &str) -> Result<(String, String), String> {
     }
     let valid =
         name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    valid
-        .then(|| (name.into(), value.into()))
-        .ok_or("a label's name consists of letters, digits and underscores".into())
+    if !valid {
+        return Err("a label's name consists of letters, digits and underscores".into());
+    }
+    Ok((name.into(), value.into()))
 }
 
 pub fn telemetry_path(text: &str) -> Result<String, String> {

@@ -21,6 +21,7 @@ pub struct ClusterCopy {
     pub settings: Arc<Settings>,
     /// It holds every change that had reached us by then.
     pub taken_at: Time,
+    pub previous: Option<Arc<Report>>,
 }
 
 #[derive(Debug)]
@@ -35,13 +36,19 @@ pub struct Analysis {
 }
 
 impl ClusterCopy {
+    /// For a cluster that has not been watched.
+    pub fn without_history(cluster: Cluster, settings: Settings, taken_at: Time) -> ClusterCopy {
+        ClusterCopy { cluster, history: History::default(), settings: Arc::new(settings), taken_at, previous: None }
+    }
+
     fn inputs(&self) -> Inputs<'_> {
         Inputs::new(&self.cluster, &self.history, &self.settings, self.taken_at)
     }
 
     pub fn analyze(mut self) -> Analysis {
         let began = Instant::now();
-        let (report, memory) = analyze(&self.inputs());
+        let previous = self.previous.take();
+        let (report, memory) = analyze(&self.inputs(), previous.as_deref());
         let memory = Arc::new(memory);
         self.history.remember(memory.clone());
         Analysis { report: Arc::new(report), copy: self, memory, finished_at: now(), took: began.elapsed() }
@@ -51,7 +58,7 @@ impl ClusterCopy {
 impl Analysis {
     /// For a question about what is too much to keep in every Report. Run it on a Worker.
     pub fn inputs(&self, now: Time) -> Inputs<'_> {
-        let ClusterCopy { cluster, history, settings, taken_at } = &self.copy;
+        let ClusterCopy { cluster, history, settings, taken_at, .. } = &self.copy;
         Inputs::new(cluster, history, settings, now.max(*taken_at))
     }
 

@@ -3,7 +3,7 @@
 //! Analyses run in between, so the last one starts from their timers, remembered refusals and samples, and from what
 //! the history noted of pods that came and went. None of that may leak into the figures about the present.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use proptest::{
     prelude::*,
@@ -67,8 +67,8 @@ fn variant(kind: Kind, mut object: Value, which: usize) -> Object {
 }
 
 fn analyze(cluster: &Cluster, history: &History) -> Analysis {
-    let (cluster, history) = (cluster.clone(), history.clone());
-    ClusterCopy { cluster, history, settings: Arc::new(settings()), taken_at: demo::NOW }.analyze()
+    let copy = ClusterCopy::without_history(cluster.clone(), settings(), demo::NOW);
+    ClusterCopy { history: history.clone(), ..copy }.analyze()
 }
 
 /// The Report without what is meant to depend on the past: timers, a rollout's having been complete, emptied pools.

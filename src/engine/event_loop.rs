@@ -131,6 +131,7 @@ impl Engine {
             history: self.mirror.history.clone(),
             settings: self.settings.clone(),
             taken_at: now,
+            previous: self.view.report().cloned(),
         }
     }
 

@@ -59,7 +59,10 @@ impl View {
 
     /// Since when the Report cannot be trusted. `None` if it can, or if there is none yet.
     pub fn stale_since(&self, now: Time) -> Option<Time> {
-        let report = self.report().filter(|_| !self.frozen)?;
+        if self.frozen {
+            return None;
+        }
+        let report = self.report()?;
         let kept_up_until = self.kept_up_until(report);
         if self.blind_since.is_some() {
             self.blind_since

@@ -86,12 +86,18 @@ impl Scrape for Scraper {
         let own = Part::new(encode(&registry::of_exporter(vitals), format) + end, gzip, true);
         let cluster = view.report().map(|report| self.cluster_part(report, format, gzip));
 
-        let (mut pieces, mut crc) = (Vec::from_iter(gzip.then_some(Bytes::from_static(GZIP_HEADER))), Crc::new());
+        let mut pieces = Vec::new();
+        if gzip {
+            pieces.push(Bytes::from_static(GZIP_HEADER));
+        }
+        let mut crc = Crc::new();
         for part in cluster.into_iter().chain([&own]) {
             pieces.push(part.bytes.clone());
             crc.combine(&part.crc);
         }
-        pieces.extend(gzip.then(|| [crc.sum(), crc.amount()].map(u32::to_le_bytes).concat().into()));
+        if gzip {
+            pieces.push([crc.sum(), crc.amount()].map(u32::to_le_bytes).concat().into());
+        }
         pieces
     }
 }

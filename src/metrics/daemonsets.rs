@@ -23,8 +23,29 @@ fn shortfalls(out: &mut Series, affected: &BTreeMap<Reason, Affected>) {
 }
 
 pub fn by_cause(out: &mut Series, counts: [u64; 4]) {
-    StartCause::ALL.iter().zip(counts).for_each(|(cause, count)| out.put(&[cause.name()], count as f64));
+    for (cause, count) in StartCause::ALL.iter().zip(counts) {
+        out.put(&[cause.name()], count as f64);
+    }
 }
+
+/// A DaemonSet that becomes undecodable keeps these, so that its alerts go on firing. The others are withheld.
+pub const READ_BY_ALERTS: &[&str] = &[
+    "daemonset_info",
+    "daemonset_nodes",
+    "daemonset_next_pod_blocked_nodes",
+    "daemonset_next_pod_shortfall",
+    "daemonset_uncovered_nodes",
+    "daemonset_uncovered_since_timestamp_seconds",
+    "daemonset_uncovered_shortfall",
+    "daemonset_request",
+    "daemonset_request_excess",
+    "daemonset_rollout_state",
+    "daemonset_rollout_budget",
+    "daemonset_rollout_next_burst",
+    "daemonset_rollout_outdated_nodes",
+    "daemonset_rollout_stuck_nodes",
+    "daemonset_herd_pods",
+];
 
 pub const FAMILIES: &[Family<DaemonSetReport>] = &[
     Family {
@@ -43,20 +64,32 @@ pub const FAMILIES: &[Family<DaemonSetReport>] = &[
         labels: "namespace daemonset nodepool resource unit",
         help: "How much the pod's request can grow and still fit on every eligible node of the pool without \
                evictions. Negative is a shortfall.",
-        series: |ds, out| ds.headroom_by_nodepool.iter().for_each(|(pool, left)| out.amounts(&[pool], left.iter())),
+        series: |ds, out| {
+            for (pool, left) in &ds.headroom_by_nodepool {
+                out.amounts(&[pool], left.iter());
+            }
+        },
     },
     Family {
         name: "daemonset_pod_headroom",
         labels: "namespace daemonset node resource unit",
         help: "What is left on the node once the next pod is placed. By default only for the worst 20 nodes on \
                which the verdict is not fits.",
-        series: |ds, out| ds.pod_headroom.iter().for_each(|(node, left)| out.amounts(&[node], left.iter())),
+        series: |ds, out| {
+            for (node, left) in &ds.pod_headroom {
+                out.amounts(&[node], left.iter());
+            }
+        },
     },
     Family {
         name: "daemonset_nodes",
         labels: "namespace daemonset verdict",
         help: "Nodes by what would happen to the next pod there.",
-        series: |ds, out| ds.verdicts.iter().for_each(|(verdict, nodes)| out.count(&[verdict.name()], *nodes)),
+        series: |ds, out| {
+            for (verdict, nodes) in &ds.verdicts {
+                out.count(&[verdict.name()], *nodes);
+            }
+        },
     },
     Family {
         name: "daemonset_next_pod_blocked_nodes",
@@ -100,7 +133,9 @@ pub const FAMILIES: &[Family<DaemonSetReport>] = &[
         help: "Since when the longest of those nodes has been uncovered. Absent if there is none.",
         series: |ds, out| {
             let times = ds.uncovered.iter().filter_map(|(reason, nodes)| Some((reason, nodes.since?)));
-            times.for_each(|(reason, since)| out.put(&[reason.name()], since.seconds()));
+            for (reason, since) in times {
+                out.put(&[reason.name()], since.seconds());
+            }
         },
     },
     Family {
@@ -120,7 +155,9 @@ pub const FAMILIES: &[Family<DaemonSetReport>] = &[
         labels: "namespace daemonset basis resource unit",
         help: "The pod's effective request by basis: template, admitted, observed, next or planning.",
         series: |ds, out| {
-            ds.requests.by_basis().into_iter().for_each(|(basis, request)| out.amounts(&[basis], request.iter()))
+            for (basis, request) in ds.requests.by_basis() {
+                out.amounts(&[basis], request.iter());
+            }
         },
     },
     Family {
@@ -129,7 +166,9 @@ pub const FAMILIES: &[Family<DaemonSetReport>] = &[
         help: "The observed request minus the template's, split by cause. Absent while no pod runs.",
         series: |ds, out| {
             let parts = ds.drift.iter().flat_map(|drift| &drift.parts);
-            parts.for_each(|(cause, part)| out.amounts(&[cause.name()], part.iter()));
+            for (cause, part) in parts {
+                out.amounts(&[cause.name()], part.iter());
+            }
         },
     },
     Family {
@@ -137,19 +176,31 @@ pub const FAMILIES: &[Family<DaemonSetReport>] = &[
         labels: "namespace daemonset resource unit",
         help: "The most CPU and memory that webhooks and resizes add to the admitted request of a running pod, \
                leaving out a VPA's doing.",
-        series: |ds, out| ds.drift.iter().for_each(|drift| out.amounts(&[], drift.excess.iter().take(2))),
+        series: |ds, out| {
+            if let Some(drift) = &ds.drift {
+                out.amounts(&[], drift.excess.iter().take(2));
+            }
+        },
     },
     Family {
         name: "daemonset_request_smallest",
         labels: "namespace daemonset resource unit",
         help: "The smallest CPU and memory request of a running pod.",
-        series: |ds, out| ds.drift.iter().for_each(|drift| out.amounts(&[], drift.smallest.iter().take(2))),
+        series: |ds, out| {
+            if let Some(drift) = &ds.drift {
+                out.amounts(&[], drift.smallest.iter().take(2));
+            }
+        },
     },
     Family {
         name: "daemonset_request_largest",
         labels: "namespace daemonset resource unit",
         help: "The largest CPU and memory request of a running pod.",
-        series: |ds, out| ds.drift.iter().for_each(|drift| out.amounts(&[], drift.largest.iter().take(2))),
+        series: |ds, out| {
+            if let Some(drift) = &ds.drift {
+                out.amounts(&[], drift.largest.iter().take(2));
+            }
+        },
     },
     Family {
         name: "daemonset_pods_drifted",
@@ -161,7 +212,11 @@ pub const FAMILIES: &[Family<DaemonSetReport>] = &[
         name: "daemonset_rollout_state",
         labels: "namespace daemonset state",
         help: "1 for one of complete, progressing, stalled and on_delete.",
-        series: |ds, out| RolloutState::ALL.iter().for_each(|it| out.flag(&[it.name()], *it == ds.rollout.state)),
+        series: |ds, out| {
+            for it in RolloutState::ALL {
+                out.flag(&[it.name()], *it == ds.rollout.state);
+            }
+        },
     },
     Family {
         name: "daemonset_rollout_in_flight",

@@ -37,7 +37,9 @@ impl Process {
 }
 
 fn maybe(out: &mut Series, value: Option<f64>) {
-    value.into_iter().for_each(|value| out.put(&[], value));
+    if let Some(value) = value {
+        out.put(&[], value);
+    }
 }
 
 pub const FAMILIES: &[Family<Vitals>] = &[
@@ -70,7 +72,9 @@ pub const FAMILIES: &[Family<Vitals>] = &[
         labels: "kind",
         help: "1 while changes to objects of the kind reach the exporter.",
         series: |it, out| {
-            it.view.health.kinds.iter().for_each(|(kind, health)| out.flag(&[kind.name()], health.is_synced()));
+            for (kind, health) in &it.view.health.kinds {
+                out.flag(&[kind.name()], health.is_synced());
+            }
         },
     },
     Family {
@@ -79,8 +83,9 @@ pub const FAMILIES: &[Family<Vitals>] = &[
         help: "1 if the kind cannot be read: it is forbidden, absent from the cluster, or there is another error.",
         series: |it, out| {
             for (kind, health) in &it.view.health.kinds {
-                let reasons = Degradation::ALL.iter();
-                reasons.for_each(|how| out.flag(&[kind.name(), how.name()], health.degraded == Some(*how)));
+                for how in Degradation::ALL {
+                    out.flag(&[kind.name(), how.name()], health.degraded == Some(*how));
+                }
             }
         },
     },
@@ -89,7 +94,9 @@ pub const FAMILIES: &[Family<Vitals>] = &[
         labels: "kind",
         help: "Failed lists and watches.",
         series: |it, out| {
-            it.view.health.kinds.iter().for_each(|(kind, health)| out.put(&[kind.name()], health.errors as f64));
+            for (kind, health) in &it.view.health.kinds {
+                out.put(&[kind.name()], health.errors as f64);
+            }
         },
     },
     Family {
@@ -98,7 +105,9 @@ pub const FAMILIES: &[Family<Vitals>] = &[
         help: "Objects that cannot be decoded at present. Figures that depend on them are withheld.",
         series: |it, out| {
             let skipped = it.view.report().into_iter().flat_map(|report| &report.skipped_objects);
-            skipped.for_each(|(kind, objects)| out.count(&[kind.name()], *objects));
+            for (kind, objects) in skipped {
+                out.count(&[kind.name()], *objects);
+            }
         },
     },
     Family {
@@ -117,19 +126,31 @@ pub const FAMILIES: &[Family<Vitals>] = &[
         name: "daemonset_exporter_alertmanager_up",
         labels: "alertmanager",
         help: "0 if the last request to the Alertmanager failed.",
-        series: |it, out| it.deliveries.iter().for_each(|to| out.flag(&[&to.url], !to.failing.load(Relaxed))),
+        series: |it, out| {
+            for to in &it.deliveries {
+                out.flag(&[&to.url], !to.failing.load(Relaxed));
+            }
+        },
     },
     Family {
         name: "daemonset_exporter_alertmanager_alerts_sent_total",
         labels: "alertmanager",
         help: "Alerts that the Alertmanager accepted, repeats included.",
-        series: |it, out| it.deliveries.iter().for_each(|to| out.put(&[&to.url], to.sent.load(Relaxed) as f64)),
+        series: |it, out| {
+            for to in &it.deliveries {
+                out.put(&[&to.url], to.sent.load(Relaxed) as f64);
+            }
+        },
     },
     Family {
         name: "daemonset_exporter_alertmanager_errors_total",
         labels: "alertmanager",
         help: "Failed requests to the Alertmanager.",
-        series: |it, out| it.deliveries.iter().for_each(|to| out.put(&[&to.url], to.errors.load(Relaxed) as f64)),
+        series: |it, out| {
+            for to in &it.deliveries {
+                out.put(&[&to.url], to.errors.load(Relaxed) as f64);
+            }
+        },
     },
     Family {
         name: "process_cpu_seconds_total",

@@ -74,15 +74,18 @@ impl Series<'_> {
         let values = self.leading.iter().map(|value| &**value).chain(values.iter().copied());
         let labels: Vec<_> = self.names.iter().copied().zip(values).chain(extra.iter().copied()).collect();
         let is_counter = self.is_counter;
-        let write = |encoder: &mut MetricEncoder| match is_counter {
-            true => encoder.encode_counter::<NoLabelSet, _, f64>(&value, None),
-            // Whole numbers are written without a fraction or an exponent.
-            false if value.fract() == 0.0 && value.abs() < 1e18 => encoder.encode_gauge(&(value as i64)),
-            false => encoder.encode_gauge(&value),
+        let write = |encoder: &mut MetricEncoder| {
+            if is_counter {
+                encoder.encode_counter::<NoLabelSet, _, f64>(&value, None)
+            } else if value.fract() == 0.0 && value.abs() < 1e18 {
+                // Whole numbers are written without a fraction or an exponent.
+                encoder.encode_gauge(&(value as i64))
+            } else {
+                encoder.encode_gauge(&value)
+            }
         };
-        self.result = self.result.and_then(|()| match labels.is_empty() {
-            true => write(&mut self.encoder),
-            false => write(&mut self.encoder.encode_family(&labels)?),
+        self.result = self.result.and_then(|()| {
+            if labels.is_empty() { write(&mut self.encoder) } else { write(&mut self.encoder.encode_family(&labels)?) }
         });
     }
 

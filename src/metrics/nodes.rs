@@ -46,7 +46,11 @@ pub const POOL: &[Family<Pool>] = &[
         name: "daemonset_nodepool_source",
         labels: "nodepool instance_type source",
         help: "1 for where the shape of a new node comes from: live, remembered or spec.",
-        series: |pool, out| TemplateSource::ALL.iter().for_each(|it| out.flag(&[it.name()], *it == pool.source)),
+        series: |pool, out| {
+            for it in TemplateSource::ALL {
+                out.flag(&[it.name()], *it == pool.source);
+            }
+        },
     },
     Family {
         name: "daemonset_nodepool_nodes",
@@ -64,7 +68,11 @@ pub const POOL: &[Family<Pool>] = &[
         name: "daemonset_nodepool_devices",
         labels: "nodepool instance_type driver",
         help: "The DRA devices of a new node.",
-        series: |pool, out| pool.devices.iter().for_each(|(driver, devices)| out.put(&[driver], *devices as f64)),
+        series: |pool, out| {
+            for (driver, devices) in &pool.devices {
+                out.put(&[driver], *devices as f64);
+            }
+        },
     },
 ];
 

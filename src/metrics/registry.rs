@@ -19,14 +19,15 @@ fn encode<T>(
     items: &[T],
     about: fn(&T, &mut Series),
 ) -> fmt::Result {
-    families.iter().try_for_each(|family| {
+    for family in families {
         family.encode(encoder, |out| {
             for item in items {
                 about(item, out);
                 (family.series)(item, out);
             }
-        })
-    })
+        })?;
+    }
+    Ok(())
 }
 
 fn registry(collect: impl Fn(&mut DescriptorEncoder) -> fmt::Result + Send + Sync + 'static) -> Registry {
@@ -37,7 +38,16 @@ fn registry(collect: impl Fn(&mut DescriptorEncoder) -> fmt::Result + Send + Syn
 
 pub fn of_cluster(report: Arc<Report>, per_node: bool) -> Registry {
     registry(move |to| {
-        encode(to, daemonsets::FAMILIES, &report.daemonsets, |ds, out| out.about([&ds.namespace, &ds.name]))?;
+        for family in daemonsets::FAMILIES {
+            let last_known =
+                if daemonsets::READ_BY_ALERTS.contains(&family.name) { &report.last_known[..] } else { &[] };
+            family.encode(to, |out| {
+                for ds in report.daemonsets.iter().chain(last_known) {
+                    out.about([&ds.namespace, &ds.name]);
+                    (family.series)(ds, out);
+                }
+            })?;
+        }
         if per_node {
             encode(to, nodes::NODE, &report.nodes, |node, out| out.about([&node.node, &node.nodepool]))?;
         }
@@ -61,6 +71,14 @@ mod tests {
             format!("| `{}` | {} | {labels} | {} |", family.name, family.kind().as_str(), family.help)
         };
         families.iter().map(row).collect()
+    }
+
+    #[test]
+    fn an_unreadable_daemonset_keeps_the_series_that_the_rules_read() {
+        let rules = std::fs::read_to_string("alerts/rules.yaml").unwrap();
+        let words: Vec<_> = rules.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != ':').collect();
+        let read = daemonsets::FAMILIES.iter().map(|family| family.name).filter(|name| words.contains(name));
+        assert_eq!(read.collect::<Vec<_>>(), daemonsets::READ_BY_ALERTS);
     }
 
     #[test]

@@ -6,8 +6,9 @@ use std::{fmt, str::FromStr};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Quantity(pub i128);
 
-/// Beyond 1Ei the scheduler's own 64-bit sums are about to overflow, so there is nothing to predict.
-const LARGEST: i128 = (1 << 60) * 1000;
+/// The scheduler counts in 64 bits. The API server caps an amount with a binary suffix here, and passes a larger
+/// decimal one on. The scheduler then reads an arbitrary number, so there is nothing to predict.
+const LARGEST: i128 = i64::MAX as i128 * 1000;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum QuantityError {
@@ -90,6 +91,7 @@ impl FromStr for Quantity {
             0.. => power.and_then(|power| digits.checked_mul(power)).ok_or_else(absurd)?,
             _ => power.map_or(1, |power| digits.div_ceil(power)),
         };
+        let milli = if twos > 0 { milli.min(LARGEST.unsigned_abs()) } else { milli };
         i128::try_from(milli).ok().filter(|milli| *milli <= LARGEST).map(Quantity).ok_or_else(absurd)
     }
 }
@@ -126,6 +128,8 @@ mod tests {
             ("128e6", 128_000_000_000),
             ("1E3", 1_000_000),
             ("1E", 10i128.pow(21)),
+            ("2Ei", (2 << 60) * 1000),
+            ("9Ei", LARGEST),
             ("2k", 2_000_000),
             ("-0", 0),
         ] {

@@ -32,8 +32,11 @@ impl Ledger {
     /// Takes the labels and annotations of what fires now. While we are `blind`, nothing ends.
     pub fn update(&mut self, firing: BTreeMap<Pairs, Pairs>, blind: bool, keep_firing: Duration, now: Time) {
         for (labels, (posted, gone_since)) in self.entries.iter_mut().filter(|(_, entry)| entry.0.ends_at.is_none()) {
-            *gone_since = (!blind && !firing.contains_key(labels)).then(|| gone_since.unwrap_or(now));
-            posted.ends_at = gone_since.filter(|since| now >= *since + keep_firing).map(|_| now);
+            if blind || firing.contains_key(labels) {
+                *gone_since = None;
+            } else if now >= *gone_since.get_or_insert(now) + keep_firing {
+                posted.ends_at = Some(now);
+            }
         }
         for (labels, annotations) in firing {
             let running = self.entries.get(&labels).filter(|(posted, _)| posted.ends_at.is_none());
@@ -56,7 +59,7 @@ mod tests {
     fn play(steps: &[(i64, bool, bool)]) -> Option<(i64, Option<i64>)> {
         let mut ledger = Ledger::default();
         for &(second, raised, blind) in steps {
-            let firing = BTreeMap::from_iter(raised.then(Default::default));
+            let firing = if raised { BTreeMap::from([Default::default()]) } else { BTreeMap::new() };
             ledger.update(firing, blind, Duration::from_secs(60), Time(second * 1000));
         }
         ledger.posted().first().map(|it| (it.starts_at.0 / 1000, it.ends_at.map(|end| end.0 / 1000)))

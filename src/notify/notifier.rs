@@ -39,6 +39,8 @@ fn find_remedies(view: &View, daemonset: &Key) -> Vec<Remedy> {
 struct Notifier {
     options: NotifyOptions,
     started: Time,
+    /// Since when some object has been undecodable.
+    incomplete_since: Option<Time>,
     ledger: Ledger,
     outbox: watch::Sender<Vec<Posted>>,
     /// By DaemonSet, with when they were worked out.
@@ -47,7 +49,14 @@ struct Notifier {
 
 impl Notifier {
     fn new(options: NotifyOptions, outbox: watch::Sender<Vec<Posted>>) -> Notifier {
-        Notifier { options, started: now(), ledger: Ledger::default(), outbox, remedies: HashMap::default() }
+        Notifier {
+            options,
+            started: now(),
+            incomplete_since: None,
+            ledger: Ledger::default(),
+            outbox,
+            remedies: HashMap::default(),
+        }
     }
 
     async fn run(mut self, mut views: Views, find: impl Fn(&View, &Key) -> Vec<Remedy> + Clone + Send + 'static) {
@@ -77,7 +86,8 @@ impl Notifier {
         self.remedies.retain(|daemonset, _| wanted.contains(daemonset));
 
         let mut messages = BTreeMap::new();
-        for alert in firing(view).chain(&self.stale_alert(view, now)) {
+        let about_ourselves = [self.stale_alert(view, now), self.incomplete_alert(view, now)];
+        for alert in firing(view).chain(about_ourselves.iter().flatten()) {
             let known = daemonset_to_remedy(alert).and_then(|daemonset| self.remedies.get(daemonset));
             let remedies = known.map_or(&[][..], |(_, remedies)| remedies);
             let annotations = message::annotations(alert, remedies, &self.options, view.demo);
@@ -109,6 +119,20 @@ impl Notifier {
         let text = format!("The cluster has not been seen since {since}, so silence means nothing: {}", view.problem());
         Some(Alert::new(AlertName::ExporterStale, text, since))
     }
+
+    fn incomplete_alert(&mut self, view: &View, now: Time) -> Option<Alert> {
+        let objects = view.report().map_or(0, |report| report.unreadable_objects());
+        if objects == 0 {
+            self.incomplete_since = None;
+            return None;
+        }
+        let since = *self.incomplete_since.get_or_insert(now);
+        if now < since + self.options.stale_hold {
+            return None;
+        }
+        let text = format!("{} cannot be decoded, so figures are withheld.", count(objects, "object"));
+        Some(Alert::new(AlertName::ExporterIncomplete, text, since))
+    }
 }
 
 fn firing(view: &View) -> impl Iterator<Item = &Alert> {
@@ -131,13 +155,13 @@ mod tests {
     use std::sync::Mutex;
 
     use super::*;
-    use crate::{engine::ClusterCopy, history::History, testing::*};
+    use crate::{engine::ClusterCopy, testing::*};
 
     #[tokio::test]
     async fn an_alert_is_posted_before_its_remedies_are_known_and_again_with_them() {
         let agent = daemonset("agent", "cpu=2");
         let cluster = cluster([node("a"), pod("web", "a", "cpu=3"), pending(&agent, "a"), agent]);
-        let copy = ClusterCopy { cluster, history: History::default(), settings: settings().into(), taken_at: NOW };
+        let copy = ClusterCopy::without_history(cluster, settings(), NOW);
         let (_engine, views) = watch::channel(Arc::new(View::frozen(copy.analyze(), false)));
         let hour = Duration::from_secs(3600);
         let options = NotifyOptions {

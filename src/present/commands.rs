@@ -2,7 +2,11 @@
 
 use std::borrow::Cow;
 
-use crate::{model::*, report::Alert, simulate::remedies::Remedy};
+use crate::{
+    model::*,
+    report::{Alert, AlertName},
+    simulate::remedies::Remedy,
+};
 
 /// How to call us, where nothing more is known.
 pub const PROGRAM: &str = env!("CARGO_PKG_NAME");
@@ -21,6 +25,7 @@ pub fn for_alert(alert: &Alert, program: &str) -> String {
     match (&alert.daemonset, &alert.nodepool) {
         (Some(daemonset), _) => format!("{program} explain daemonset {}", shell_word(&daemonset.to_string())),
         (None, Some(pool)) => format!("{program} explain nodepool {}", shell_word(pool)),
+        (None, None) if alert.name == AlertName::ExporterIncomplete => format!("{program} report"),
         (None, None) => format!("kubectl get pods -A -l app.kubernetes.io/name={PROGRAM}"),
     }
 }

@@ -22,8 +22,12 @@ pub fn write(doc: &mut Document, it: &DaemonSetExplanation, now: Time) {
         ds.priority
     );
     doc.paragraph(worst, text);
-    it.refusals.iter().for_each(|refusal| doc.item(Tone::Bad, format!("The API server refuses the pod: {refusal}")));
-    it.warnings.iter().for_each(|warning| doc.item(Tone::Warning, warning));
+    for refusal in &it.refusals {
+        doc.item(Tone::Bad, format!("The API server refuses the pod: {refusal}"));
+    }
+    for warning in &it.warnings {
+        doc.item(Tone::Warning, warning);
+    }
     parts::verdicts(doc, &it.nodes);
     absent(doc, &it.absent, now);
     parts::remedies(doc, &ds.key(), &it.remedies);

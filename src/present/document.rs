@@ -113,7 +113,9 @@ impl Document {
     /// Calls `each` for as many items as the limit allows.
     pub fn list<T>(&mut self, items: impl IntoIterator<Item = T>, mut each: impl FnMut(&mut Document, T)) {
         let mut items = items.into_iter();
-        items.by_ref().take(self.limit).for_each(|item| each(self, item));
+        for item in items.by_ref().take(self.limit) {
+            each(self, item);
+        }
         self.rest(items.count());
     }
 
@@ -137,7 +139,9 @@ impl Document {
         for index in (0..columns.len()).rev() {
             if rows.iter().all(|row| row.cells[index].is_empty()) {
                 columns.remove(index);
-                rows.iter_mut().for_each(|row| drop(row.cells.remove(index)));
+                for row in &mut rows {
+                    row.cells.remove(index);
+                }
             }
         }
         if !rows.is_empty() {

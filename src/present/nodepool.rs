@@ -31,18 +31,16 @@ pub fn write(doc: &mut Document, it: &PoolExplanation) {
 
     let Some(workload) = &it.workload else { return };
     let request = parts::request(&workload.request);
-    match workload.fits {
-        true => doc.paragraph(Tone::Good, format!("A workload of {request} fits a new node.")),
-        false => doc.paragraph(
-            Tone::Bad,
-            format!("A workload of {request} does not fit a new node: it is short {}.", workload.shortfall),
-        ),
+    if workload.fits {
+        doc.paragraph(Tone::Good, format!("A workload of {request} fits a new node."));
+    } else {
+        let shortfall = &workload.shortfall;
+        doc.paragraph(Tone::Bad, format!("A workload of {request} does not fit a new node: it is short {shortfall}."));
     }
     let mistake = if workload.fits { "it does not, and add no node for it" } else { "it fits, and add nodes in vain" };
-    workload
-        .mistaken
-        .iter()
-        .for_each(|who| doc.item(Tone::Warning, format!("{who} would wrongly think that {mistake}.")));
+    for who in &workload.mistaken {
+        doc.item(Tone::Warning, format!("{who} would wrongly think that {mistake}."));
+    }
 }
 
 fn sum(doc: &mut Document, PoolExplanation { pool, .. }: &PoolExplanation) {
@@ -54,7 +52,9 @@ fn sum(doc: &mut Document, PoolExplanation { pool, .. }: &PoolExplanation) {
             .iter()
             .map(|it| Row::new([&it.daemonset]).and(minus(&it.request)).link("daemonset", &it.daemonset)),
     );
-    rows.extend((!pool.static_pods.is_zero()).then(|| Row::new(["static pods"]).and(minus(&pool.static_pods))));
+    if !pool.static_pods.is_zero() {
+        rows.push(Row::new(["static pods"]).and(minus(&pool.static_pods)));
+    }
     rows.push(Row::new(["= room for workloads"]).and(columns.cells(&pool.room)));
     doc.whole_table(columns.titles(&[""], &[]), rows);
 }
@@ -62,13 +62,13 @@ fn sum(doc: &mut Document, PoolExplanation { pool, .. }: &PoolExplanation) {
 fn estimates(doc: &mut Document, PoolExplanation { pool, estimates, .. }: &PoolExplanation) {
     doc.say("Estimates of what autoscalers believe, as CPU / memory. They follow the autoscalers' defaults.");
     let pair = |it: &Resources| format!("{} / {}", Amount(CPU, it.cpu).human(), Amount(MEMORY, it.memory).human());
-    let row = |what: String, real: String, believed: Vec<String>| {
-        let tone = if believed.iter().all(|belief| *belief == real) { Tone::Plain } else { Tone::Warning };
-        Row::new([what, real]).and(believed).tone(tone)
+    let row = |what: String, real: String, estimated: Vec<String>| {
+        let tone = if estimated.iter().all(|estimate| *estimate == real) { Tone::Plain } else { Tone::Warning };
+        Row::new([what, real]).and(estimated).tone(tone)
     };
     let shares = pool.daemonsets.iter().map(|share| {
-        let believed = estimates.iter().map(|it| it.daemonsets.get(&share.daemonset).map_or("left out".into(), pair));
-        row(share.daemonset.to_string(), pair(&share.request), believed.collect())
+        let estimated = estimates.iter().map(|it| it.daemonsets.get(&share.daemonset).map_or("left out".into(), pair));
+        row(share.daemonset.to_string(), pair(&share.request), estimated.collect())
     });
     let overhead =
         row("overhead".into(), pair(&pool.overhead), estimates.iter().map(|it| pair(&it.overhead)).collect());

@@ -19,7 +19,9 @@ pub struct Columns(Vec<String>);
 impl Columns {
     pub fn of<'a>(sets: impl IntoIterator<Item = &'a Resources>) -> Columns {
         let mut present = Resources::new(1, 1, 0);
-        sets.into_iter().for_each(|set| present.merge(set, |seen, amount| i64::from(seen != 0 || amount != 0)));
+        for set in sets {
+            present.merge(set, |seen, amount| i64::from(seen != 0 || amount != 0));
+        }
         Columns(present.iter().filter(|amount| amount.1 != 0).map(|amount| amount.0.into()).collect())
     }
 
@@ -68,14 +70,19 @@ pub fn tone(verdict: Verdict) -> Tone {
 
 pub fn why(doc: &Document, node: &NodeVerdict) -> String {
     let refusals = node.reasons.iter().filter(|reason| !reason.is_pending()).map(|reason| format!("refused: {reason}"));
-    let victims = (!node.victims.is_empty()).then(|| format!("evicts {}", doc.names(&node.victims)));
-    refusals.chain(node.details.iter().cloned()).chain(victims).collect::<Vec<_>>().join("; ")
+    let mut parts: Vec<String> = refusals.chain(node.details.iter().cloned()).collect();
+    if !node.victims.is_empty() {
+        parts.push(format!("evicts {}", doc.names(&node.victims)));
+    }
+    parts.join("; ")
 }
 
 /// Nodes by verdict and pool, then those on which the pod does not simply fit.
 pub fn verdicts(doc: &mut Document, nodes: &[NodeVerdict]) {
     let mut pools = BTreeMap::<_, [usize; Verdict::ALL.len()]>::new();
-    nodes.iter().for_each(|node| pools.entry(&node.nodepool).or_default()[node.verdict as usize] += 1);
+    for node in nodes.iter() {
+        pools.entry(&node.nodepool).or_default()[node.verdict as usize] += 1;
+    }
     let mut pools: Vec<_> = pools.into_iter().collect();
     pools.sort_by_key(|(_, counts)| std::cmp::Reverse(*counts));
     let titles = Verdict::ALL.iter().map(|verdict| format!(">{}", verdict.name().replace('_', " ").to_uppercase()));

@@ -13,7 +13,9 @@ pub fn write(doc: &mut Document, plan: &Plan) {
     if plan.daemonsets.is_empty() {
         doc.say("The manifests hold no DaemonSet.");
     }
-    plan.daemonsets.iter().for_each(|ds| daemonset(doc, ds));
+    for ds in &plan.daemonsets {
+        daemonset(doc, ds);
+    }
     if plan.daemonsets.iter().any(|ds| ds.change != Edit::Unchanged) {
         pools(doc, &plan.nodepools);
     }
@@ -24,19 +26,23 @@ fn daemonset(doc: &mut Document, ds: &DaemonSetPlan) {
     doc.heading(format!("{key}: {}", ds.change));
     if ds.change == Edit::Unchanged {
         let blocked = ds.verdicts[&Verdict::Blocked];
-        let already = (blocked > 0)
-            .then(|| format!(" With these manifests, its next pod is blocked on {}.", count(blocked, "node")));
-        return doc.say(format!("Its template and strategy are as in the cluster.{}", already.unwrap_or_default()));
+        let mut text = "Its template and strategy are as in the cluster.".to_owned();
+        if blocked > 0 {
+            text += &format!(" With these manifests, its next pod is blocked on {}.", count(blocked, "node"));
+        }
+        return doc.say(text);
     }
     headline(doc, ds);
     let (before, after) = (ds.request_before.as_ref().map(parts::request), parts::request(&ds.request));
     let was = before.filter(|before| *before != after).map(|before| format!(" (now {before})"));
     doc.item(Tone::Plain, format!("Each pod requests {after}{}.", was.unwrap_or_default()));
     rollout(doc, ds);
-    ds.refusals
-        .iter()
-        .for_each(|refusal| doc.item(Tone::Bad, format!("The API server would refuse the pod: {refusal}")));
-    ds.warnings.iter().for_each(|warning| doc.item(Tone::Warning, warning));
+    for refusal in &ds.refusals {
+        doc.item(Tone::Bad, format!("The API server would refuse the pod: {refusal}"));
+    }
+    for warning in &ds.warnings {
+        doc.item(Tone::Warning, warning);
+    }
     parts::verdicts(doc, &ds.nodes);
     if !ds.removed_pods.is_empty() {
         doc.paragraph(Tone::Warning, format!("It removes {} for good:", count(ds.removed_pods.len(), "pod")));
@@ -53,19 +59,24 @@ fn headline(doc: &mut Document, ds: &DaemonSetPlan) {
     let total = blocked + preempts + unknown + fits;
     let evicting = ds.nodes.iter().filter(|node| node.verdict == Verdict::Preempts);
     let victims = count(evicting.map(|node| node.victims.len()).sum(), "pod");
-    let harms = [
-        (blocked > 0).then(|| format!("is blocked on {blocked}")),
-        (preempts > 0).then(|| format!("evicts {victims} on {preempts}")),
-        (unknown > 0).then(|| format!("cannot be predicted on {unknown}")),
-    ];
-    let (harms, of) = (all_of(harms.into_iter().flatten()), count(total, "node"));
-    match () {
-        () if total == 0 => doc.paragraph(Tone::Warning, "No working node is eligible, so no pod would run."),
-        () if fits == total => doc.paragraph(Tone::Good, format!("The pod fits on {fits} of {of} and evicts nothing.")),
-        () => {
-            let tone = if blocked > 0 { Tone::Bad } else { Tone::Warning };
-            doc.paragraph(tone, format!("Of {of}, the pod {harms} and fits on {fits}."));
-        }
+    let mut harms = Vec::new();
+    if blocked > 0 {
+        harms.push(format!("is blocked on {blocked}"));
+    }
+    if preempts > 0 {
+        harms.push(format!("evicts {victims} on {preempts}"));
+    }
+    if unknown > 0 {
+        harms.push(format!("cannot be predicted on {unknown}"));
+    }
+    let nodes = count(total, "node");
+    if total == 0 {
+        doc.paragraph(Tone::Warning, "No working node is eligible, so no pod would run.");
+    } else if fits == total {
+        doc.paragraph(Tone::Good, format!("The pod fits on {fits} of {nodes} and evicts nothing."));
+    } else {
+        let tone = if blocked > 0 { Tone::Bad } else { Tone::Warning };
+        doc.paragraph(tone, format!("Of {nodes}, the pod {} and fits on {fits}.", all_of(harms)));
     }
 }
 

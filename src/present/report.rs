@@ -16,9 +16,10 @@ use crate::{
 pub fn attention(doc: &mut Document, report: &Report, program: &str) {
     doc.heading("Needs attention");
     if report.findings().next().is_none() {
-        match report.is_complete() {
-            true => doc.paragraph(Tone::Good, "Nothing."),
-            false => doc.paragraph(Tone::Warning, "Not known: some objects could not be read. See below."),
+        if report.is_complete() {
+            doc.paragraph(Tone::Good, "Nothing.");
+        } else {
+            doc.paragraph(Tone::Warning, "Not known: some objects could not be read. See below.");
         }
     }
     doc.list(report.findings(), |doc, alert| finding(doc, alert, report.time, program));
@@ -62,10 +63,12 @@ pub fn daemonsets(doc: &mut Document, report: &Report) {
         let [blocked, preempts, unknown] =
             [Verdict::Blocked, Verdict::Preempts, Verdict::Unknown].map(|it| ds.nodes(it));
         let uncovered = ds.uncovered.values().map(|nodes| nodes.count).sum();
-        let tone = match () {
-            () if blocked > 0 => Tone::Bad,
-            () if preempts + unknown + uncovered > 0 => Tone::Warning,
-            () => Tone::Plain,
+        let tone = if blocked > 0 {
+            Tone::Bad
+        } else if preempts + unknown + uncovered > 0 {
+            Tone::Warning
+        } else {
+            Tone::Plain
         };
         let row = Row::new([ds.key().to_string(), ds.eligible.to_string()]).and(columns.cells(&ds.headroom));
         let row = row.and([blocked, preempts, unknown, uncovered].map(blank_if_zero)).and([ds.rollout.state]);

@@ -219,7 +219,7 @@ impl<'a> Absence<'a> {
 
     /// The terminating pods that a nominated pod waits for.
     pub(super) fn awaited_victims(&self) -> Vec<&'a Pod> {
-        let Some(own) = self.pod.filter(|_| self.reason == Reason::Preempting) else { return Vec::new() };
+        let (Reason::Preempting, Some(own)) = (self.reason, self.pod) else { return Vec::new() };
         let terminating = self.node.info.pods.iter().filter(|pod| pod.occupies_node() && pod.deletion.is_some());
         terminating.filter(|pod| pod.info.priority < own.info.priority).collect()
     }

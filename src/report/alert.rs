@@ -15,6 +15,7 @@ named_enum!(AlertName {
     NodePoolTooSmall = "DaemonSetNodePoolTooSmall",
     RequestDrift = "DaemonSetRequestDrift",
     ExporterStale = "DaemonSetExporterStale",
+    ExporterIncomplete = "DaemonSetExporterIncomplete",
 });
 
 impl AlertName {
@@ -30,6 +31,7 @@ impl AlertName {
             Self::NodePoolTooSmall => "A pool's new node cannot hold its DaemonSets.",
             Self::RequestDrift => "A DaemonSet's pods request more than its template.",
             Self::ExporterStale => "The exporter cannot see the cluster.",
+            Self::ExporterIncomplete => "The exporter cannot decode some objects.",
         }
     }
 }

@@ -24,7 +24,7 @@ pub(super) struct AlertEvaluator<'a> {
 
 impl AlertEvaluator<'_> {
     /// Worst first. Those still within their hold time are included.
-    pub fn evaluate(mut self, daemonsets: &[DaemonSetReport], pools: &[Pool]) -> Vec<Alert> {
+    pub fn evaluate<'r>(mut self, daemonsets: impl Iterator<Item = &'r DaemonSetReport>, pools: &[Pool]) -> Vec<Alert> {
         let (mut alerts, warning_hold) = (Vec::new(), self.thresholds.warning_hold);
         for ds in daemonsets {
             for (&reason, affected) in &ds.uncovered {

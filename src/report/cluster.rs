@@ -9,6 +9,7 @@ use super::{
     alerts::AlertEvaluator,
     daemonset::DaemonSetReport,
     headroom::growth,
+    last_known,
     notices::{self, Notice},
     pools::{self, DaemonSetSize, Pool},
 };
@@ -26,6 +27,9 @@ pub struct Report {
     pub alerts: Vec<Alert>,
     pub notices: Vec<Notice>,
     pub daemonsets: Vec<DaemonSetReport>,
+    /// DaemonSets that can no longer be decoded, as they were when they last could. Only their alerts are shown.
+    #[serde(skip)]
+    pub last_known: Vec<DaemonSetReport>,
     pub nodepools: Vec<Pool>,
     pub nodes: Vec<NodeReport>,
     pub skipped_objects: BTreeMap<Kind, usize>,
@@ -74,10 +78,11 @@ struct NodeTotals {
 }
 
 /// Returns the Report, and what the next analysis needs to know of this one.
-pub fn analyze(inputs: &Inputs) -> (Report, AnalysisMemory) {
+pub fn analyze(inputs: &Inputs, previous: Option<&Report>) -> (Report, AnalysisMemory) {
     let Inputs { cluster, history, settings, clock } = inputs;
     let index = inputs.index();
     let mut memory = AnalysisMemory::default();
+    let has_unreadable_objects = cluster.all_unreadable().next().is_some();
     let (mut daemonsets, mut sizes, mut notices) = (Vec::new(), Vec::new(), Vec::new());
     let mut totals = vec![NodeTotals::default(); index.nodes.len()];
 
@@ -97,9 +102,19 @@ pub fn analyze(inputs: &Inputs) -> (Report, AnalysisMemory) {
         for outcome in outcomes.iter().filter(|outcome| outcome.verdict == Verdict::Blocked) {
             totals[outcome.node.position].blocked_daemonsets += 1;
         }
-        let report = DaemonSetReport::new(inputs, &index, &daemonset, &next, &mut predictor, &outcomes, &mut memory);
+        let mut report =
+            DaemonSetReport::new(inputs, &index, &daemonset, &next, &mut predictor, &outcomes, &mut memory);
+        if has_unreadable_objects && let Some(previous) = previous {
+            last_known::keep_unreadable_nodes(cluster, &daemonset, previous, &mut report);
+        }
         notices.extend(notices::of_daemonset(&daemonset, &report));
         daemonsets.push(report);
+    }
+
+    let mut last_known = Vec::new();
+    if has_unreadable_objects && let (Some(previous), Some(timers)) = (previous, history.last_analysis()) {
+        last_known = last_known::of_unreadable_daemonsets(cluster, previous);
+        last_known::keep_timers(cluster, &last_known, timers, &mut memory);
     }
 
     let nodepools = pools::pools(inputs, &index, &sizes, &mut memory);
@@ -110,7 +125,7 @@ pub fn analyze(inputs: &Inputs) -> (Report, AnalysisMemory) {
         previous: history.last_analysis(),
         memory: &mut memory,
     };
-    let alerts = evaluator.evaluate(&daemonsets, &nodepools);
+    let alerts = evaluator.evaluate(daemonsets.iter().chain(&last_known), &nodepools);
     let starts = history.starts.of_cluster(clock.now);
     if let Some(expiry) = starts.expires {
         clock.wake_at(expiry);
@@ -120,6 +135,7 @@ pub fn analyze(inputs: &Inputs) -> (Report, AnalysisMemory) {
         alerts,
         notices,
         daemonsets,
+        last_known,
         nodepools,
         nodes: index.nodes.iter().zip(&totals).map(|(node, totals)| NodeReport::new(&index, node, totals)).collect(),
         skipped_objects: Kind::ALL.iter().map(|kind| (*kind, cluster.unreadable_of(*kind).count())).collect(),

@@ -23,6 +23,8 @@ pub(super) const NAMED_NODES: usize = 10;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct DaemonSetReport {
+    #[serde(skip)]
+    pub uid: Uid,
     pub namespace: Text,
     pub name: Text,
     pub strategy: &'static str,
@@ -126,6 +128,7 @@ impl DaemonSetReport {
             .filter(|node| node.needs_pod() && node.highest_workload_priority > Some(next.priority()));
 
         let mut report = DaemonSetReport {
+            uid: daemonset.uid,
             namespace: daemonset.key.namespace.clone(),
             name: daemonset.key.name.clone(),
             strategy: daemonset.strategy.name(),

@@ -7,6 +7,7 @@ mod cluster;
 mod daemonset;
 mod drift;
 mod headroom;
+mod last_known;
 mod mismatches;
 pub mod notices;
 pub mod pools;

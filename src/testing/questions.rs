@@ -103,11 +103,12 @@ pub struct Watched {
     store: Store,
     pub history: History,
     pub now: Time,
+    previous: Option<Report>,
 }
 
 impl Watched {
     pub fn of(objects: impl IntoIterator<Item = Value>) -> Watched {
-        Watched { store: cluster(objects).into(), history: History::default(), now: NOW }
+        Watched { store: cluster(objects).into(), history: History::default(), now: NOW, previous: None }
     }
 
     pub fn put(&mut self, object: Value) {
@@ -125,9 +126,12 @@ impl Watched {
     }
 
     pub fn analyze(&mut self) -> Report {
-        let (report, memory) =
-            report::analyze(&Inputs::new(self.store.cluster(), &self.history, &settings(), self.now));
+        let (report, memory) = report::analyze(
+            &Inputs::new(self.store.cluster(), &self.history, &settings(), self.now),
+            self.previous.as_ref(),
+        );
         self.history.remember(Arc::new(memory));
+        self.previous = Some(report.clone());
         report
     }
 }

@@ -50,7 +50,7 @@ impl Authenticator {
         };
         std::thread::Builder::new().spawn(verify).ok();
         let admitted = verified.await.unwrap_or(false) && known;
-        if let Some(mut passed) = self.passed.lock().ok().filter(|_| admitted) {
+        if admitted && let Ok(mut passed) = self.passed.lock() {
             if passed.len() >= 1000 {
                 passed.clear();
             }

@@ -143,7 +143,9 @@ impl Reloading {
     }
 
     pub fn current(&mut self) -> Arc<Config> {
-        if let Some(path) = self.path.as_ref().filter(|_| self.read_at.elapsed() >= REREAD) {
+        if let Some(path) = &self.path
+            && self.read_at.elapsed() >= REREAD
+        {
             let problem = match Config::read(path) {
                 Ok(new) if !new.may_follow(&self.config) => {
                     Some(format!("{}: switching TLS or relaxing authentication needs a restart", path.display()))
@@ -154,7 +156,9 @@ impl Reloading {
                 }
                 Err(error) => Some(error.to_string()),
             };
-            if let Some(problem) = problem.as_ref().filter(|_| problem != self.problem) {
+            if problem != self.problem
+                && let Some(problem) = &problem
+            {
                 tracing::error!("{problem}. The previous web configuration stays in force");
             }
             (self.problem, self.read_at) = (problem, Instant::now());

@@ -87,7 +87,9 @@ impl Listener {
             if clients.len() >= CONNECTIONS {
                 // Refusing the newcomer would let squatters lock everybody out. The newest half get time to speak.
                 let squatter = clients.iter().take(CONNECTIONS / 2).position(|client| !client.served.load(Relaxed));
-                clients.remove(squatter.unwrap_or(0)).into_iter().for_each(|client| client.task.abort());
+                if let Some(client) = clients.remove(squatter.unwrap_or(0)) {
+                    client.task.abort();
+                }
             }
             let served = Arc::new(AtomicBool::new(false));
             clients.push_back(Client { task: tokio::spawn(self.clone().handshake(stream, served.clone())), served });
@@ -100,7 +102,8 @@ impl Listener {
 
     async fn handshake(self, stream: TcpStream, served: Arc<AtomicBool>) {
         stream.set_nodelay(true).ok();
-        match self.router.config().tls.clone().filter(|_| !self.probes_only) {
+        let tls = if self.probes_only { None } else { self.router.config().tls.clone() };
+        match tls {
             None => self.serve_http(stream, served).await,
             Some(tls) => match timeout(HEADER_TIME, TlsAcceptor::from(tls).accept(stream)).await {
                 Ok(Ok(stream)) => self.serve_http(stream, served).await,

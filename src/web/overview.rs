@@ -97,7 +97,9 @@ pub fn map(report: &Report) -> Vec<MapRow> {
         (a.blocked_daemonsets == 0).cmp(&(b.blocked_daemonsets == 0)).then(ratio(a).total_cmp(&ratio(b)))
     });
     let mut pools = BTreeMap::<_, Vec<_>>::new();
-    nodes.into_iter().for_each(|node| pools.entry(&node.nodepool).or_default().push(Cell::of(node)));
+    for node in nodes {
+        pools.entry(&node.nodepool).or_default().push(Cell::of(node));
+    }
     let row = |(pool, cells): (&Text, _)| MapRow { pool: printable(pool).into(), link: link("nodepool", pool), cells };
     pools.into_iter().map(row).collect()
 }

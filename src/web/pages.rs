@@ -70,16 +70,23 @@ pub fn why_not_ready(view: &View) -> String {
 }
 
 fn banners(view: &View) -> Vec<(Tone, String)> {
-    let mut banners = Vec::from_iter(view.demo.then(|| (Tone::Plain, present::DEMO_NOTICE.into())));
+    let mut banners = Vec::new();
+    if view.demo {
+        banners.push((Tone::Plain, present::DEMO_NOTICE.into()));
+    }
     if view.stale_since(now()).is_some() {
         let problem = view.problem();
         banners.push((Tone::Bad, format!("Stale: the cluster may have changed since. The last error: {problem}")));
     }
     let degraded = all_of(view.degraded().map(|(kind, how)| format!("{kind} ({how})")));
-    banners.extend((!degraded.is_empty()).then(|| (Tone::Warning, format!("Cannot read: {degraded}."))));
+    if !degraded.is_empty() {
+        banners.push((Tone::Warning, format!("Cannot read: {degraded}.")));
+    }
     let skipped: usize = view.report().map_or(0, |report| report.unreadable_objects());
-    let withheld = format!("{} cannot be decoded, so some figures are withheld.", count(skipped, "object"));
-    banners.extend((skipped > 0).then_some((Tone::Warning, withheld)));
+    if skipped > 0 {
+        let withheld = format!("{} cannot be decoded, so some figures are withheld.", count(skipped, "object"));
+        banners.push((Tone::Warning, withheld));
+    }
     banners
 }
 
@@ -148,7 +155,7 @@ impl Pages {
         let page = Page {
             title: if name.is_empty() { "Status".into() } else { printable(&name).into() },
             metrics_link: self.metrics_path.trim_start_matches('/'),
-            all_link: (!all && status.is_success()).then(|| format!("{}&all", link("", &name))),
+            all_link: if !all && status.is_success() { Some(format!("{}&all", link("", &name))) } else { None },
             age: age_of_data(&view, now()),
             reloads: path == "/" && !view.frozen,
             banners: banners(&view),

@@ -69,8 +69,10 @@ fn quality(request: &Parts, header: HeaderName, value: &str) -> f32 {
         request.headers.get_all(header).iter().filter_map(|list| list.to_str().ok()).flat_map(|list| list.split(','));
     let qualities = offers.filter_map(|offer| {
         let mut parts = offer.split(';').map(str::trim);
-        let named = parts.next()?.eq_ignore_ascii_case(value);
-        named.then(|| parts.find_map(|part| part.strip_prefix("q=")?.parse().ok()).unwrap_or(1.0))
+        if !parts.next()?.eq_ignore_ascii_case(value) {
+            return None;
+        }
+        Some(parts.find_map(|part| part.strip_prefix("q=")?.parse().ok()).unwrap_or(1.0))
     });
     qualities.fold(0.0, f32::max)
 }

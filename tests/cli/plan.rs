@@ -83,8 +83,22 @@ fn an_unreadable_pod_is_never_an_all_clear() {
 
 #[test]
 fn a_workloads_absurd_limit_spoils_nothing() {
-    let world = World::of([node("a", ""), pod("odd", "a", "cpu=1").limits("memory=2Ei")]);
+    let world = World::of([node("a", ""), pod("odd", "a", "cpu=1").limits("memory=1e400")]);
     assert_has(&world.plan(&daemonset("agent", "cpu=3")), json!({"nodes": [{"verdict": "fits"}]}));
+}
+
+#[test]
+fn a_request_of_exbibytes_is_valid_and_does_not_fit() {
+    for request in ["memory=2Ei", "memory=7Ei", "memory=100Ei", "cpu=2Ei", "ephemeral-storage=8Ei"] {
+        let (agent, twin) = (daemonset("agent", request), daemonset("twin", request));
+        let (pod, twins_pod) = (pending(&agent, "a"), pending(&twin, "a"));
+        let world = World::of([node("a", ""), node("b", ""), pod, twins_pod, agent, twin]);
+        assert_has(&world.plan(&daemonset("new", request)), json!({"verdicts": {"blocked": 2}}));
+        for command in [&["report"][..], &["explain", "daemonset", "default/agent"], &["explain", "node", "a"]] {
+            let output = world.run(command);
+            assert!(output.code == 1 && output.stderr.is_empty(), "{request} {command:?}: {output:#?}");
+        }
+    }
 }
 
 #[test]

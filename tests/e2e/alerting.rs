@@ -56,6 +56,15 @@ impl Paths {
         }
         assert_eq!(self.prometheus.failing_rules(), Vec::<Value>::new());
     }
+
+    /// The annotations of a direct alert, once a later send has added its remedies.
+    fn wait_for_remedy(&self, alert: &str) -> Value {
+        wait_for(&format!("the remedy of {alert}"), || {
+            let posted = self.direct.alerts().into_iter().find(|posted| identity(posted) == alert)?;
+            posted["annotations"].get("remedy")?;
+            Some(posted["annotations"].clone())
+        })
+    }
 }
 
 /// The latest annotations of each alert that the receiver has heard of with `status`, by [`identity`].

@@ -75,7 +75,9 @@ fn wrong_passwords_do_not_hold_up_a_known_scraper() {
     let scrape = || server.get("/metrics", &[&basic("scraper", "secret")]).status;
     assert_eq!(scrape(), 200);
     let mistaken: Vec<_> = (0..20).map(|_| server.connect()).collect();
-    mistaken.iter().for_each(|stream| client::send(stream, "GET /metrics", &[&basic("slow", "wrong")]).unwrap());
+    for stream in &mistaken {
+        client::send(stream, "GET /metrics", &[&basic("slow", "wrong")]).unwrap();
+    }
     assert_eq!((scrape(), server.get("/livez", &[]).status), (200, 200));
     assert!(mistaken.iter().all(client::is_waiting));
 

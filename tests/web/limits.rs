@@ -74,7 +74,9 @@ fn a_scrape_overtakes_a_queue_of_pages() {
         let queue: Vec<_> = (0..100).map(|_| server.connect()).collect();
         // Once this is answered, they have all been accepted.
         assert_serves(&server);
-        queue.iter().for_each(|stream| client::send(stream, &format!("GET {path}"), &[]).unwrap());
+        for stream in &queue {
+            client::send(stream, &format!("GET {path}"), &[]).unwrap();
+        }
         assert_eq!(server.get("/metrics", &[]).status, 200);
         let waiting = queue.iter().filter(|stream| is_waiting(stream)).count();
         assert!(waiting > 50, "the scrape came after all but {waiting} of the requests for {path}");

@@ -69,7 +69,9 @@ impl Owner {
             let taints = ["disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"];
             tolerations.extend(taints.map(|taint| tolerate(taint, "NoSchedule")));
         } else {
-            tolerations.iter_mut().for_each(|toleration| toleration["tolerationSeconds"] = 300.into());
+            for toleration in tolerations {
+                toleration["tolerationSeconds"] = 300.into();
+            }
         }
         tolerations
     }

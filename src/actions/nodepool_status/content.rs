@@ -87,13 +87,14 @@ pub fn status(object: &PoolTemplate, stored: &StoredStatus, pools: &[Pool], now:
         }
     };
     let valid = object.spec.as_ref().map_or_else(|error| ("False", "InvalidSpec", &**error), |_| ("True", "Valid", ""));
-    let fit = match () {
-        () if object.spec.is_err() => ("Unknown", "InvalidSpec", ""),
-        () if in_use.is_empty() => {
-            ("Unknown", "NoShape", "No node of this pool is known. Check the name, or set spec.scaleFromZero.")
-        }
-        () if in_use.iter().all(|pool| pool.fits) => ("True", "Fits", ""),
-        () => ("False", "TooSmall", "A new node cannot hold its DaemonSets."),
+    let fit = if object.spec.is_err() {
+        ("Unknown", "InvalidSpec", "")
+    } else if in_use.is_empty() {
+        ("Unknown", "NoShape", "No node of this pool is known. Check the name, or set spec.scaleFromZero.")
+    } else if in_use.iter().all(|pool| pool.fits) {
+        ("True", "Fits", "")
+    } else {
+        ("False", "TooSmall", "A new node cannot hold its DaemonSets.")
     };
     NodePoolTemplateStatus {
         observed_generation: stored.generation,

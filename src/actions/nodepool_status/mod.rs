@@ -34,20 +34,25 @@ pub async fn keep_current(api: Api, mut views: Views) {
                 let path = Endpoint::of(Kind::PoolTemplate).path(&object.key) + "/status";
                 match api.call(Method::PATCH, &path, Some(&patch)).await {
                     Err(error) if !matches!(error.code(), Some(404 | 409)) => failed = Some(error.to_string()),
-                    _ => drop(superseded.insert(object.key.clone(), stored.resource_version.clone())),
+                    _ => {
+                        superseded.insert(object.key.clone(), stored.resource_version.clone());
+                    }
                 }
                 wrote = true;
             }
         }
-        if let Some(error) = failed.as_ref().filter(|_| failed != problem) {
+        if failed != problem
+            && let Some(error) = &failed
+        {
             tracing::warn!("cannot write the status of a NodePoolTemplate: {error}");
         }
         problem = failed;
-        match () {
-            () if problem.is_some() => sleep(api.timeout).await,
-            () if wrote => sleep(api.timeout / 6).await,
-            () if views.changed().await.is_err() => return,
-            () => {}
+        if problem.is_some() {
+            sleep(api.timeout).await;
+        } else if wrote {
+            sleep(api.timeout / 6).await;
+        } else if views.changed().await.is_err() {
+            return;
         }
     }
 }

@@ -78,7 +78,10 @@ pub async fn run(session: &mut Session<'_>, key: &Key, manifest: Option<&WholeDa
         (None, None) => ensure_on_delete(&live.ds)?,
         (None, Some(wanted)) => {
             ensure_paceable(session.cluster(), &live.ds, &wanted.ds, session.options)?;
-            let paused = earlier.and_then(|state| state.strategy).filter(|_| live.ds.strategy == Strategy::OnDelete);
+            let paused = match live.ds.strategy {
+                Strategy::OnDelete => earlier.and_then(|state| state.strategy),
+                _ => None,
+            };
             let stated = wanted.json["spec"].get("updateStrategy").cloned();
             let strategy = stated.or(paused).unwrap_or_else(|| live.json["spec"]["updateStrategy"].clone());
             live = begin(session, &live.ds, wanted, strategy).await?;

@@ -99,7 +99,9 @@ pub struct PaceFlags {
 
 fn manifest(path: PathBuf, namespace: &str) -> Result<WholeDaemonSet> {
     let mut read = Reading { kinds: &[Kind::DaemonSet], namespace }.read(&[path])?;
-    read.warnings.iter().for_each(|warning| note(&format!("warning: {warning}")));
+    for warning in &read.warnings {
+        note(&format!("warning: {warning}"));
+    }
     match read.items.len() {
         1 => WholeDaemonSet::of(read.items.remove(0).json),
         0 => bail!("the manifests hold no DaemonSet"),

@@ -80,7 +80,9 @@ pub async fn run(context: &Context, flags: PlanFlags) -> Result<Finding> {
         "--server-dry-run needs a live cluster, not a snapshot or the demo"
     );
     let manifests = Reading { kinds: KINDS, namespace: context.namespace(api.as_ref())? }.read(&flags.filename)?;
-    manifests.warnings.iter().for_each(|warning| note(&format!("warning: {warning}")));
+    for warning in &manifests.warnings {
+        note(&format!("warning: {warning}"));
+    }
     let (mut proposed, mut policies) = (Vec::new(), Vec::new());
     for manifest in manifests.items {
         match manifest.object {
@@ -103,9 +105,11 @@ pub async fn run(context: &Context, flags: PlanFlags) -> Result<Finding> {
     }
     let mut proposals = Vec::new();
     for (daemonset, json) in proposed {
-        let dry_run = match api.as_ref().filter(|_| flags.server_dry_run) {
-            Some(api) => Some(dry_run::ask(api, &cluster, &policies, &daemonset, json, &flags.edit).await?),
-            None => None,
+        let dry_run = match &api {
+            Some(api) if flags.server_dry_run => {
+                Some(dry_run::ask(api, &cluster, &policies, &daemonset, json, &flags.edit).await?)
+            }
+            _ => None,
         };
         proposals.push(Proposal { daemonset, dry_run });
     }

@@ -21,7 +21,6 @@ use super::{
 use crate::{
     actions::nodepool_status,
     engine::{ClusterCopy, Engine, Health, Mirror, View, Views},
-    history::History,
     metrics::Scraper,
     model::*,
     notify,
@@ -95,8 +94,7 @@ fn follow_cluster(context: &Context, api: &Api, settings: Settings, tasks: &mut 
 /// For a snapshot or the demo, which never change.
 async fn analyze_once(context: &Context, settings: Settings) -> Result<Views> {
     let loaded = context.source.load(None).await?;
-    let (history, settings) = (History::default(), Arc::new(settings));
-    let analysis = ClusterCopy { cluster: loaded.cluster, history, settings, taken_at: loaded.now }.analyze();
+    let analysis = ClusterCopy::without_history(loaded.cluster, settings, loaded.now).analyze();
     let (_, views) = watch::channel(Arc::new(View::frozen(analysis, loaded.demo)));
     Ok(views)
 }
@@ -129,11 +127,10 @@ fn announce(listener: &TcpListener, tls: bool, metrics_path: &str, demo: bool) -
     let url = format!("http{}://{host}", if tls { "s" } else { "" });
     tracing::info!(demo, "listening on {address}");
     if demo {
-        let lines = [DEMO_NOTICE, &format!("  Status page  {url}/"), &format!("  Metrics      {url}{metrics_path}")];
-        lines
-            .into_iter()
-            .chain(["Ctrl-C stops it. For the terminal's view, run the same with: --demo report"])
-            .for_each(note);
+        note(DEMO_NOTICE);
+        note(&format!("  Status page  {url}/"));
+        note(&format!("  Metrics      {url}{metrics_path}"));
+        note("Ctrl-C stops it. For the terminal's view, run the same with: --demo report");
     }
     Ok(())
 }

@@ -74,7 +74,10 @@ impl RemedySearch<'_> {
 
     fn add_quota(&self) -> Option<Remedy> {
         let of_dry_run = self.next.dry_run_refusal.as_deref().map(RefusalCause::of_message);
-        let of_events = self.daemonset.refusal.filter(|_| !self.next.is_of_new_template).map(|refusal| refusal.cause);
+        let of_events = match self.daemonset.refusal {
+            Some(refusal) if !self.next.is_of_new_template => Some(refusal.cause),
+            _ => None,
+        };
         if ![of_dry_run, of_events].contains(&Some(RefusalCause::NoCoveringQuota)) {
             return None;
         }

@@ -45,7 +45,7 @@ fn a_request_increase_on_a_packed_cluster_pages_once_and_the_printed_remedy_reso
 
     api.patch(DAEMONSET, "agent", &requests_patch("cpu=500m"));
     paths.wait_until_told("firing", &[NO_ROOM]);
-    let [by_rules, direct] = [&paths.by_rules, &paths.direct].map(|to| told(to, "firing")[NO_ROOM].clone());
+    let (by_rules, direct) = (told(&paths.by_rules, "firing")[NO_ROOM].clone(), paths.wait_for_remedy(NO_ROOM));
     for annotations in [&by_rules, &direct] {
         assert_eq!(
             annotations["description"],
@@ -131,7 +131,7 @@ fn both_paths_give_the_same_alerts_and_labels() {
     }
     let played: BTreeSet<_> = expected.iter().filter_map(|alert| alert.split(' ').next()).collect();
     let unplayed: Vec<_> = rules::alert_names().into_iter().filter(|name| !played.contains(&**name)).collect();
-    assert_eq!(unplayed, ["DaemonSetExporterStale", "DaemonSetExporterAbsent"]);
+    assert_eq!(unplayed, ["DaemonSetExporterStale", "DaemonSetExporterIncomplete", "DaemonSetExporterAbsent"]);
 }
 
 #[test]
@@ -143,7 +143,7 @@ fn nothing_resolves_while_the_cluster_cannot_be_seen() {
     let paths = Paths::start(&proxy.kubeconfig);
     paths.wait_until_told("firing", &[NO_ROOM]);
     // On a node with nothing left, only a higher priority helps.
-    assert_eq!(told(&paths.direct, "firing")[NO_ROOM]["remedy_victims"], "default/work-a");
+    assert_eq!(paths.wait_for_remedy(NO_ROOM)["remedy_victims"], "default/work-a");
 
     proxy.set(Mode::Refuse);
     api.delete_now(POD, "work-a");
@@ -154,6 +154,26 @@ fn nothing_resolves_while_the_cluster_cannot_be_seen() {
 
     proxy.set(Mode::Pass);
     paths.wait_until_told("resolved", &[NO_ROOM, STALE]);
+}
+
+#[test]
+fn a_daemonset_that_becomes_undecodable_keeps_its_page() {
+    const INCOMPLETE: &str = "DaemonSetExporterIncomplete cluster=test severity=warning";
+    let cluster = Cluster::start();
+    let api = &cluster.api;
+    add_packed_node(api, "a", "main", "cpu=4");
+    api.create(&daemonset("agent", "cpu=100m").with("/spec/updateStrategy", json!({"type": "OnDelete"})));
+    let paths = Paths::start(&cluster.kubeconfig);
+    paths.wait_until_told("firing", &[NO_ROOM]);
+
+    api.patch(DAEMONSET, "agent", &requests_patch("memory=1e400"));
+    // This hold is longer than an alert keeps firing, and than it takes to expire.
+    paths.wait_until_told("firing", &[NO_ROOM, INCOMPLETE]);
+    paths.wait_until_told("resolved", &[]);
+    assert_eq!(paths.prometheus.value("count(daemonset_headroom)"), None);
+
+    api.delete(DAEMONSET, "agent");
+    paths.wait_until_told("resolved", &[NO_ROOM, INCOMPLETE]);
 }
 
 #[test]

@@ -1,0 +1,138 @@
+//! Keeps an alert raised when the object that it rests on can no longer be decoded.
+//!
+//! Such an object drops out of every figure, which would look as if the trouble had ended.
+
+use std::collections::BTreeMap;
+
+use super::{
+    cluster::Report,
+    daemonset::{Affected, DaemonSetReport},
+};
+use crate::{
+    history::{AnalysisMemory, StartCounts},
+    model::*,
+    predict::DaemonSetInfo,
+};
+
+/// The last figures of the DaemonSets that needed attention when they became unreadable.
+pub(super) fn of_unreadable_daemonsets(cluster: &Cluster, previous: &Report) -> Vec<DaemonSetReport> {
+    let mut kept = Vec::new();
+    for ds in previous.daemonsets.iter().chain(&previous.last_known) {
+        let key = ds.key();
+        if cluster.unreadable(Kind::DaemonSet, &key).is_none() {
+            continue;
+        }
+        let findings: Vec<_> = previous.findings().filter(|alert| alert.daemonset.as_ref() == Some(&key)).collect();
+        if findings.is_empty() {
+            continue;
+        }
+        // What passes by itself must not be frozen until it fires.
+        let mut ds = DaemonSetReport { starts: StartCounts::default(), ..ds.clone() };
+        ds.uncovered.retain(|reason, _| findings.iter().any(|alert| alert.reason == Some(*reason)));
+        kept.push(ds);
+    }
+    kept
+}
+
+/// Puts back the trouble that has vanished from `report` only because its nodes, or pods on them, are unreadable.
+pub(super) fn keep_unreadable_nodes(
+    cluster: &Cluster,
+    daemonset: &DaemonSetInfo,
+    previous: &Report,
+    report: &mut DaemonSetReport,
+) {
+    let Some(before) = previous.daemonsets.iter().find(|before| before.uid == report.uid) else { return };
+    let is_unreadable = |name: &Text| cluster.unreadable(Kind::Node, &Key::new("", name)).is_some();
+    let with_unreadable_pod =
+        |name: &Text| daemonset.nodes.iter().find(|it| it.has_unreadable_pod && it.name() == name);
+
+    keep(&before.uncovered, &mut report.uncovered, |name| {
+        is_unreadable(name) || with_unreadable_pod(name).is_some_and(|node| node.eligible && !node.has_live_pod())
+    });
+    keep(&before.next_pod_blocked, &mut report.next_pod_blocked, |name| {
+        is_unreadable(name) || with_unreadable_pod(name).is_some_and(|node| node.eligible)
+    });
+}
+
+fn keep(before: &BTreeMap<Reason, Affected>, now: &mut BTreeMap<Reason, Affected>, is_hidden: impl Fn(&Text) -> bool) {
+    for (reason, affected) in before.iter().filter(|(reason, _)| !reason.is_transient()) {
+        let nodes: Vec<Text> = affected.nodes.iter().filter(|node| is_hidden(node)).cloned().collect();
+        if !nodes.is_empty() {
+            let count = if nodes == affected.nodes { affected.count } else { nodes.len() };
+            now.entry(*reason).or_insert(Affected { count, nodes, ..affected.clone() });
+        }
+    }
+}
+
+/// Lets the timers of what was kept run on, so that the alert does not start again once the object is readable.
+pub(super) fn keep_timers(
+    cluster: &Cluster,
+    kept: &[DaemonSetReport],
+    previous: &AnalysisMemory,
+    memory: &mut AnalysisMemory,
+) {
+    let unreadable_nodes = cluster.unreadable_of(Kind::Node).map(|node| &node.key.name);
+    let hidden_nodes: HashSet<&Text> =
+        unreadable_nodes.chain(cluster.unreadable_of(Kind::Pod).map(|pod| &pod.node)).collect();
+    for ((uid, node), since) in &previous.uncovered {
+        let is_covered = || {
+            cluster
+                .pods_on(node)
+                .iter()
+                .filter_map(Pod::as_daemon_pod)
+                .any(|pod| pod.daemon.owner == *uid && pod.is_running())
+        };
+        if kept.iter().any(|ds| ds.uid == *uid) || (hidden_nodes.contains(node) && !is_covered()) {
+            memory.uncovered.entry((*uid, node.clone())).or_insert(*since);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use serde_json::Value;
+
+    use crate::{report::AlertName, testing::*};
+
+    #[test]
+    fn a_page_goes_on_while_its_object_is_unreadable_and_ends_when_the_cause_is_seen_to_end() {
+        let agent = daemonset("agent", "cpu=2");
+        let objects = [agent.clone(), node("a"), pending(&agent, "a")];
+        for object in objects.clone() {
+            let kind = object["kind"].clone();
+            let mut watched = Watched::of(objects.iter().cloned().chain([pod("web", "a", "cpu=3")]));
+            let mut pages = |changed: Option<Value>, second| {
+                watched.now = NOW + Duration::from_secs(second);
+                if let Some(changed) = changed {
+                    watched.put(changed);
+                }
+                let report = watched.analyze();
+                let pages = report.alerts.iter().filter(|it| it.firing && it.name == AlertName::HeadroomExhausted);
+                pages.map(|alert| alert.since).collect::<Vec<_>>()
+            };
+            let first = pages(None, 0);
+            assert_eq!(first.len(), 1);
+            let unreadable = object.clone().with("/metadata/creationTimestamp", "undecodable");
+            assert_eq!(pages(Some(unreadable), 10), first, "{kind}");
+            assert_eq!(pages(None, 1000), first, "{kind}");
+            assert_eq!(pages(Some(object), 1010), first, "{kind}");
+            assert_eq!(pages(Some(running(&agent, "a")), 1020), [], "{kind}");
+        }
+    }
+
+    #[test]
+    fn a_daemonset_that_needed_no_attention_or_is_deleted_leaves_nothing_behind() {
+        let (quiet, blocked) = (daemonset("quiet", ""), daemonset("blocked", "cpu=5"));
+        let mut watched =
+            Watched::of([node("a"), running(&quiet, "a"), quiet.clone(), pending(&blocked, "a"), blocked.clone()]);
+        watched.analyze();
+        for object in [quiet, blocked.clone()] {
+            watched.put(object.with("/metadata/creationTimestamp", "undecodable"));
+        }
+        assert_eq!(watched.analyze().last_known.iter().map(|ds| &*ds.name).collect::<Vec<_>>(), ["blocked"]);
+        watched.remove(blocked);
+        assert_eq!(watched.analyze().last_known, []);
+    }
+}
