@@ -34,14 +34,15 @@ pub fn run(binary: &Path, cache: &Path, nodes: usize) -> ColdStart {
         _ => table::note(figure, value, unit),
     };
 
-    let scheduler = with_api_server_cost(&plane, "kube-scheduler", || scheduler_baseline(&plane));
-    let (start, exporter) =
+    let (scheduler, for_scheduler) = with_api_server_cost(&plane, "kube-scheduler", || scheduler_baseline(&plane));
+    let ((start, exporter), for_us) =
         with_api_server_cost(&plane, "the exporter", || ColdStart::measure(binary, &plane.kubeconfig, &[]));
+    against("API server CPU time for our start (no more than for the scheduler's)", for_us, for_scheduler, "s");
     table::note("Time to first ready", start.seconds, "s");
     against(
-        "CPU time to first ready (1/3 of the scheduler's)",
+        "CPU time to first ready (1/8 of the scheduler's)",
         start.usage.cpu_seconds,
-        scheduler.cpu_seconds / 3.0,
+        scheduler.cpu_seconds / 8.0,
         "s",
     );
     table::at_most("Analysis of the whole cluster", start.analysis_ms, 100.0, "ms");
@@ -53,12 +54,13 @@ pub fn run(binary: &Path, cache: &Path, nodes: usize) -> ColdStart {
 
     table::note("Peak memory to first scrape", first_peak, "MiB");
     let peak = first_peak.max(peak_with_relist(binary, &plane));
-    against("Peak memory, a relist included (1/30 of the scheduler's)", peak, scheduler.peak_mib / 30.0, "MiB");
+    against("Peak memory, a relist included (1/50 of the scheduler's)", peak, scheduler.peak_mib / 50.0, "MiB");
     plan_on_snapshot(binary, plane);
     start
 }
 
-fn with_api_server_cost<T>(plane: &ControlPlane, client: &str, start: impl FnOnce() -> T) -> T {
+/// Also gives the CPU seconds that the API server spent meanwhile.
+fn with_api_server_cost<T>(plane: &ControlPlane, client: &str, start: impl FnOnce() -> T) -> (T, f64) {
     let server = plane.api_server();
     wait_within(PATIENCE, "the API server to be idle", || {
         cores(server, || std::thread::sleep(Duration::from_secs(1))) < 0.15
@@ -66,10 +68,11 @@ fn with_api_server_cost<T>(plane: &ControlPlane, client: &str, start: impl FnOnc
     let before = Usage::of(server);
     let result = start();
     let after = Usage::of(server);
-    table::note(&format!("API server CPU time for the start of {client}"), after.cpu_seconds - before.cpu_seconds, "s");
+    let cpu_seconds = after.cpu_seconds - before.cpu_seconds;
+    table::note(&format!("API server CPU time for the start of {client}"), cpu_seconds, "s");
     let growth = after.resident_mib - before.resident_mib;
     table::note(&format!("API server memory growth over the start of {client}"), growth, "MiB");
-    result
+    (result, cpu_seconds)
 }
 
 /// What the scheduler has used when it binds its first pod.

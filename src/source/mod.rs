@@ -1,78 +1,14 @@
 //! Outside objects in, model changes out. Every source goes through the same [`decode::Decoder`].
 
 pub mod api;
+mod clock;
 pub mod decode;
 pub mod demo;
+mod endpoint;
 pub mod files;
+mod loaded;
+mod shorten;
 
-use crate::model::*;
-
-/// A cluster as it was at one moment.
-#[derive(Default)]
-pub struct Loaded {
-    pub cluster: Cluster,
-    pub now: Time,
-    pub demo: bool,
-    /// What could not be read, and what follows from that.
-    pub notes: Vec<String>,
-}
-
-/// The wall clock.
-pub fn now() -> Time {
-    Time(jiff::Timestamp::now().as_millisecond())
-}
-
-/// Where the API serves a kind.
-pub struct Endpoint {
-    pub group: &'static str,
-    pub version: &'static str,
-    pub plural: &'static str,
-}
-
-impl Endpoint {
-    pub fn of(kind: Kind) -> Endpoint {
-        let (group, version, plural) = match kind {
-            Kind::Node => ("", "v1", "nodes"),
-            Kind::Pod => ("", "v1", "pods"),
-            Kind::DaemonSet => ("apps", "v1", "daemonsets"),
-            Kind::Revision => ("apps", "v1", "controllerrevisions"),
-            Kind::PriorityClass => ("scheduling.k8s.io", "v1", "priorityclasses"),
-            Kind::RuntimeClass => ("node.k8s.io", "v1", "runtimeclasses"),
-            Kind::LimitRange => ("", "v1", "limitranges"),
-            Kind::Quota => ("", "v1", "resourcequotas"),
-            Kind::DisruptionBudget => ("policy", "v1", "poddisruptionbudgets"),
-            Kind::Refusal => ("", "v1", "events"),
-            Kind::Namespace => ("", "v1", "namespaces"),
-            Kind::Vpa => ("autoscaling.k8s.io", "v1", "verticalpodautoscalers"),
-            Kind::PoolTemplate => (pool_template::GROUP, pool_template::VERSION, "nodepooltemplates"),
-            Kind::KarpenterPool => ("karpenter.sh", "v1", "nodepools"),
-            Kind::DeviceSlice => ("resource.k8s.io", "v1", "resourceslices"),
-        };
-        Endpoint { group, version, plural }
-    }
-
-    /// Other projects reuse names such as `DaemonSet` and `NodePool`, so the group must match too.
-    pub fn recognise(api_version: &str, kind: &str) -> Option<Kind> {
-        let kind = *Kind::ALL.iter().find(|known| known.name() == kind)?;
-        let group = api_version.split_once('/').map_or("", |(group, _)| group);
-        let legacy = kind == Kind::DaemonSet && group == "extensions";
-        (api_version.is_empty() || legacy || group == Endpoint::of(kind).group).then_some(kind)
-    }
-
-    pub fn api_version(&self) -> String {
-        if self.group.is_empty() { self.version.into() } else { format!("{}/{}", self.group, self.version) }
-    }
-
-    /// The URL path of an object. Without a name it is that of the collection, in the namespace if there is one.
-    pub fn path(&self, key: &Key) -> String {
-        let mut path = format!("/{}/{}", if self.group.is_empty() { "api" } else { "apis" }, self.api_version());
-        if !key.namespace.is_empty() {
-            path += &format!("/namespaces/{}", api::escape(&key.namespace));
-        }
-        path += &format!("/{}", self.plural);
-        if !key.name.is_empty() {
-            path += &format!("/{}", api::escape(&key.name));
-        }
-        path
-    }
-}
+pub use clock::now;
+pub use endpoint::Endpoint;
+pub use loaded::Loaded;

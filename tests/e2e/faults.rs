@@ -2,7 +2,9 @@
 
 mod access;
 mod bad_objects;
+mod credentials;
 mod outages;
+mod restore;
 
 use std::time::Duration;
 
@@ -13,7 +15,7 @@ use crate::support::kubelet::Kubelet;
 use crate::support::objects::{daemonset, node, pod};
 use crate::support::proxy::Proxy;
 use crate::support::rollout::wait_for_rollout;
-use crate::support::scrape::{Scrape, Series};
+use crate::support::scrape::Scrape;
 use crate::support::wait::wait_for;
 
 /// `--kube.timeout`, from which the exporter derives every deadline.
@@ -44,6 +46,12 @@ impl Cluster {
         Self { proxy: Proxy::start(&plane), kubelet, plane }
     }
 
+    /// Without this, pods and nodes come as protobuf.
+    fn json_only(self) -> Self {
+        self.proxy.speak_only_json();
+        self
+    }
+
     /// A ready exporter whose pod watch is open, behind the proxy.
     fn watching_exporter(&self, args: &[&str]) -> Exporter {
         let exporter = Exporter::start(&self.proxy.kubeconfig, args);
@@ -66,10 +74,12 @@ impl Cluster {
         self.proxy.count(|request| request.resource() == "pods" && request.is_watch())
     }
 
-    /// How many lists of pods have begun.
+    /// How many lists of pods have begun. Each begins with a first page.
     fn pod_lists(&self) -> usize {
         self.proxy.count(|request| {
-            request.resource() == "pods" && !request.is_watch() && request.parameter("continue").is_none()
+            request.resource() == "pods"
+                && request.parameter("limit") == Some("500")
+                && request.parameter("continue").is_none()
         })
     }
 
@@ -79,25 +89,12 @@ impl Cluster {
         let fresh = Exporter::start(&self.plane.kubeconfig, &[]);
         wait_for("the change to show", || headroom(&exporter.scrape(), "a") == AFTER);
         exporter.wait_for_value(STALE, &[], 0.0);
-        wait_for("agreement with a fresh exporter", || {
-            let (ours, theirs) = (figures(exporter.scrape()), figures(fresh.scrape()));
-            let lone = ours.iter().chain(&theirs).filter(|series| !ours.contains(series) || !theirs.contains(series));
-            let lone: Vec<_> = lone.cloned().collect();
-            if lone.is_empty() { Ok(()) } else { Err(lone) }
-        });
+        exporter.wait_for_agreement_with(&fresh);
     }
 }
 
 fn headroom(scrape: &Scrape, node: &str) -> Option<f64> {
     scrape.value("daemonset_node_headroom", &[("node", node), ("resource", "cpu")])
-}
-
-/// The series that depend on the cluster's present state alone.
-fn figures(scrape: Scrape) -> Vec<Series> {
-    let depends_on_the_process =
-        |name: &str| ["_exporter_", "_starts_", "_total", "_timestamp_"].iter().any(|part| name.contains(part));
-    let wanted = |series: &Series| series.name.starts_with("daemonset_") && !depends_on_the_process(&series.name);
-    scrape.all.into_iter().filter(wanted).collect()
 }
 
 #[track_caller]
@@ -106,5 +103,5 @@ fn assert_alive_but_unready(exporter: &Exporter) {
     assert_eq!(exporter.get("/readyz").0, 503);
     let scrape = exporter.scrape();
     assert_eq!(scrape.value(STALE, &[]), Some(1.0));
-    assert_eq!(figures(scrape), []);
+    assert_eq!(scrape.figures(), []);
 }

@@ -5,6 +5,7 @@ mod alerting;
 mod dashboards;
 mod deploy;
 mod drift;
+mod encodings;
 mod faults;
 mod headroom;
 mod herds;

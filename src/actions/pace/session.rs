@@ -52,7 +52,7 @@ impl<'a> Session<'a> {
     ) -> Result<Session<'a>> {
         let lease = HeldLease::acquire(api, daemonset, say).await?;
         let mut watches = JoinSet::new();
-        let events = spawn_watches(api, &mut watches);
+        let events = spawn_watches(api, &mut watches).events;
         let mirror = Mirror::new(Cluster::default(), Health::watching(api.timeout));
         Ok(Session { api, options, say, lease, settings, last_said: String::new(), mirror, events, _watches: watches })
     }

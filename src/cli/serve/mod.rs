@@ -86,7 +86,7 @@ fn follow_cluster(context: &Context, api: &Api, settings: Settings, tasks: &mut 
         cluster.put(template.object);
     }
     let (engine, views) = Engine::new(Mirror::new(cluster, Health::watching(api.timeout)), settings);
-    let events = api::spawn_watches(api, tasks);
+    let events = api::spawn_watches(api, tasks).events;
     tasks.spawn(engine.run(events, ClusterCopy::analyze));
     Ok(views)
 }

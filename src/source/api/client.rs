@@ -1,149 +1,64 @@
 //! Requests to the API server, each with a deadline.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use http::{Method, Request, header};
+use http::{Method, Request, Response, StatusCode, header};
 use http_body_util::BodyExt;
 use kube::client::Body;
 use serde_json::Value;
 use tokio::time::timeout;
 
+use super::{cause::root_cause, credentials::Credentials, error::ApiError};
 use crate::{
-    model::{Degradation, printable},
-    source::decode::without_secrets,
+    model::Kind,
+    source::decode::{Decoder, Encoding, protobuf},
 };
+
+const JSON: &str = "application/json";
+const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
+const PROTOBUF_OR_JSON: &str = "application/vnd.kubernetes.protobuf, application/json";
 
 #[derive(Clone)]
 pub struct Api {
-    pub(super) client: kube::Client,
+    credentials: Arc<Credentials>,
     pub server: String,
     /// The unit of every deadline and probe interval.
     pub timeout: Duration,
 }
 
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-pub enum ApiError {
-    #[error("cannot reach the API server at {server} ({cause}); check that it runs and that this is the right context")]
-    Unreachable { server: String, cause: String },
-    #[error("the API server does not accept our credentials; log in again or renew the token")]
-    Unauthorized,
-    #[error("{message}")]
-    Status { code: u16, message: String, retry_after: Option<Duration> },
-    #[error("the API server's answer is not what Kubernetes sends ({0}); check the server's address")]
-    Garbled(&'static str),
+/// An answer whose headers are in.
+pub(super) struct Answer {
+    pub encoding: Encoding,
+    pub body: Body,
 }
 
-impl ApiError {
-    pub fn code(&self) -> Option<u16> {
-        if let ApiError::Status { code, .. } = self { Some(*code) } else { None }
-    }
-
-    pub(super) fn degradation(&self) -> Degradation {
-        match self.code() {
-            Some(403) => Degradation::Forbidden,
-            Some(404) => Degradation::Absent,
-            _ => Degradation::Error,
-        }
-    }
-
-    pub(super) fn of_status(code: u16, status: &[u8], retry_after: Option<Duration>) -> ApiError {
-        let status: Value = serde_json::from_slice(status).unwrap_or_default();
-        let message = status["message"].as_str().map(|message| printable(without_secrets(message)).into());
-        match code {
-            401 => ApiError::Unauthorized,
-            _ => ApiError::Status {
-                code,
-                message: match message {
-                    Some(message) if code < 500 => message,
-                    Some(message) => format!("the API server answered with status {code}: {message}"),
-                    None => format!("the API server answered with status {code}"),
-                },
-                retry_after,
-            },
-        }
-    }
-}
-
-pub fn root_cause(mut error: &dyn std::error::Error) -> String {
-    while let Some(source) = error.source() {
-        error = source;
-    }
-    printable(error.to_string().lines().next().unwrap_or_default()).into()
-}
-
-/// Percent-encodes a path segment or a query value.
-pub fn escape(text: &str) -> String {
-    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
-    text.bytes().map(|byte| if plain(byte) { char::from(byte).to_string() } else { format!("%{byte:02X}") }).collect()
+struct Call<'a> {
+    method: Method,
+    path: &'a str,
+    accept: &'static str,
+    body: Option<&'a Value>,
 }
 
 impl Api {
+    pub(super) fn new(mut config: kube::Config, timeout: Duration) -> Result<Api, ApiError> {
+        // We back off by ourselves. Compressing lists would cost the API server more than it saves.
+        config.default_retry = false;
+        config.disable_compression = true;
+        let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
+        match Credentials::new(config, timeout / 6) {
+            Ok(credentials) => Ok(Api { credentials: Arc::new(credentials), server, timeout }),
+            Err(cause) => Err(ApiError::Credentials { server, cause }),
+        }
+    }
+
     pub fn default_namespace(&self) -> &str {
-        self.client.default_namespace()
-    }
-
-    pub(super) fn unreachable(&self, cause: String) -> ApiError {
-        ApiError::Unreachable { server: self.server.clone(), cause }
-    }
-
-    fn silent(&self, patience: Duration) -> ApiError {
-        self.unreachable(format!("no answer for {patience:.1?}"))
-    }
-
-    /// Returns once the headers of a successful answer are in.
-    pub(super) async fn open(
-        &self,
-        method: Method,
-        path: &str,
-        body: Option<&Value>,
-        patience: Duration,
-    ) -> Result<Body, ApiError> {
-        let content_type = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
-        let request = (Request::builder().method(method).uri(path))
-            .header(header::ACCEPT, "application/json")
-            .header(header::CONTENT_TYPE, content_type)
-            .body(body.map_or_else(Vec::new, |body| body.to_string().into_bytes()).into())
-            .map_err(|error| self.unreachable(error.to_string()))?;
-        let response = timeout(patience, self.client.send(request)).await.map_err(|_| self.silent(patience))?;
-        let (head, body) = response.map_err(|error| self.unreachable(root_cause(&error)))?.into_parts();
-        if head.status.is_success() {
-            return Ok(body);
-        }
-        let retry_after = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-        let mut status = Vec::new();
-        self.read(body, &mut status, patience).await?;
-        Err(ApiError::of_status(head.status.as_u16(), &status, retry_after.map(Duration::from_secs)))
-    }
-
-    pub(super) async fn chunk(&self, body: &mut Body) -> Result<Option<Bytes>, ApiError> {
-        let frame = body.frame().await.transpose().map_err(|error| self.unreachable(root_cause(&error)))?;
-        Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
-    }
-
-    /// Appends the whole body. `patience` is for each chunk, so a slow transfer that makes progress goes on.
-    pub(super) async fn read(&self, mut body: Body, into: &mut Vec<u8>, patience: Duration) -> Result<(), ApiError> {
-        while let Some(chunk) = timeout(patience, self.chunk(&mut body)).await.map_err(|_| self.silent(patience))?? {
-            into.extend_from_slice(&chunk);
-        }
-        Ok(())
-    }
-
-    async fn call_within(
-        &self,
-        method: Method,
-        path: &str,
-        body: Option<&Value>,
-        patience: Duration,
-    ) -> Result<Value, ApiError> {
-        let mut answer = Vec::new();
-        self.read(self.open(method, path, body, patience).await?, &mut answer, patience).await?;
-        serde_json::from_slice(&answer).map_err(|_| ApiError::Garbled("not JSON"))
+        self.credentials.default_namespace()
     }
 
     /// A PATCH is a JSON merge patch.
     pub async fn call(&self, method: Method, path: &str, body: Option<&Value>) -> Result<Value, ApiError> {
-        self.call_within(method, path, body, self.timeout).await
+        self.call_within(Call { method, path, accept: JSON, body }, self.timeout).await
     }
 
     /// `None` if there is no such object.
@@ -155,8 +70,92 @@ impl Api {
     }
 
     /// The server's minor release. Also the cheapest sign of life that every account may ask for.
-    pub async fn minor(&self) -> Result<Option<u32>, ApiError> {
-        let version = self.call_within(Method::GET, "/version", None, self.timeout / 3).await?;
+    pub(super) async fn minor(&self) -> Result<Option<u32>, ApiError> {
+        let call = Call { method: Method::GET, path: "/version", accept: JSON, body: None };
+        let version = self.call_within(call, self.timeout / 3).await?;
         Ok(version["minor"].as_str().and_then(|minor| minor.trim_end_matches('+').parse().ok()))
+    }
+
+    /// Begins a list or a watch, as protobuf if both we and the server can do that for the kind.
+    pub(super) async fn open(&self, kind: Kind, path: &str, patience: Duration) -> Result<Answer, ApiError> {
+        let accept = if Decoder::reads_protobuf(kind) { PROTOBUF_OR_JSON } else { JSON };
+        self.ask(Call { method: Method::GET, path, accept, body: None }, patience).await
+    }
+
+    /// `None` at the end of the body.
+    pub(super) async fn chunk(&self, body: &mut Body) -> Result<Option<Bytes>, ApiError> {
+        let frame = body.frame().await.transpose().map_err(|error| self.unreachable(root_cause(&error)))?;
+        Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
+    }
+
+    pub(super) async fn chunk_within(&self, body: &mut Body, patience: Duration) -> Result<Option<Bytes>, ApiError> {
+        timeout(patience, self.chunk(body)).await.map_err(|_| self.silent(patience))?
+    }
+
+    /// The whole body. `patience` is for each chunk, so a slow transfer that makes progress goes on.
+    pub(super) async fn read(&self, mut body: Body, patience: Duration) -> Result<Vec<u8>, ApiError> {
+        let mut whole = Vec::new();
+        while let Some(chunk) = self.chunk_within(&mut body, patience).await? {
+            whole.extend_from_slice(&chunk);
+        }
+        Ok(whole)
+    }
+
+    pub(super) fn unreachable(&self, cause: String) -> ApiError {
+        ApiError::Unreachable { server: self.server.clone(), cause }
+    }
+
+    fn silent(&self, patience: Duration) -> ApiError {
+        ApiError::Silent { server: self.server.clone(), patience }
+    }
+
+    async fn call_within(&self, call: Call<'_>, patience: Duration) -> Result<Value, ApiError> {
+        let answer = self.read(self.ask(call, patience).await?.body, patience).await?;
+        serde_json::from_slice(&answer).map_err(|_| ApiError::Garbled("not JSON"))
+    }
+
+    /// Returns once the headers of a successful answer are in.
+    async fn ask(&self, call: Call<'_>, patience: Duration) -> Result<Answer, ApiError> {
+        let response = timeout(patience, self.send_renewing(&call)).await.map_err(|_| self.silent(patience))??;
+        let (head, body) = response.into_parts();
+        let header = |name| head.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+        let is_protobuf = header(header::CONTENT_TYPE).starts_with(PROTOBUF);
+        let encoding = if is_protobuf { Encoding::Protobuf } else { Encoding::Json };
+        if head.status.is_success() {
+            return Ok(Answer { encoding, body });
+        }
+        let retry_after = header(header::RETRY_AFTER).parse().ok().map(Duration::from_secs);
+        let body = self.read(body, patience).await?;
+        let status = match encoding {
+            Encoding::Json => serde_json::from_slice(&body).unwrap_or_default(),
+            Encoding::Protobuf => protobuf::unwrap(&body).and_then(protobuf::parse).unwrap_or_default(),
+        };
+        Err(ApiError::of_status(head.status.as_u16(), &status, retry_after))
+    }
+
+    /// A request that got a 401 was not carried out, so even a write can be sent again.
+    async fn send_renewing(&self, call: &Call<'_>) -> Result<Response<Body>, ApiError> {
+        let unusable = |cause| ApiError::Credentials { server: self.server.clone(), cause };
+        let client = self.credentials.client(None).await.map_err(unusable)?;
+        let response = self.send(&client, call).await?;
+        if response.status() != StatusCode::UNAUTHORIZED {
+            return Ok(response);
+        }
+        let renewed = self.credentials.client(Some(&client)).await.map_err(unusable)?;
+        if Arc::ptr_eq(&client, &renewed) { Ok(response) } else { self.send(&renewed, call).await }
+    }
+
+    async fn send(&self, client: &kube::Client, call: &Call<'_>) -> Result<Response<Body>, ApiError> {
+        let content_type = if call.method == Method::PATCH { "application/merge-patch+json" } else { JSON };
+        let mut request = (Request::builder().method(&call.method).uri(call.path))
+            .header(header::ACCEPT, call.accept)
+            .header(header::CONTENT_TYPE, content_type)
+            .header(header::USER_AGENT, concat!("daemonset-exporter/", env!("CARGO_PKG_VERSION")));
+        if let Some(authorization) = self.credentials.authorization() {
+            request = request.header(header::AUTHORIZATION, authorization);
+        }
+        let body = call.body.map_or_else(Vec::new, |body| body.to_string().into_bytes());
+        let request = request.body(body.into()).map_err(|error| self.unreachable(error.to_string()))?;
+        client.send(request).await.map_err(|error| self.unreachable(root_cause(&error)))
     }
 }

@@ -3,9 +3,9 @@
 use std::{env, path::Path, time::Duration};
 
 use anyhow::{Result, anyhow, bail};
-use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError};
+use kube::config::{Config, Kubeconfig, KubeconfigError};
 
-use super::Api;
+use super::{client::Api, kubeconfig::config_of};
 use crate::model::some_of;
 
 const ALTERNATIVES: &str = "pass --kubeconfig FILE, or work without a cluster with --snapshot FILE or --demo";
@@ -13,9 +13,9 @@ const ALTERNATIVES: &str = "pass --kubeconfig FILE, or work without a cluster wi
 pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>, timeout: Duration) -> Result<Api> {
     let discoverable = env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty())
         || env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
-    let mut config = match kubeconfig {
-        Some(path) => from_file(Kubeconfig::read_from(path), context).await?,
-        None if discoverable => from_file(Kubeconfig::read(), context).await?,
+    let config = match kubeconfig {
+        Some(path) => from_file(Kubeconfig::read_from(path), context)?,
+        None if discoverable => from_file(Kubeconfig::read(), context)?,
         None if context.is_none() && env::var_os("KUBERNETES_SERVICE_HOST").is_some() => {
             Config::incluster().map_err(|error| {
                 anyhow!("cannot use the pod's service account ({error}); mount its token, or {ALTERNATIVES}")
@@ -23,21 +23,10 @@ pub async fn connect(kubeconfig: Option<&Path>, context: Option<&str>, timeout: 
         }
         None => bail!("no kubeconfig found; set KUBECONFIG, {ALTERNATIVES}"),
     };
-    // We back off by ourselves. Compressing lists would cost the API server more than it saves.
-    config.default_retry = false;
-    config.disable_compression = true;
-    config.headers.push((http::header::USER_AGENT, concat!("daemonset-exporter/", env!("CARGO_PKG_VERSION")).parse()?));
-    let server = config.cluster_url.to_string().trim_end_matches('/').to_owned();
-    let client = kube::Client::try_from(config).map_err(|error| {
-        anyhow!(
-            "cannot use the credentials for {server} ({}); check that kubectl works",
-            super::client::root_cause(&error)
-        )
-    })?;
-    Ok(Api { client, server, timeout })
+    Ok(Api::new(config, timeout)?)
 }
 
-async fn from_file(read: Result<Kubeconfig, KubeconfigError>, context: Option<&str>) -> Result<Config> {
+fn from_file(read: Result<Kubeconfig, KubeconfigError>, context: Option<&str>) -> Result<Config> {
     let kubeconfig = read.map_err(|error| match error {
         KubeconfigError::ReadConfig(error, path) => {
             anyhow!("cannot read the kubeconfig {} ({error}); {ALTERNATIVES}", path.display())
@@ -50,15 +39,14 @@ async fn from_file(read: Result<Kubeconfig, KubeconfigError>, context: Option<&s
         error => anyhow!("cannot use the kubeconfig ({error}); {ALTERNATIVES}"),
     })?;
     let names: Vec<_> = kubeconfig.contexts.iter().map(|context| context.name.as_str()).collect();
-    match context.or(kubeconfig.current_context.as_deref()).filter(|name| !name.is_empty()) {
-        Some(name) if names.contains(&name) => {}
+    let name = match context.or(kubeconfig.current_context.as_deref()).filter(|name| !name.is_empty()) {
+        Some(name) if names.contains(&name) => name,
         _ if names.is_empty() => bail!("the kubeconfig has no contexts; {ALTERNATIVES}"),
         Some(name) => {
             bail!("the kubeconfig has no context {name:?}; pass --context with one of: {}", some_of(names, 10))
         }
         None => bail!("the kubeconfig has no current context; pass --context with one of: {}", some_of(names, 10)),
-    }
-    let options = KubeConfigOptions { context: context.map(String::from), ..KubeConfigOptions::default() };
-    let config = Config::from_custom_kubeconfig(kubeconfig, &options).await;
+    };
+    let config = config_of(&kubeconfig, name);
     config.map_err(|error| anyhow!("cannot use the kubeconfig ({error}); check it with kubectl config view"))
 }

@@ -1,18 +1,33 @@
-//! Lists a kind page by page, so that only one page of whole objects is ever in memory.
+//! Lists one kind at the least cost to the API server, with only a few whole objects in memory.
+//!
+//! The first request is a consistent read of one page, which every server answers and which is all that most kinds
+//! need. If there is more and the answer is protobuf, the whole list comes from the watch cache in one stream. Paging
+//! costs the server several times as much, so it is left for JSON, and for when the cache cannot serve us.
 
-use anyhow::{Result, bail};
-use http::Method;
-use serde::Deserialize;
-use serde_json::value::RawValue;
+use std::time::Duration;
 
-use super::{Api, ApiError, escape};
+use kube::client::Body;
+
+use super::{
+    backoff::retry,
+    client::{Answer, Api},
+    error::ApiError,
+    list_body::{Items, Page, ProtobufList},
+};
 use crate::{
     model::*,
-    source::{Endpoint, Loaded, decode::Decoder, now},
+    source::{
+        decode::Encoding,
+        endpoint::{Endpoint, escape},
+    },
 };
 
+const PAGE_SIZE: usize = 500;
+/// How much of a stream is handed on at once.
+const BATCH_BYTES: usize = 128 << 10;
+
 /// The URL of a kind's collection, ready for more query parameters.
-pub(super) fn collection(kind: Kind) -> String {
+pub fn collection(kind: Kind) -> String {
     let filter = if kind == Kind::Refusal {
         "fieldSelector=reason%3DFailedCreate%2CinvolvedObject.kind%3DDaemonSet&"
     } else {
@@ -21,7 +36,7 @@ pub(super) fn collection(kind: Kind) -> String {
     format!("{}?{filter}", Endpoint::of(kind).path(&Key::default()))
 }
 
-pub(super) fn missing_rule(kind: Kind) -> String {
+pub fn missing_rule(kind: Kind) -> String {
     let Endpoint { group, plural, .. } = Endpoint::of(kind);
     format!(
         "not allowed to read {plural}; add to the ClusterRole: {{apiGroups: [{group:?}], resources: [{plural}], \
@@ -29,102 +44,147 @@ pub(super) fn missing_rule(kind: Kind) -> String {
     )
 }
 
-pub(super) struct Pager {
+/// On what terms the list may come from the watch cache.
+#[derive(Clone)]
+pub enum Cache {
+    /// If it has reached this resource version. A watch is to bring the rest.
+    NotOlderThan(String),
+    /// If it has all that was written before the list began.
+    UpToDate,
+    /// Not at all, so the list never starts over.
+    Unused,
+}
+
+pub enum Step {
+    Items(Items),
+    /// The items so far are void, and all of them follow.
+    StartOver,
+    Done,
+}
+
+enum State {
+    FirstPage(Page),
+    NextPage { token: String },
+    Streaming { body: Body, list: ProtobufList },
+    Done,
+}
+
+pub struct List<'a> {
+    api: &'a Api,
     kind: Kind,
-    /// `None` after the last page.
-    token: Option<String>,
-    buffer: Vec<u8>,
+    cache: Cache,
+    state: State,
+    /// Where a watch goes on, once the list is done.
     pub resource_version: String,
 }
 
-#[derive(Deserialize)]
-struct Page<'a> {
-    metadata: PageMeta,
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct PageMeta {
-    resource_version: String,
-    r#continue: String,
-}
-
-impl Pager {
-    pub fn new(kind: Kind) -> Pager {
-        Pager { kind, token: Some(String::new()), buffer: Vec::new(), resource_version: String::new() }
+impl<'a> List<'a> {
+    /// Makes the first request, once. Later ones are retried, since starting again would waste what has been read.
+    pub async fn begin(api: &'a Api, kind: Kind, cache: Cache) -> Result<List<'a>, ApiError> {
+        let state = State::FirstPage(page(api, kind, "").await?);
+        Ok(List { api, kind, cache, state, resource_version: String::new() })
     }
 
-    /// A failed page can be asked for again.
-    pub async fn next(&mut self, api: &Api) -> Result<Option<Vec<&RawValue>>, ApiError> {
-        let Some(token) = &self.token else { return Ok(None) };
-        let rest = if token.is_empty() { String::new() } else { format!("&continue={}", escape(token)) };
-        let (path, patience) = (format!("{}limit=500{rest}", collection(self.kind)), api.timeout * 2);
-        self.buffer.clear();
-        api.read(api.open(Method::GET, &path, None, patience).await?, &mut self.buffer, patience).await?;
-        let page: Page = serde_json::from_slice(&self.buffer).map_err(|_| ApiError::Garbled("a broken list"))?;
-        self.token = Some(page.metadata.r#continue).filter(|token| !token.is_empty());
-        self.resource_version = page.metadata.resource_version;
-        Ok(Some(page.items.unwrap_or_default()))
-    }
-}
-
-/// Told the kind that is being read, and how many objects of it so far.
-pub type Progress<'a> = &'a dyn Fn(Kind, usize);
-
-pub struct Listed {
-    pub minor: Option<u32>,
-    pub kinds: Vec<Kind>,
-    pub notes: Vec<String>,
-}
-
-/// Hands every object of every kind to `each`, once.
-pub async fn list_all(
-    api: &Api,
-    progress: Progress<'_>,
-    mut each: impl FnMut(Kind, &[u8]) -> Result<()>,
-) -> Result<Listed> {
-    let mut listed = Listed { minor: api.minor().await?, kinds: Vec::new(), notes: Vec::new() };
-    // Pods come last, so that they are the freshest, and a missing permission shows before the long wait.
-    for kind in Kind::ALL.iter().copied().filter(|kind| *kind != Kind::Pod).chain([Kind::Pod]) {
-        let (mut pager, mut objects, mut retries) = (Pager::new(kind), 0, 0);
-        let failure = loop {
-            progress(kind, objects);
-            match pager.next(api).await {
-                Ok(Some(items)) => {
-                    objects += items.len();
-                    items.iter().try_for_each(|item| each(kind, item.get().as_bytes()))?;
+    /// After an error the list is over.
+    pub async fn next(&mut self) -> Result<Step, ApiError> {
+        loop {
+            match std::mem::replace(&mut self.state, State::Done) {
+                State::FirstPage(first) => match self.open_cache(&first).await {
+                    Some(body) => self.state = State::Streaming { body, list: ProtobufList::default() },
+                    None => return Ok(self.hand_on(first)),
+                },
+                State::NextPage { token } => {
+                    let request = || page(self.api, self.kind, &token);
+                    let next = retry(self.api.timeout, ApiError::is_transient, request).await?;
+                    return Ok(self.hand_on(next));
                 }
-                Ok(None) => break None,
-                Err(ApiError::Status { code: 429 | 500.., retry_after, .. }) if retries < 5 => {
-                    retries += 1;
-                    tokio::time::sleep(retry_after.unwrap_or(api.timeout / 60 * retries).min(api.timeout)).await;
-                }
-                Err(error) => break Some(error),
+                State::Streaming { body, list } => match self.read_stream(body, list).await {
+                    Ok(items) => return Ok(Step::Items(items)),
+                    // The server ends a request after a minute, so on a slow link another try would fail as well.
+                    Err(error) => {
+                        tracing::warn!(kind = %self.kind, "the list broke off, so it is read in pages: {error}");
+                        self.state = State::NextPage { token: String::new() };
+                        return Ok(Step::StartOver);
+                    }
+                },
+                State::Done => return Ok(Step::Done),
             }
-        };
-        match failure.map(|error| (error.degradation(), error)) {
-            None => listed.kinds.push(kind),
-            Some((Degradation::Forbidden, _)) if kind.is_required() => bail!(missing_rule(kind)),
-            Some((Degradation::Absent, _)) if !kind.is_built_in() => {}
-            Some((Degradation::Forbidden, _)) => {
-                listed.notes.push(format!("{}. Until then they are taken to be absent", missing_rule(kind)))
-            }
-            Some((_, error)) => bail!("cannot list {}: {error}", Endpoint::of(kind).plural),
         }
     }
-    Ok(listed)
+
+    fn hand_on(&mut self, page: Page) -> Step {
+        if !page.is_last() {
+            self.state = State::NextPage { token: page.metadata.continue_token };
+        }
+        self.resource_version = page.metadata.resource_version;
+        Step::Items(page.items)
+    }
+
+    /// `None` if the list is to go on in pages.
+    async fn open_cache(&mut self, first: &Page) -> Option<Body> {
+        if first.is_last() || first.encoding() == Encoding::Json {
+            return None;
+        }
+        let oldest = match &self.cache {
+            Cache::NotOlderThan(version) => version,
+            Cache::UpToDate => &first.metadata.resource_version,
+            Cache::Unused => return None,
+        };
+        let (api, kind) = (self.api, self.kind);
+        let path = format!("{}resourceVersionMatch=NotOlderThan&resourceVersion={}", collection(kind), escape(oldest));
+        match retry(api.timeout, ApiError::is_throttling, || api.open(kind, &path, patience(api))).await {
+            Ok(Answer { encoding: Encoding::Protobuf, body }) => Some(body),
+            Ok(Answer { encoding: Encoding::Json, .. }) => None,
+            Err(error) => {
+                tracing::debug!(%kind, "the watch cache does not serve the list, so it is read in pages: {error}");
+                None
+            }
+        }
+    }
+
+    async fn read_stream(&mut self, mut body: Body, mut list: ProtobufList) -> Result<Items, ApiError> {
+        let mut received = 0;
+        while received < BATCH_BYTES {
+            let Some(chunk) = self.api.chunk_within(&mut body, patience(self.api)).await? else {
+                let items = list.take_items()?;
+                let metadata = list.finish()?;
+                // We set no limit, but something in between may have.
+                if !metadata.continue_token.is_empty() {
+                    return Err(ApiError::Garbled("a part of a list"));
+                }
+                self.resource_version = metadata.resource_version;
+                return Ok(items);
+            };
+            received += chunk.len();
+            list.push(&chunk);
+        }
+        let items = list.take_items()?;
+        self.state = State::Streaming { body, list };
+        Ok(items)
+    }
 }
 
-pub async fn load(api: &Api, progress: Progress<'_>) -> Result<Loaded> {
-    let (mut store, mut decoder) = (Store::default(), Decoder::default());
-    let listed = list_all(api, progress, |kind, json| {
-        store.apply(decoder.decode(kind, json));
-        Ok(())
-    });
-    let Listed { minor, notes, .. } = listed.await?;
-    let mut cluster = store.into_cluster();
-    cluster.server_minor = minor;
-    Ok(Loaded { cluster, now: now(), demo: false, notes })
+/// The revision that etcd is at now.
+pub async fn current_version(api: &Api, kind: Kind) -> Result<String, ApiError> {
+    // With a field selector, the server would search on until it found a match.
+    let path = format!("{}?limit=1", Endpoint::of(kind).path(&Key::default()));
+    Ok(read_page(api, kind, &path).await?.metadata.resource_version)
+}
+
+/// The first page has an empty token.
+async fn page(api: &Api, kind: Kind, token: &str) -> Result<Page, ApiError> {
+    let mut path = format!("{}limit={PAGE_SIZE}", collection(kind));
+    if !token.is_empty() {
+        path += &format!("&continue={}", escape(token));
+    }
+    read_page(api, kind, &path).await
+}
+
+async fn read_page(api: &Api, kind: Kind, path: &str) -> Result<Page, ApiError> {
+    let Answer { encoding, body } = api.open(kind, path, patience(api)).await?;
+    Page::parse(encoding, api.read(body, patience(api)).await?.into())
+}
+
+fn patience(api: &Api) -> Duration {
+    api.timeout * 2
 }

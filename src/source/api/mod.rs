@@ -1,17 +1,32 @@
 //! Reads a live cluster.
 //!
 //! kube provides kubeconfig, authentication and transport. Listing and watching are our own, because kube's watcher
-//! can hang on a list, retries a failing one without backing off, cannot tell a quiet stream from a dead one, and
-//! loses and logs a whole page over one undecodable object.
+//! speaks only JSON, can hang on a list, retries a failing one without backing off, cannot tell a quiet stream from a
+//! dead one, and loses and logs a whole page over one undecodable object.
 
+mod backoff;
+mod cause;
 mod client;
 mod connect;
+mod credentials;
 mod dry_run;
+mod error;
+mod kubeconfig;
 mod list;
-mod watch;
+mod list_body;
+mod load;
+mod probe;
+mod proxy;
+#[cfg(test)]
+mod tests;
+mod watch_body;
+mod watcher;
+mod watches;
 
-pub use client::{Api, ApiError, escape, root_cause};
+pub use cause::root_cause;
+pub use client::Api;
 pub use connect::connect;
 pub use dry_run::{Admission, dry_run};
-pub use list::{list_all, load};
-pub use watch::spawn_watches;
+use error::ApiError;
+pub use load::{list_all, load};
+pub use watches::spawn_watches;

@@ -58,6 +58,10 @@ impl Wire for wire::Pod {
         let used = |kind: &str| kind == "PodResizePending" || of_daemonset && matches!(kind, "Ready" | "PodScheduled");
         self.status.conditions.retain(|condition| used(&condition.kind));
         self.status.conditions.iter_mut().filter(|c| c.kind != "PodScheduled").for_each(|c| c.message.clear());
+        // Protobuf has the time of the last probe there.
+        for condition in &mut self.status.conditions {
+            condition.last_heartbeat_time = Time::default();
+        }
         self.spec.volumes.clear();
     }
 }

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
 use serde_json::Value;
 
+use super::macros::{annotations, json, json_and_protobuf};
 use crate::model::{
     Time,
     pool_template::{QuantityText, QuantityTexts},
@@ -15,108 +16,107 @@ use crate::model::{
 
 pub type Strings = BTreeMap<String, String>;
 
-fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
-    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
+annotations! {
+    template_generation as "deprecated.daemonset.template.generation": String,
+    limit_ranger as "kubernetes.io/limit-ranger": String,
+    mirror as "kubernetes.io/config.mirror": Option<String>,
+    daemon as "cluster-autoscaler.kubernetes.io/daemonset-pod": String,
+    vpa_updates as "vpaUpdates": String,
+    ignore as "daemonset-exporter.io/ignore": String,
+    severity as "daemonset-exporter.io/severity": String,
+    expect_all_nodes as "daemonset-exporter.io/expect-all-nodes": String,
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
-
-/// Every field may be absent or null, and is left out when it is empty.
-macro_rules! wire {
-    ($($name:ident { $($field:ident $(as $key:literal)?: $type:ty),* $(,)? })*) => {$(
-        #[derive(Debug, Default, PartialEq, Deserialize, Serialize)]
-        #[serde(default, rename_all = "camelCase")]
-        pub struct $name {$(
-            #[serde(deserialize_with = "nullable", skip_serializing_if = "is_default" $(, rename = $key)?)]
-            pub $field: $type,
-        )*}
-    )*};
-}
-
-wire! {
+// The numbers are those of generated.proto in k8s.io/api/core/v1 and k8s.io/apimachinery/pkg/apis/meta/v1.
+// 0 marks a field that only another kind has, and that kind comes as JSON.
+json_and_protobuf! {
     // Stands for a field of which only the presence matters.
     Present {}
     Meta {
-        name: String, namespace: String, uid: String, resource_version: String, generation: i64,
-        creation_timestamp: Time, deletion_timestamp: Option<Time>,
-        labels: Strings, annotations: Annotations, owner_references: Vec<Owner>, managed_fields: Vec<Writer>,
+        name: String = 1, namespace: String = 3, uid: String = 5, resource_version: String = 6, generation: i64 = 7,
+        creation_timestamp: Time = 8, deletion_timestamp: Option<Time> = 9, labels: Strings = 11,
+        annotations: Annotations = 12, owner_references: Vec<Owner> = 13, managed_fields: Vec<Writer> = 17,
     }
-    Annotations {
-        template_generation as "deprecated.daemonset.template.generation": String,
-        limit_ranger as "kubernetes.io/limit-ranger": String,
-        mirror as "kubernetes.io/config.mirror": Option<String>,
-        daemon as "cluster-autoscaler.kubernetes.io/daemonset-pod": String,
-        vpa_updates as "vpaUpdates": String,
-        ignore as "daemonset-exporter.io/ignore": String,
-        severity as "daemonset-exporter.io/severity": String,
-        expect_all_nodes as "daemonset-exporter.io/expect-all-nodes": String,
+    Owner {
+        api_version: String = 5, kind: String = 1, name: String = 3, namespace: String = 0, uid: String = 4,
+        controller: bool = 6,
     }
-    Owner { api_version: String, kind: String, name: String, namespace: String, uid: String, controller: bool }
-    Writer { subresource: String, time: Time }
+    Writer { subresource: String = 8, time: Time = 4 }
+    // In a pod's condition, number 3 is the time of the last probe.
     Condition {
-        kind as "type": String, status: String, reason: String, message: String,
-        last_transition_time: Time, last_heartbeat_time: Time,
+        kind as "type": String = 1, status: String = 2, reason: String = 5, message: String = 6,
+        last_transition_time: Time = 4, last_heartbeat_time: Time = 3,
     }
     // Enough to say which object could not be read.
-    Stub { metadata: StubMeta, spec: StubSpec }
-    StubMeta { name: String, namespace: String, resource_version: String }
-    StubSpec { node_name: String }
+    Stub { metadata: StubMeta = 1, spec: StubSpec = 2 }
+    StubMeta { name: String = 1, namespace: String = 3, resource_version: String = 6 }
+    StubSpec { node_name: String = 10 }
 
-    Node { metadata: Meta, spec: NodeSpec, status: NodeStatus }
-    NodeSpec { taints: Vec<Taint>, unschedulable: bool }
-    Taint { key: String, value: String, effect: String }
-    NodeStatus { allocatable: QuantityTexts, capacity: QuantityTexts, conditions: Vec<Condition>, node_info: NodeInfo }
-    NodeInfo { kubelet_version: String }
+    ListMeta { resource_version: String = 2, continue_token as "continue": String = 3 }
+    Status { message: String = 3, details: StatusDetails = 5, code: u16 = 6 }
+    StatusDetails { causes: Vec<StatusCause> = 4 }
+    StatusCause { reason: String = 1 }
 
-    Pod { metadata: Meta, spec: PodSpec, status: PodStatus }
+    Node { metadata: Meta = 1, spec: NodeSpec = 2, status: NodeStatus = 3 }
+    NodeSpec { taints: Vec<Taint> = 5, unschedulable: bool = 4 }
+    Taint { key: String = 1, value: String = 2, effect: String = 3 }
+    NodeStatus {
+        allocatable: QuantityTexts = 2, capacity: QuantityTexts = 1, conditions: Vec<Condition> = 4,
+        node_info: NodeInfo = 7,
+    }
+    NodeInfo { kubelet_version: String = 7 }
+
+    Pod { metadata: Meta = 1, spec: PodSpec = 2, status: PodStatus = 3 }
     PodSpec {
-        containers: Vec<Container>, init_containers: Vec<Container>, resources: Needs, overhead: QuantityTexts,
-        node_name: String, node_selector: Strings, affinity: Affinity, tolerations: Vec<Toleration>,
-        host_network: bool, os: Named, runtime_class_name: String, scheduler_name: String,
-        priority: Option<i32>, priority_class_name: String, preemption_policy: String,
-        scheduling_gates: Vec<Present>, resource_claims: Vec<Present>,
-        topology_spread_constraints: Vec<Spread>, volumes: Vec<Volume>,
+        containers: Vec<Container> = 2, init_containers: Vec<Container> = 20, resources: Needs = 40,
+        overhead: QuantityTexts = 32, node_name: String = 10, node_selector: Strings = 7, affinity: Affinity = 18,
+        tolerations: Vec<Toleration> = 22, host_network: bool = 11, os: Named = 36, runtime_class_name: String = 29,
+        scheduler_name: String = 19, priority: Option<i32> = 25, priority_class_name: String = 24,
+        preemption_policy: String = 31, scheduling_gates: Vec<Present> = 38, resource_claims: Vec<Present> = 39,
+        topology_spread_constraints: Vec<Spread> = 33, volumes: Vec<Volume> = 1,
     }
-    Named { name: String }
-    Container { name: String, resources: Needs, ports: Vec<Port>, restart_policy: String }
-    Needs { requests: QuantityTexts, limits: QuantityTexts }
-    Port { container_port: u16, host_port: u16, host_ip as "hostIP": String, protocol: String }
-    Toleration { key: String, operator: String, value: String, effect: String }
-    Affinity { node_affinity: NodeAffinity, pod_affinity: PodAffinity, pod_anti_affinity: PodAffinity }
-    NodeAffinity { required as "requiredDuringSchedulingIgnoredDuringExecution": Option<NodeSelector> }
-    NodeSelector { node_selector_terms: Vec<NodeTerm> }
-    NodeTerm { match_expressions: Vec<Requirement>, match_fields: Vec<Requirement> }
-    Requirement { key: String, scope_name: String, operator: String, values: Vec<String> }
-    Selector { match_labels: Strings, match_expressions: Vec<Requirement> }
+    Named { name: String = 1 }
+    Container { name: String = 1, resources: Needs = 8, ports: Vec<Port> = 6, restart_policy: String = 24 }
+    Needs { requests: QuantityTexts = 2, limits: QuantityTexts = 1 }
+    Port { container_port: u16 = 3, host_port: u16 = 2, host_ip as "hostIP": String = 5, protocol: String = 4 }
+    Toleration { key: String = 1, operator: String = 2, value: String = 3, effect: String = 4 }
+    Affinity { node_affinity: NodeAffinity = 1, pod_affinity: PodAffinity = 2, pod_anti_affinity: PodAffinity = 3 }
+    NodeAffinity { required as "requiredDuringSchedulingIgnoredDuringExecution": Option<NodeSelector> = 1 }
+    NodeSelector { node_selector_terms: Vec<NodeTerm> = 1 }
+    NodeTerm { match_expressions: Vec<Requirement> = 1, match_fields: Vec<Requirement> = 2 }
+    Requirement { key: String = 1, scope_name: String = 0, operator: String = 2, values: Vec<String> = 3 }
+    Selector { match_labels: Strings = 1, match_expressions: Vec<Requirement> = 2 }
     PodAffinity {
-        required as "requiredDuringSchedulingIgnoredDuringExecution": Vec<PodTerm>,
-        preferred as "preferredDuringSchedulingIgnoredDuringExecution": Vec<WeightedTerm>,
+        required as "requiredDuringSchedulingIgnoredDuringExecution": Vec<PodTerm> = 1,
+        preferred as "preferredDuringSchedulingIgnoredDuringExecution": Vec<WeightedTerm> = 2,
     }
-    WeightedTerm { pod_affinity_term: PodTerm }
+    WeightedTerm { pod_affinity_term: PodTerm = 2 }
     PodTerm {
-        label_selector: Option<Selector>, namespaces: Vec<String>, namespace_selector: Option<Selector>,
-        topology_key: String,
+        label_selector: Option<Selector> = 1, namespaces: Vec<String> = 2, namespace_selector: Option<Selector> = 4,
+        topology_key: String = 3,
     }
-    Spread { when_unsatisfiable: String }
-    Volume {
-        persistent_volume_claim: Option<Present>, ephemeral: Option<Present>, gce_persistent_disk: Option<Present>,
-        aws_elastic_block_store: Option<Present>, azure_disk: Option<Present>, cinder: Option<Present>,
-        vsphere_volume: Option<Present>, portworx_volume: Option<Present>, rbd: Option<Present>, iscsi: Option<Present>,
+    Spread { when_unsatisfiable: String = 3 }
+    // JSON inlines the VolumeSource that protobuf has as field 2.
+    Volume in 2 {
+        persistent_volume_claim: Option<Present> = 10, ephemeral: Option<Present> = 29,
+        gce_persistent_disk: Option<Present> = 3, aws_elastic_block_store: Option<Present> = 4,
+        azure_disk: Option<Present> = 22, cinder: Option<Present> = 13, vsphere_volume: Option<Present> = 20,
+        portworx_volume: Option<Present> = 24, rbd: Option<Present> = 11, iscsi: Option<Present> = 8,
     }
     PodStatus {
-        phase: String, reason: String, start_time: Option<Time>, nominated_node_name: String,
-        conditions: Vec<Condition>, resources: Option<Needs>, allocated_resources: QuantityTexts,
-        container_statuses: Vec<ContainerStatus>, init_container_statuses: Vec<ContainerStatus>,
+        phase: String = 1, reason: String = 4, start_time: Option<Time> = 7, nominated_node_name: String = 11,
+        conditions: Vec<Condition> = 2, resources: Option<Needs> = 20, allocated_resources: QuantityTexts = 19,
+        container_statuses: Vec<ContainerStatus> = 8, init_container_statuses: Vec<ContainerStatus> = 10,
     }
     ContainerStatus {
-        name: String, restart_count: u32, state: ContainerState, resources: Option<Needs>,
-        allocated_resources: QuantityTexts,
+        name: String = 1, restart_count: u32 = 5, state: ContainerState = 2, resources: Option<Needs> = 11,
+        allocated_resources: QuantityTexts = 10,
     }
-    ContainerState { waiting: Waiting }
-    Waiting { reason: String }
+    ContainerState { waiting: Waiting = 1 }
+    Waiting { reason: String = 1 }
+}
 
+json! {
     DaemonSet { metadata: Meta, spec: DaemonSetSpec }
     DaemonSetSpec { template: Digested, update_strategy: UpdateStrategy, min_ready_seconds: u32 }
     Template { metadata: TemplateMeta, spec: PodSpec, digest: String }

@@ -5,10 +5,12 @@ mod json;
 pub mod manifest;
 pub mod snapshot;
 mod strict;
+mod text;
 mod validate;
 mod yaml;
 
 pub use strict::likely_slip;
+pub use text::secret;
 
 /// Reads a small YAML file of settings.
 pub fn settings(path: &std::path::Path) -> anyhow::Result<serde_json::Value> {

@@ -15,7 +15,11 @@ use super::{
 };
 use crate::{
     model::*,
-    source::{Endpoint, Loaded, decode::Decoder},
+    source::{
+        decode::{Decoder, Encoded},
+        endpoint::Endpoint,
+        loaded::Loaded,
+    },
 };
 
 const FORMAT: u32 = 1;
@@ -53,8 +57,8 @@ impl<W: Write> Writer<W> {
         Ok(Writer { out, decoder: Decoder::default(), separator: "\n" })
     }
 
-    pub fn add(&mut self, kind: Kind, json: &[u8]) -> Result<()> {
-        if let Some(redacted) = self.decoder.redact(kind, json) {
+    pub fn add<'a>(&mut self, kind: Kind, object: impl Into<Encoded<'a>>) -> Result<()> {
+        if let Some(redacted) = self.decoder.redact(kind, object.into()) {
             self.out.write_all(std::mem::replace(&mut self.separator, ",\n").as_bytes())?;
             self.out.write_all(&redacted)?;
         }

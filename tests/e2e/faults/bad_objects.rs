@@ -12,8 +12,7 @@ const SKIPPED: &str = "daemonset_exporter_skipped_objects";
 const SECRET: &str = "a-value-that-must-not-be-logged";
 
 /// Puts a pod on node `b`, and has the proxy spoil it by replacing `from`, which no other object contains.
-fn spoils_only_its_own_node(from: &str, to: &str) {
-    let cluster = Cluster::start();
+fn spoils_only_its_own_node(cluster: Cluster, from: &str, to: &str) {
     let api = &cluster.plane.api;
     cluster.kubelet.set(|pod| if pod["metadata"]["name"] == "odd" { Behaviour::Ignore } else { Behaviour::Ready });
     let saw_it_in_a_watch = cluster.watching_exporter(&[]);
@@ -48,15 +47,25 @@ fn spoils_only_its_own_node(from: &str, to: &str) {
 
 #[test]
 fn a_field_of_the_wrong_type() {
-    spoils_only_its_own_node(r#""requests":{"cpu":"1500m"}"#, r#""requests":["cpu"]"#);
+    spoils_only_its_own_node(Cluster::start().json_only(), r#""requests":{"cpu":"1500m"}"#, r#""requests":["cpu"]"#);
 }
 
 #[test]
 fn an_absurd_quantity() {
-    spoils_only_its_own_node(r#""cpu":"1500m""#, r#""cpu":"1e400""#);
+    spoils_only_its_own_node(Cluster::start().json_only(), r#""cpu":"1500m""#, r#""cpu":"1e400""#);
 }
 
 #[test]
 fn an_unknown_enum_value() {
-    spoils_only_its_own_node(r#""phase":"Pending""#, r#""phase":"Hibernating""#);
+    spoils_only_its_own_node(Cluster::start().json_only(), r#""phase":"Pending""#, r#""phase":"Hibernating""#);
+}
+
+#[test]
+fn protobuf_with_a_length_past_the_end() {
+    spoils_only_its_own_node(Cluster::start(), "\x051500m", "\x7f1500m");
+}
+
+#[test]
+fn protobuf_with_an_absurd_quantity() {
+    spoils_only_its_own_node(Cluster::start(), "1500m", "1e400");
 }

@@ -66,8 +66,16 @@ fn waits_for_an_api_server_that_is_down_at_start() {
 }
 
 #[test]
-fn lists_again_when_the_watch_expires() {
-    let cluster = Cluster::start();
+fn lists_again_when_a_protobuf_watch_expires() {
+    lists_again_when_the_watch_expires(Cluster::start());
+}
+
+#[test]
+fn lists_again_when_a_json_watch_expires() {
+    lists_again_when_the_watch_expires(Cluster::start().json_only());
+}
+
+fn lists_again_when_the_watch_expires(cluster: Cluster) {
     // With the default timeout no watch is renewed in time to deliver the change.
     let exporter = cluster.watching_exporter(&[]);
     cluster.proxy.set(Mode::SilentWatches);
@@ -103,8 +111,16 @@ fn gives_up_a_first_list_that_hangs() {
 }
 
 #[test]
-fn never_shows_a_half_finished_relist() {
-    let cluster = Cluster::start();
+fn never_shows_a_half_finished_relist_from_the_watch_cache() {
+    never_shows_a_half_finished_relist(Cluster::start());
+}
+
+#[test]
+fn never_shows_a_half_finished_relist_of_json_pages() {
+    never_shows_a_half_finished_relist(Cluster::start().json_only());
+}
+
+fn never_shows_a_half_finished_relist(cluster: Cluster) {
     cluster.kubelet.set(|_| Behaviour::Ignore);
     // Enough for a second page, which is the one that hangs. The change adds a pod to the first.
     for index in 0..520 {

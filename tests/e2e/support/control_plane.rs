@@ -1,7 +1,7 @@
 //! Real etcd, kube-apiserver, kube-controller-manager and kube-scheduler on loopback.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -121,6 +121,17 @@ impl ControlPlane {
     /// Kills the API server, as a crash would.
     pub fn stop_api_server(&mut self) {
         self.api_server = None;
+    }
+
+    /// Stops the API server and etcd, lets `work` at etcd's data folder, and starts both again.
+    pub fn with_etcd_stopped(&mut self, work: impl FnOnce(&Path)) {
+        self.stop_api_server();
+        self.etcd.signal("TERM");
+        self.etcd.wait_for_exit();
+        let data = self.options.etcd_data.clone().unwrap_or(self.dir.path().join("etcd"));
+        work(&data);
+        (self.etcd, self.etcd_url) = start_etcd(data);
+        self.start_api_server();
     }
 
     #[allow(dead_code, reason = "only the benchmark needs it")]

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::client;
 use super::process::{self, Output, Process, free_port};
 use super::scrape::{Matchers, Scrape};
-use super::wait::wait_for_eq;
+use super::wait::{wait_for, wait_for_eq};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_daemonset-exporter");
 
@@ -83,6 +83,17 @@ impl Exporter {
         let (status, body) = self.get("/metrics");
         assert_eq!(status, 200, "{body}");
         Scrape::parse(&body)
+    }
+
+    /// Waits until both show the same [`Scrape::figures`].
+    #[track_caller]
+    pub fn wait_for_agreement_with(&self, other: &Exporter) {
+        wait_for("agreement with the other exporter", || {
+            let (ours, theirs) = (self.scrape().figures(), other.scrape().figures());
+            let lone = ours.iter().chain(&theirs).filter(|series| !ours.contains(series) || !theirs.contains(series));
+            let lone: Vec<_> = lone.cloned().collect();
+            if lone.is_empty() { Ok(()) } else { Err(lone) }
+        });
     }
 
     /// Waits for a [`Scrape::breakdown`].

@@ -6,6 +6,7 @@ pub mod client;
 pub mod cluster;
 pub mod control_plane;
 pub mod exporter;
+pub mod frames;
 pub mod kubeconfig;
 pub mod kubelet;
 pub mod objects;

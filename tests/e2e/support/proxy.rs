@@ -1,17 +1,22 @@
 //! A proxy in front of the API server that records requests and misbehaves on demand.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufReader, Read, Write};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use memchr::memmem;
 use serde_json::json;
 use ureq::Agent;
 
 use super::client;
 use super::control_plane::ControlPlane;
+use super::frames::Framing;
 use super::process::free_port;
-use super::server::{Request, Server, chunk, expired_event, failure, respond, start_stream};
+use super::server::{JSON, Request, Server, chunk, failure, respond, respond_as, start_stream_as};
+
+/// How every continue token starts, in either encoding: `{"v":"meta.k8s.io/v1"` in base64.
+const CONTINUE_TOKEN: &[u8] = b"eyJ2IjoibWV0YS5rOHMuaW8vdjEi";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Mode {
@@ -23,7 +28,7 @@ pub enum Mode {
     Throttle,
     /// Ends watches and answers 500.
     Fail,
-    /// Sends half of the last page of a pod list, then nothing.
+    /// Sends half of the last page of a pod list, or of one without pages, then nothing.
     HangMidList,
     /// Sends nothing and closes nothing. A connection that went silent stays so.
     Silent,
@@ -44,7 +49,8 @@ struct State {
     expired: Option<Instant>,
     /// When a silent mode last ended.
     silent_until: Option<Instant>,
-    rewrites: Vec<(String, String)>,
+    json_only: bool,
+    rewrites: Vec<(Vec<u8>, Vec<u8>)>,
     requests: Vec<(Instant, Request)>,
 }
 
@@ -95,9 +101,14 @@ impl Proxy {
         self.upstream.state.lock().unwrap().expired = Some(Instant::now());
     }
 
-    /// Replaces text in every answer from now on.
-    pub fn rewrite(&self, from: &str, to: &str) {
-        self.upstream.state.lock().unwrap().rewrites.push((from.to_owned(), to.to_owned()));
+    /// Answers new requests in JSON, whatever they accept.
+    pub fn speak_only_json(&self) {
+        self.upstream.state.lock().unwrap().json_only = true;
+    }
+
+    /// Replaces bytes in every answer from now on. In protobuf the length must stay the same.
+    pub fn rewrite(&self, from: impl AsRef<[u8]>, to: impl AsRef<[u8]>) {
+        self.upstream.state.lock().unwrap().rewrites.push((from.as_ref().to_vec(), to.as_ref().to_vec()));
     }
 
     pub fn stop_rewriting(&self) {
@@ -118,10 +129,10 @@ impl Proxy {
 impl Upstream {
     fn handle(&self, request: &Request, out: &mut dyn Write) -> io::Result<()> {
         let arrived = Instant::now();
-        let mode = {
+        let (mode, json_only) = {
             let mut state = self.state.lock().unwrap();
             state.requests.push((arrived, request.clone()));
-            state.mode
+            (state.mode, state.json_only)
         };
         match mode {
             Mode::Throttle => return respond(out, 429, &failure(429, "TooManyRequests").to_string()),
@@ -135,57 +146,68 @@ impl Upstream {
             ureq::http::Request::builder().method(&*request.method).uri(format!("{}{}", self.url, request.target));
         for name in ["authorization", "accept", "content-type"] {
             if let Some(value) = request.headers.get(name) {
-                forwarded = forwarded.header(name, value);
+                forwarded = forwarded.header(name, if json_only && name == "accept" { JSON } else { value });
             }
         }
         let response = self.agent.run(forwarded.body(&request.body).map_err(io::Error::other)?);
         let (head, body) = response.map_err(io::Error::other)?.into_parts();
+        let content_type = head.headers.get("content-type").and_then(|value| value.to_str().ok()).unwrap_or(JSON);
         if request.is_watch() && head.status.is_success() {
-            return self.relay_watch(request, arrived, body.into_reader(), out);
+            start_stream_as(out, content_type)?;
+            return self.relay_watch(request, arrived, Framing::of(content_type), body.into_reader(), out);
         }
-        let body = self.rewritten(io::read_to_string(body.into_reader())?);
-        if mode == Mode::HangMidList && request.resource() == "pods" && !body.contains(r#""continue":""#) {
-            start_stream(out)?;
-            return chunk(out, &body.as_bytes()[..body.len() / 2]);
+        let mut whole = Vec::new();
+        body.into_reader().read_to_end(&mut whole)?;
+        let body = self.rewritten(whole);
+        if mode == Mode::HangMidList && request.resource() == "pods" && memmem::find(&body, CONTINUE_TOKEN).is_none() {
+            start_stream_as(out, content_type)?;
+            return chunk(out, &body[..body.len() / 2]);
         }
-        respond(out, head.status.as_u16(), &body)
+        respond_as(out, head.status.as_u16(), content_type, &body)
     }
 
     fn relay_watch(
         &self,
         request: &Request,
         arrived: Instant,
+        framing: Framing,
         events: impl Read + Send + 'static,
         out: &mut dyn Write,
     ) -> io::Result<()> {
         // Reading has its own thread, so that a quiet watch still notices a change of mode.
-        let (sender, lines) = mpsc::channel();
+        let (sender, frames) = mpsc::channel();
         std::thread::spawn(move || {
-            BufReader::new(events).lines().map_while(Result::ok).try_for_each(|l| sender.send(l))
+            let mut events = BufReader::new(events);
+            std::iter::from_fn(|| framing.read(&mut events)).try_for_each(|frame| sender.send(frame))
         });
-        start_stream(out)?;
         loop {
-            let line = lines.recv_timeout(Duration::from_millis(20));
+            let frame = frames.recv_timeout(Duration::from_millis(20));
             let state = self.state.lock().unwrap();
             let (mode, expired) = (state.mode, state.expired > Some(arrived) && request.resource() == "pods");
             let silent = mode.is_silent() || state.silent_until > Some(arrived);
             drop(state);
             if expired {
-                chunk(out, expired_event().as_bytes())?;
+                chunk(out, &framing.expired_event())?;
                 return chunk(out, b"");
             }
-            match line {
+            match frame {
                 Err(RecvTimeoutError::Disconnected) if silent => return Ok(()),
                 _ if silent => {}
                 _ if matches!(mode, Mode::Refuse | Mode::Throttle | Mode::Fail) => return chunk(out, b""),
-                Ok(line) => chunk(out, self.rewritten(line + "\n").as_bytes())?,
+                Ok(frame) => chunk(out, &self.rewritten(frame))?,
                 Err(RecvTimeoutError::Disconnected) => return chunk(out, b""),
                 Err(RecvTimeoutError::Timeout) => {}
             }
         }
     }
 
-    fn rewritten(&self, text: String) -> String {
-        self.state.lock().unwrap().rewrites.iter().fold(text, |text, (from, to)| text.replace(from, to))
+    fn rewritten(&self, mut bytes: Vec<u8>) -> Vec<u8> {
+        for (from, to) in &self.state.lock().unwrap().rewrites {
+            let places: Vec<_> = memmem::find_iter(&bytes, from).collect();
+            for at in places.into_iter().rev() {
+                bytes.splice(at..at + from.len(), to.iter().copied());
+            }
+        }
+        bytes
     }
 }

@@ -82,4 +82,12 @@ impl Scrape {
         sums.retain(|_, sum| *sum != 0.0);
         sums
     }
+
+    /// The series that depend on the cluster's present state alone.
+    pub fn figures(self) -> Vec<Series> {
+        let depends_on_the_process =
+            |name: &str| ["_exporter_", "_starts_", "_total", "_timestamp_"].iter().any(|part| name.contains(part));
+        let wanted = |series: &Series| series.name.starts_with("daemonset_") && !depends_on_the_process(&series.name);
+        self.all.into_iter().filter(wanted).collect()
+    }
 }

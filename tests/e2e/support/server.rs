@@ -15,6 +15,8 @@ use serde_json::{Value, json};
 use super::client::Identity;
 use super::wait::wait_for;
 
+pub const JSON: &str = "application/json";
+
 #[derive(Clone, Debug)]
 pub struct Request {
     pub method: String,
@@ -59,17 +61,26 @@ impl Request {
 
 /// Writes a whole JSON answer.
 pub fn respond(out: &mut dyn Write, status: u16, body: &str) -> io::Result<()> {
+    respond_as(out, status, JSON, body.as_bytes())
+}
+
+pub fn respond_as(out: &mut dyn Write, status: u16, content_type: &str, body: &[u8]) -> io::Result<()> {
     let retry = if status == 429 { "retry-after: 1\r\n" } else { "" };
     let length = body.len();
-    let head =
-        format!("HTTP/1.1 {status} \r\ncontent-type: application/json\r\ncontent-length: {length}\r\n{retry}\r\n");
+    let head = format!("HTTP/1.1 {status} \r\ncontent-type: {content_type}\r\ncontent-length: {length}\r\n{retry}\r\n");
     out.write_all(head.as_bytes())?;
-    out.write_all(body.as_bytes())
+    out.write_all(body)
 }
 
 /// Starts a successful JSON answer whose body follows in [`chunk`]s.
+#[allow(dead_code, reason = "only the benchmark needs it")]
 pub fn start_stream(out: &mut dyn Write) -> io::Result<()> {
-    out.write_all(b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ntransfer-encoding: chunked\r\n\r\n")
+    start_stream_as(out, JSON)
+}
+
+pub fn start_stream_as(out: &mut dyn Write, content_type: &str) -> io::Result<()> {
+    let head = format!("HTTP/1.1 200 OK\r\ncontent-type: {content_type}\r\ntransfer-encoding: chunked\r\n\r\n");
+    out.write_all(head.as_bytes())
 }
 
 /// An empty chunk ends the body.

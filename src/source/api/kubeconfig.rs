@@ -1,0 +1,54 @@
+//! The client's configuration for one context of a kubeconfig.
+//!
+//! kube's own loader applies the proxy variables differently from kubectl, and fails on a `NO_PROXY` that kubectl takes.
+
+use anyhow::{Context, Result, anyhow};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use kube::config::{Cluster, Config, Kubeconfig};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+
+use super::proxy;
+
+pub fn config_of(kubeconfig: &Kubeconfig, context: &str) -> Result<Config> {
+    let named = kubeconfig.contexts.iter().find(|it| it.name == context);
+    let context = named.and_then(|it| it.context.as_ref()).with_context(|| format!("context {context:?} is empty"))?;
+    let named = kubeconfig.clusters.iter().find(|it| it.name == context.cluster);
+    let cluster = named.and_then(|it| it.cluster.as_ref());
+    let cluster = cluster.with_context(|| format!("it has no cluster {:?}", context.cluster))?;
+    let server = cluster.server.as_ref().with_context(|| format!("cluster {:?} has no server", context.cluster))?;
+
+    let mut config = Config::new(server.parse().context("the server is not a URL")?);
+    if let Some(namespace) = &context.namespace {
+        config.default_namespace.clone_from(namespace);
+    }
+    config.root_cert = authorities(cluster)?;
+    config.accept_invalid_certs = cluster.insecure_skip_tls_verify.unwrap_or(false);
+    config.tls_server_name.clone_from(&cluster.tls_server_name);
+    config.proxy_url = proxy::choose(&config.cluster_url, cluster.proxy_url.as_deref(), |it| std::env::var(it).ok())?;
+
+    // Like kubectl, go on without credentials if the user is missing.
+    let user = kubeconfig.auth_infos.iter().find(|it| Some(&it.name) == context.user.as_ref());
+    config.auth_info = user.and_then(|it| it.auth_info.clone()).unwrap_or_default();
+    if let Some(exec) = &mut config.auth_info.exec
+        && exec.provide_cluster_info
+    {
+        exec.cluster = Some(cluster.try_into()?);
+    }
+    Ok(config)
+}
+
+/// `None` stands for the system's.
+fn authorities(cluster: &Cluster) -> Result<Option<Vec<Vec<u8>>>> {
+    let data = cluster.certificate_authority_data.as_ref().filter(|data| !data.is_empty());
+    let file = cluster.certificate_authority.as_ref().filter(|path| !path.is_empty());
+    let pem = match (data, file) {
+        (Some(data), _) => {
+            let unwrapped: String = data.split_whitespace().collect();
+            BASE64_STANDARD.decode(unwrapped).context("certificate-authority-data is not base64")?
+        }
+        (None, Some(path)) => std::fs::read(path).map_err(|error| anyhow!("cannot read {path}: {error}"))?,
+        (None, None) => return Ok(None),
+    };
+    let certificates = CertificateDer::pem_slice_iter(&pem).map(|certificate| certificate.map(|der| der.to_vec()));
+    certificates.collect::<Result<_, _>>().map(Some).context("the certificate authority is not valid PEM")
+}

@@ -1,0 +1,114 @@
+//! Reads the whole cluster once, for a command that does not go on to watch it.
+
+use anyhow::{Result, bail};
+
+use super::{
+    backoff::retry,
+    client::Api,
+    error::ApiError,
+    list::{Cache, List, Step, missing_rule},
+};
+use crate::{
+    model::*,
+    source::{
+        clock::now,
+        decode::{Decoder, Encoded},
+        endpoint::Endpoint,
+        loaded::Loaded,
+    },
+};
+
+/// Told the kind that is being read, and how many objects of it so far.
+pub type Progress<'a> = &'a dyn Fn(Kind, usize);
+
+pub struct Listed {
+    pub minor: Option<u32>,
+    pub kinds: Vec<Kind>,
+    pub notes: Vec<String>,
+}
+
+/// Hands every object of every kind to `each`, once.
+pub async fn list_all(
+    api: &Api,
+    progress: Progress<'_>,
+    mut each: impl FnMut(Kind, Encoded) -> Result<()>,
+) -> Result<Listed> {
+    let take = |kind, step: &Step| match step {
+        Step::Items(items) => items.iter().try_for_each(|object| each(kind, object)),
+        Step::StartOver | Step::Done => Ok(()),
+    };
+    list_kinds(api, Cache::Unused, progress, take).await
+}
+
+pub async fn load(api: &Api, progress: Progress<'_>) -> Result<Loaded> {
+    let (mut store, mut decoder) = (Store::default(), Decoder::default());
+    let take = |kind, step: &Step| {
+        match step {
+            Step::Items(items) => {
+                for object in items.iter() {
+                    store.apply(decoder.decode_encoded(kind, object));
+                }
+            }
+            Step::StartOver => {
+                let void: Vec<Key> = store.cluster().keys(kind).collect();
+                for key in void {
+                    store.apply(Change::Remove(kind, key));
+                }
+            }
+            Step::Done => {}
+        }
+        Ok(())
+    };
+    let Listed { minor, notes, .. } = list_kinds(api, Cache::UpToDate, progress, take).await?;
+    store.set_server_minor(minor);
+    Ok(Loaded { cluster: store.into_cluster(), now: now(), demo: false, notes })
+}
+
+async fn list_kinds(
+    api: &Api,
+    cache: Cache,
+    progress: Progress<'_>,
+    mut take: impl FnMut(Kind, &Step) -> Result<()>,
+) -> Result<Listed> {
+    let minor = retry(api.timeout, ApiError::is_overload, || api.minor()).await?;
+    let mut listed = Listed { minor, kinds: Vec::new(), notes: Vec::new() };
+    // Pods come last, so that they are the freshest, and a missing permission shows before the long wait.
+    for kind in Kind::ALL.iter().copied().filter(|kind| *kind != Kind::Pod).chain([Kind::Pod]) {
+        let Err(error) = list_kind(api, kind, &cache, progress, &mut take).await else {
+            listed.kinds.push(kind);
+            continue;
+        };
+        let error: ApiError = error.downcast()?;
+        match error.degradation() {
+            Degradation::Forbidden if kind.is_required() => bail!(missing_rule(kind)),
+            Degradation::Forbidden => {
+                listed.notes.push(format!("{}. Until then they are taken to be absent", missing_rule(kind)));
+            }
+            Degradation::Absent if !kind.is_built_in() => {}
+            _ => bail!("cannot list {}: {error}", Endpoint::of(kind).plural),
+        }
+    }
+    Ok(listed)
+}
+
+async fn list_kind(
+    api: &Api,
+    kind: Kind,
+    cache: &Cache,
+    progress: Progress<'_>,
+    take: &mut impl FnMut(Kind, &Step) -> Result<()>,
+) -> Result<()> {
+    let mut objects = 0;
+    progress(kind, objects);
+    let mut list = retry(api.timeout, ApiError::is_transient, || List::begin(api, kind, cache.clone())).await?;
+    loop {
+        let step = list.next().await?;
+        take(kind, &step)?;
+        match step {
+            Step::Items(items) => objects += items.iter().len(),
+            Step::StartOver => objects = 0,
+            Step::Done => return Ok(()),
+        }
+        progress(kind, objects);
+    }
+}

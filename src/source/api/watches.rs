@@ -1,0 +1,35 @@
+//! Starts the probe, and a watcher for every kind.
+
+use tokio::{
+    sync::{mpsc, watch},
+    task::JoinSet,
+};
+
+use super::{client::Api, probe::probe, watcher::Watcher};
+use crate::model::{Event, Kind};
+
+pub struct Watches {
+    pub events: mpsc::Receiver<Event>,
+    reconnect: watch::Sender<()>,
+}
+
+impl Watches {
+    /// Makes every open watch drop its connection and resume where it was. Each kind that is served then sends
+    /// [`Event::Synced`] again, as after an outage.
+    #[cfg_attr(not(test), allow(dead_code, reason = "for the engine, once it notices that the process was paused"))]
+    pub fn reconnect(&self) {
+        self.reconnect.send_replace(());
+    }
+}
+
+/// Starts the tasks, none of which ever ends.
+pub fn spawn_watches(api: &Api, tasks: &mut JoinSet<()>) -> Watches {
+    let (sender, events) = mpsc::channel(16);
+    let (reachable, reconnect) = (watch::Sender::new(false), watch::Sender::new(()));
+    for &kind in Kind::ALL {
+        tasks
+            .spawn(Watcher::new(api.clone(), kind, sender.clone(), reachable.subscribe(), reconnect.subscribe()).run());
+    }
+    tasks.spawn(probe(api.clone(), sender, reachable));
+    Watches { events, reconnect }
+}

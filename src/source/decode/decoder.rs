@@ -1,0 +1,195 @@
+//! Turns the bytes of one object into a change to the cluster, or into an entry of a snapshot.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    encoded::{Encoded, Encoding},
+    intern::Interner,
+    protobuf::{Merge, Value},
+    slim::{Slim, Wire},
+    wire,
+};
+use crate::{
+    model::*,
+    source::{endpoint::Endpoint, shorten::shorten},
+};
+
+/// Parses an object as the wire type of its kind, and calls a generic method with the result.
+macro_rules! dispatch {
+    ($this:ident.$method:ident($kind:ident, $object:ident)) => {
+        match $kind {
+            Kind::Node => $this.$method::<wire::Node>($kind, $object, $object.parse()),
+            Kind::Pod => $this.$method::<wire::Pod>($kind, $object, $object.parse()),
+            Kind::DaemonSet => $this.$method::<wire::DaemonSet>($kind, $object, $object.parse_json()),
+            Kind::Revision => $this.$method::<wire::Revision>($kind, $object, $object.parse_json()),
+            Kind::PriorityClass => $this.$method::<wire::PriorityClass>($kind, $object, $object.parse_json()),
+            Kind::RuntimeClass => $this.$method::<wire::RuntimeClass>($kind, $object, $object.parse_json()),
+            Kind::LimitRange => $this.$method::<wire::LimitRange>($kind, $object, $object.parse_json()),
+            Kind::Quota => $this.$method::<wire::Quota>($kind, $object, $object.parse_json()),
+            Kind::DisruptionBudget => $this.$method::<wire::Budget>($kind, $object, $object.parse_json()),
+            Kind::Refusal => $this.$method::<wire::Event>($kind, $object, $object.parse_json()),
+            Kind::Namespace => $this.$method::<wire::Namespace>($kind, $object, $object.parse_json()),
+            Kind::Vpa => $this.$method::<wire::Vpa>($kind, $object, $object.parse_json()),
+            Kind::PoolTemplate => $this.$method::<wire::PoolTemplate>($kind, $object, $object.parse_json()),
+            Kind::KarpenterPool => $this.$method::<wire::KarpenterPool>($kind, $object, $object.parse_json()),
+            Kind::DeviceSlice => $this.$method::<wire::DeviceSlice>($kind, $object, $object.parse_json()),
+        }
+    };
+}
+
+#[derive(Default)]
+pub struct Decoder {
+    interner: Interner,
+    /// The latest moment that any object so far has told of.
+    pub latest: Time,
+    /// That of the last object.
+    pub resource_version: String,
+}
+
+impl Decoder {
+    /// The kinds that we can read as protobuf. The others are too few to matter.
+    pub fn reads_protobuf(kind: Kind) -> bool {
+        matches!(kind, Kind::Node | Kind::Pod)
+    }
+
+    pub fn decode(&mut self, kind: Kind, json: &[u8]) -> Change {
+        self.decode_encoded(kind, json.into())
+    }
+
+    pub fn decode_encoded(&mut self, kind: Kind, object: Encoded) -> Change {
+        dispatch!(self.decode_as(kind, object))
+    }
+
+    /// The object as a snapshot holds it, or `None` if it does not concern us.
+    pub fn redact(&mut self, kind: Kind, object: Encoded) -> Option<Vec<u8>> {
+        dispatch!(self.redact_as(kind, object))
+    }
+
+    fn decode_as<W: Wire>(&mut self, kind: Kind, encoded: Encoded, parsed: Slim<W>) -> Change {
+        match &parsed {
+            Ok(object) => self.slim(kind, object, encoded),
+            Err(error) => self.unreadable(kind, encoded, error),
+        }
+    }
+
+    fn slim<W: Wire>(&mut self, kind: Kind, object: &W, encoded: Encoded) -> Change {
+        let meta = object.meta();
+        self.latest = self.latest.max(object.latest());
+        self.resource_version.clone_from(&meta.resource_version);
+        if meta.name.is_empty() {
+            return self.unreadable(kind, encoded, "metadata.name: missing");
+        }
+        let key = self.interner.key(&meta.namespace, &meta.name);
+        match object.slim(key.clone(), &mut self.interner) {
+            Ok(Some(object)) => Change::Put(object),
+            Ok(None) => Change::Remove(kind, key),
+            Err(error) => self.unreadable(kind, encoded, &error),
+        }
+    }
+
+    fn unreadable(&mut self, kind: Kind, encoded: Encoded, error: &str) -> Change {
+        let wire::Stub { metadata, spec } = stub(encoded);
+        let key = self.interner.key(&metadata.namespace, &metadata.name);
+        self.resource_version = metadata.resource_version;
+        // Other controllers keep whatever they like in their revisions.
+        if kind == Kind::Revision
+            && encoded.parse_json().is_ok_and(|it: wire::Namespace| it.metadata.daemonset().is_none())
+        {
+            return Change::Remove(kind, key);
+        }
+        let (node, error) = (self.interner.text(&spec.node_name), shorten(&printable(error)));
+        Change::Put(Object::Unreadable(Unreadable { kind, key, node, error }))
+    }
+
+    fn redact_as<W: Wire>(&mut self, kind: Kind, encoded: Encoded, parsed: Slim<W>) -> Option<Vec<u8>> {
+        match parsed {
+            Ok(mut object) => {
+                let Change::Put(_) = self.slim(kind, &object, encoded) else { return None };
+                object.redact();
+                with_type(kind, object)
+            }
+            Err(error) => {
+                let Change::Put(_) = self.unreadable(kind, encoded, &error) else { return None };
+                // It must stay unreadable, or the snapshot would claim to know more than the cluster told us.
+                let mut object = serde_json::to_value(stub(encoded)).ok()?;
+                object["metadata"]["creationTimestamp"] = "unreadable when captured".into();
+                with_type(kind, object)
+            }
+        }
+    }
+}
+
+fn with_type(kind: Kind, object: impl Serialize) -> Option<Vec<u8>> {
+    #[derive(Serialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Typed<T> {
+        api_version: String,
+        kind: Kind,
+        #[serde(flatten)]
+        object: T,
+    }
+    serde_json::to_vec(&Typed { api_version: Endpoint::of(kind).api_version(), kind, object }).ok()
+}
+
+/// As much of the object's identity as can be read.
+fn stub(encoded: Encoded) -> wire::Stub {
+    let mut stub = wire::Stub::default();
+    match encoded.encoding {
+        // What comes before the fault is kept, and the metadata comes first.
+        Encoding::Protobuf => stub.merge_from(Value::Bytes(encoded.bytes)).unwrap_or_default(),
+        Encoding::Json => match encoded.parse_json() {
+            Ok(whole) => stub = whole,
+            Err(_) => {
+                let whole: serde_json::Value = encoded.parse_json().unwrap_or_default();
+                stub.metadata = Deserialize::deserialize(&whole["metadata"]).unwrap_or_default();
+            }
+        },
+    }
+    stub
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::{super::protobuf::field, *};
+
+    fn protobuf(bytes: &[u8]) -> Encoded<'_> {
+        Encoded { encoding: Encoding::Protobuf, bytes }
+    }
+
+    fn pod(container: &[u8], status: &[u8]) -> Vec<u8> {
+        let metadata = [field(1, "web"), field(3, "shop")].concat();
+        [field(1, metadata), field(2, [field(2, container), field(10, "a")].concat()), field(3, status)].concat()
+    }
+
+    #[test]
+    fn a_broken_pod_still_names_itself_its_node_and_the_field() {
+        // The resources claim nine bytes, and have one.
+        let change = Decoder::default().decode_encoded(Kind::Pod, protobuf(&pod(&field(8, [0x12, 9, 0]), &[])));
+        let (key, error) = (Key::new("shop", "web"), "spec.containers.resources: not valid protobuf".into());
+        assert_eq!(
+            change,
+            Change::Put(Object::Unreadable(Unreadable { kind: Kind::Pod, key, node: "a".into(), error }))
+        );
+    }
+
+    #[test]
+    fn what_go_writes_differently_in_the_two_encodings_reads_the_same() {
+        // Bytes that are not UTF-8, a zero time, and a field of fixed width from some later release.
+        let status = [field(4, b"a\xffb"), field(7, []), vec![0xfd, 0x07, 0, 0, 0, 0]].concat();
+        let json = json!({
+            "metadata": {"name": "web", "namespace": "shop"},
+            "spec": {"containers": [{}], "nodeName": "a"},
+            "status": {"reason": "a\u{fffd}b", "startTime": null},
+        });
+        assert_eq!(protobuf(&pod(&[], &status)).parse(), Ok(wire::Pod::deserialize(json).unwrap()));
+    }
+
+    #[test]
+    fn a_volume_is_read_from_its_source() {
+        let volume = [field(1, "data"), field(2, field(10, field(1, "claim")))].concat();
+        let expected = wire::Volume::deserialize(json!({"name": "data", "persistentVolumeClaim": {}})).unwrap();
+        assert_eq!(protobuf(&volume).parse(), Ok(expected));
+    }
+}
