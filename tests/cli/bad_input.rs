@@ -2,6 +2,7 @@
 
 use std::net::TcpListener;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
 use crate::input_forms::{CLEAN, gzip, plan};
@@ -83,4 +84,54 @@ fn a_node_pool_template_with_a_mistake() {
     report("specs: {}").assert_refuses(&["specs: unknown field"]);
     let output = report("spec: {overrides: {allocatable: {Memory: 1Gi}}}");
     assert!(output.json()["notices"].to_string().contains("spec.overrides.allocatable.Memory: no such resource"));
+}
+
+#[test]
+fn a_long_value_is_cut_from_the_message() {
+    let long = "9x".repeat(100_000);
+    let refusals = [
+        (CLEAN.replace("128Mi", &long), "is not a quantity"),
+        (CLEAN.replace("apps/v1", &long).replace("DaemonSet", "Daemonset"), "write kind: DaemonSet"),
+        (format!("{CLEAN}      hostNetwork: {}", "no way ".repeat(30_000)), "hostNetwork"),
+    ];
+    for (manifest, advice) in refusals {
+        let output = plan(manifest);
+        output.assert_refuses(&[advice, "…"]);
+        assert!(output.stderr.len() < 700, "{output:?}");
+    }
+}
+
+#[test]
+fn only_the_kinds_that_we_read_count_towards_the_limit_on_values() {
+    let bulky = |kind: &str| {
+        let values = vec!["0"; 1_000_000].join(",");
+        format!(
+            r#"{} {{"apiVersion":"v1","kind":"{kind}","metadata":{{"name":"a"}},"x":[{values}]}}"#,
+            daemonset("a", "")
+        )
+    };
+    assert_eq!(plan(bulky("ConfigMap")), plan(daemonset("a", "").to_string()));
+    plan(bulky("LimitRange")).assert_refuses(&["more than 1000000 fields"]);
+}
+
+#[test]
+fn a_client_certificate_of_version_1() {
+    let made = rcgen::generate_simple_self_signed([]).unwrap();
+    let mut der = made.cert.der().to_vec();
+    // The version is the first field, and counts from 0.
+    let version = der.windows(5).position(|bytes| bytes == [0xa0, 3, 2, 1, 2]).unwrap();
+    der[version + 4] = 0;
+    let pem = format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", BASE64_STANDARD.encode(der));
+    let (authority, certificate, key) = (file(made.cert.pem()), file(pem), file(made.signing_key.serialize_pem()));
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("https://{}", server.local_addr().unwrap());
+    let config = json!({
+        "current-context": "ours",
+        "contexts": [{"name": "ours", "context": {"cluster": "c", "user": "u"}}],
+        "clusters": [{"name": "c", "cluster": {"server": url, "certificate-authority": path(&authority)}}],
+        "users": [{"name": "u", "user": {"client-certificate": path(&certificate), "client-key": path(&key)}}],
+    });
+    let config = file(config.to_string());
+    let advice = ["X.509 version 1", "-extfile"];
+    run(&["report", "--kubeconfig", path(&config)]).assert_refuses(&advice);
 }

@@ -9,7 +9,7 @@ use super::input::MIB;
 
 const LARGEST_OBJECT: usize = 16 * MIB as usize;
 const LARGEST_STREAM: u64 = 16 * 1024 * MIB;
-const DEEPEST: usize = 100;
+pub const DEEPEST: usize = 100;
 
 pub enum Piece<'a> {
     /// An object, with the fields that its list has shown so far.
@@ -127,14 +127,17 @@ impl<R: BufRead> Splitter<R> {
             let taken = end.unwrap_or(buffer.len());
             into.extend_from_slice(&buffer[..taken]);
             self.consume(taken)?;
-            match end {
-                _ if scan.depth > DEEPEST => bail!("nested more than {DEEPEST} levels deep at byte {}", self.offset),
-                _ if into.len() > LARGEST_OBJECT => {
-                    bail!("the object before byte {} is larger than 16 MiB", self.offset)
-                }
-                Some(_) => return Ok(()),
-                None if taken == 0 => return self.cut_short(),
-                None => {}
+            if scan.depth > DEEPEST {
+                bail!("nested more than {DEEPEST} levels deep at byte {}", self.offset);
+            }
+            if into.len() > LARGEST_OBJECT {
+                bail!("the object before byte {} is larger than 16 MiB", self.offset);
+            }
+            if end.is_some() {
+                return Ok(());
+            }
+            if taken == 0 {
+                return self.cut_short();
             }
         }
     }

@@ -1,28 +1,28 @@
 //! Manifests as people have them: files, folders and pipes, of YAML or JSON, with other kinds mixed in.
+//!
+//! Documents stay text until their kind is known, so those that we pass over cost little memory.
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow, bail};
-use serde_json::{Value, json};
+use anyhow::{Result, anyhow, bail, ensure};
+use serde_json::{Value, value::RawValue};
 
+pub use super::manifest_object::Manifest;
 use super::{
+    document::{TopLevel, count_values, documents, elements, is_null},
     input::{Input, MIB, STANDARD_INPUT},
-    strict, validate, yaml,
+    json::DEEPEST,
+    yaml,
 };
 use crate::{
     model::*,
-    source::{Endpoint, decode::Decoder},
+    source::{endpoint::Endpoint, shorten::shorten},
 };
 
 const LARGEST: u64 = 64 * MIB;
+/// In all the objects that we keep. A DaemonSet has a few hundred.
+const MOST_VALUES: usize = 1_000_000;
 
-pub struct Manifest {
-    pub object: Object,
-    /// Ready to be sent to the API server.
-    pub json: Value,
-}
-
-#[derive(Default)]
 pub struct Manifests {
     /// In the order of the input. Of two with the same name, the later one counts.
     pub items: Vec<Manifest>,
@@ -38,9 +38,8 @@ pub struct Reading<'a> {
 
 impl Reading<'_> {
     pub fn read(&self, paths: &[PathBuf]) -> Result<Manifests> {
-        let mut manifests = Manifests::default();
+        let (mut found, mut warnings) = (Found::default(), Vec::new());
         for path in paths {
-            let in_folder = path.is_dir();
             let mut files = Vec::new();
             collect_files(path, 0, &mut files).map_err(|error| anyhow!("cannot read {} ({error})", path.display()))?;
             if files.is_empty() {
@@ -48,130 +47,147 @@ impl Reading<'_> {
             }
             for file in files {
                 let mut input = Input::open(&file)?;
-                let mut warnings = Vec::new();
-                let read = self.read_one(&mut input, in_folder, &mut manifests.items, &mut warnings);
-                read.map_err(|error| anyhow!("{}: {error}", input.name))?;
-                manifests.warnings.extend(warnings.into_iter().map(|warning| format!("{}: {warning}", input.name)));
+                let mut reader =
+                    FileReader { reading: self, in_folder: path.is_dir(), found: &mut found, warnings: vec![] };
+                let read = reader.read(&mut input);
+                let located = |message: &str| format!("{}: {}", input.name, shorten(message));
+                read.map_err(|error| anyhow!(located(&error.to_string())))?;
+                warnings.extend(reader.warnings.iter().map(|warning| located(warning)));
             }
         }
-        Ok(manifests)
+        Ok(Manifests { items: found.items.into_iter().flatten().collect(), warnings })
     }
+}
 
-    fn read_one(
-        &self,
-        input: &mut Input,
-        in_folder: bool,
-        items: &mut Vec<Manifest>,
-        warnings: &mut Vec<String>,
-    ) -> Result<()> {
-        let text = input.text(LARGEST, "a manifest")?;
+#[derive(Default)]
+struct Found {
+    /// `None` where a later one has the same name.
+    items: Vec<Option<Manifest>>,
+    positions: HashMap<(Kind, Key), usize>,
+    values: usize,
+}
+
+#[derive(Clone)]
+struct TypeMeta {
+    api_version: String,
+    kind: String,
+}
+
+struct FileReader<'a> {
+    reading: &'a Reading<'a>,
+    in_folder: bool,
+    found: &'a mut Found,
+    warnings: Vec<String>,
+}
+
+impl FileReader<'_> {
+    fn read(&mut self, input: &mut Input) -> Result<()> {
+        let mut text = input.text(LARGEST, "a manifest")?;
         if text.is_empty() && input.name == STANDARD_INPUT {
             bail!("it is empty; check the command that should have written to it");
         }
-        let as_json: Result<Vec<Value>, _> = serde_json::Deserializer::from_str(&text).into_iter().collect();
-        let mut pending = match as_json {
-            Ok(documents) => documents,
-            Err(error) => yaml::documents(&text, warnings).map_err(|not_yaml| match text.trim_start().get(..2) {
-                Some("{\"" | "{\n" | "{\r") => anyhow!("not valid JSON: {error}"),
+        let not_json = documents(&text).find_map(Result::err);
+        if let Some(not_json) = not_json {
+            let converted = yaml::to_json(&text).map_err(|not_yaml| match text.trim_start().get(..2) {
+                Some("{\"" | "{\n" | "{\r") => anyhow!("not valid JSON: {not_json}"),
                 _ => not_yaml,
-            })?,
-        };
-        pending.reverse();
-        while let Some(mut document) = pending.pop() {
-            let is_list = document["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
-            if let Some(list) =
-                if is_list { document.get_mut("items") } else { Some(&mut document) }.and_then(Value::as_array_mut)
-            {
-                let mut list = std::mem::take(list);
-                // The items of a typed list do not repeat their kind.
-                let kind = document["kind"]
-                    .as_str()
-                    .and_then(|kind| kind.strip_suffix("List"))
-                    .filter(|kind| !kind.is_empty());
-                for item in list.iter_mut().filter(|item| item.is_object() && kind.is_some() && item["kind"].is_null())
-                {
-                    (item["kind"], item["apiVersion"]) = (json!(kind), document["apiVersion"].clone());
-                }
-                pending.extend(list.into_iter().rev());
-            } else if let Some(manifest) = self.manifest(document, in_folder, warnings)? {
-                let (kind, key) = manifest.object.identity();
-                if let Some(earlier) = items.iter().position(|item| item.object.identity() == (kind, key.clone())) {
-                    warnings.push(format!("{kind} {key} is given more than once; the last one counts"));
-                    items.remove(earlier);
-                }
-                items.push(manifest);
+            })?;
+            if let Some(repeated) = converted.repeated_key {
+                self.warnings.push(repeated.warning());
             }
+            text = converted.json;
+        }
+        for document in documents(&text) {
+            self.take(document?, None, 0)?;
         }
         Ok(())
     }
 
-    fn manifest(&self, mut json: Value, in_folder: bool, warnings: &mut Vec<String>) -> Result<Option<Manifest>> {
-        let text = |field: &str| json[field].as_str().unwrap_or_default().to_owned();
-        let (api_version, kind_name) = (text("apiVersion"), text("kind"));
-        let Some(kind) = Endpoint::recognise(&api_version, &kind_name).filter(|kind| self.kinds.contains(kind)) else {
-            // Passing over a slip would report that nothing is wrong with a DaemonSet that we never looked at.
-            let meant = closest(&kind_name, self.kinds.iter().map(|kind| kind.name()))
-                .and_then(|name| Endpoint::recognise("", name));
-            match meant.map(|kind| (kind, Endpoint::of(kind).api_version())) {
-                Some((kind, right)) if !api_version.contains('.') || api_version == right => {
-                    bail!(
-                        "kind {kind_name:?} of {api_version:?} does not exist; write kind: {kind} and apiVersion: \
-                         {right}"
-                    )
-                }
-                Some(_) => {
-                    warnings.push(format!("{kind_name} of {api_version} is not Kubernetes' own, so it is passed over"))
-                }
-                // Helm announces a chart from a registry before it prints it.
-                None if json["Pulled"].is_string() => {}
-                // A folder may also hold values files and the like.
-                None if kind_name.is_empty() && (!in_folder || !json["spec"].is_null()) && !json.is_null() => {
-                    bail!(
-                        "a document has no kind, so it is no Kubernetes object; check the \"---\" lines and the \
-                         indentation"
-                    )
-                }
-                None => {}
+    /// The items of a typed list do not repeat their kind, which is then `implied`.
+    fn take(&mut self, document: &RawValue, implied: Option<&TypeMeta>, depth: usize) -> Result<()> {
+        ensure!(depth <= DEEPEST, "lists are nested more than {DEEPEST} levels deep");
+        if let Some(items) = elements(document) {
+            return self.take_all(items, None, depth);
+        }
+        let fields = TopLevel::of(document);
+        let stated;
+        let type_meta = match implied {
+            Some(implied) if fields.get("kind").is_none() && document.get().starts_with('{') => implied,
+            _ => {
+                // No real name is cut, and what a list implies for each of its items stays small.
+                let text = |field| shorten(&fields.text(field));
+                stated = TypeMeta { api_version: text("apiVersion"), kind: text("kind") };
+                &stated
             }
-            return Ok(None);
         };
-        drop_nulls(&mut json);
-        let Some(name) = json["metadata"]["name"].as_str().map(String::from) else {
-            bail!("a {kind} has no metadata.name, or one that is not a string");
-        };
-        let about = |text: &dyn std::fmt::Display| format!("{kind} {name}: {text}");
-        if !matches!(kind, Kind::DaemonSet | Kind::LimitRange | Kind::Quota) {
-            json["metadata"].as_object_mut().and_then(|metadata| metadata.remove("namespace"));
-        } else if json["metadata"].get("namespace").is_none_or(|namespace| namespace == "") {
-            json["metadata"]["namespace"] = self.namespace.into();
+        if let Some(kind) = type_meta.kind.strip_suffix("List")
+            && let Some(items) = fields.get("items").and_then(elements)
+        {
+            let implied = TypeMeta { kind: kind.into(), ..type_meta.clone() };
+            return self.take_all(items, Some(&implied).filter(|it| !it.kind.is_empty()), depth);
         }
-        let current = Endpoint::of(kind).api_version();
-        if kind == Kind::DaemonSet && api_version != current && json["spec"].is_object() {
-            warnings.push(about(&upgrade(&mut json["spec"], &api_version)));
+        match Endpoint::recognise(&type_meta.api_version, &type_meta.kind) {
+            Some(kind) if self.reading.kinds.contains(&kind) => self.keep(kind, &type_meta.api_version, document),
+            _ => self.pass_over(type_meta, &fields),
         }
-        json["apiVersion"] = current.into();
-        warnings.extend(
-            strict::check(kind, &json).map_err(|error| anyhow!(about(&error)))?.iter().map(|warning| about(warning)),
+    }
+
+    fn take_all(&mut self, items: Vec<&RawValue>, implied: Option<&TypeMeta>, depth: usize) -> Result<()> {
+        for item in items.into_iter().filter(|item| !is_null(item)) {
+            self.take(item, implied, depth + 1)?;
+        }
+        Ok(())
+    }
+
+    fn keep(&mut self, kind: Kind, api_version: &str, document: &RawValue) -> Result<()> {
+        let found = &mut *self.found;
+        found.values += count_values(document);
+        ensure!(
+            found.values <= MOST_VALUES,
+            "the objects that we read have more than {MOST_VALUES} fields and list entries in all, which is the limit; \
+             give fewer at a time"
         );
-        if kind == Kind::DaemonSet {
-            warnings.extend(
-                validate::daemonset(&json["spec"])
-                    .map_err(|error| anyhow!(about(&error)))?
-                    .map(|warning| about(&warning)),
-            );
+        let mut json: Value = serde_json::from_str(document.get()).map_err(|error| anyhow!("a {kind}: {error}"))?;
+        json["kind"] = kind.name().into();
+        json["apiVersion"] = api_version.into();
+        let Some(manifest) = Manifest::new(kind, json, self.reading.namespace, &mut self.warnings)? else {
+            return Ok(());
+        };
+        let (_, key) = manifest.object.identity();
+        if let Some(earlier) = found.positions.insert((kind, key.clone()), found.items.len()) {
+            self.warnings.push(format!("{kind} {key} is given more than once; the last one counts"));
+            found.items[earlier] = None;
         }
-        match Decoder::default().decode(kind, json.to_string().as_bytes()) {
-            Change::Put(Object::Unreadable(unreadable)) => bail!(about(&unreadable.error)),
-            Change::Put(object) => Ok(Some(Manifest { object, json })),
-            Change::Remove(..) => Ok(None),
+        found.items.push(Some(manifest));
+        Ok(())
+    }
+
+    /// Passing over a slip would report that nothing is wrong with a DaemonSet that we never looked at.
+    fn pass_over(&mut self, TypeMeta { api_version, kind: name }: &TypeMeta, fields: &TopLevel) -> Result<()> {
+        let meant = closest(name, self.reading.kinds.iter().map(|kind| kind.name()));
+        if let Some(kind) = meant.and_then(|meant| Endpoint::recognise("", meant)) {
+            let right = Endpoint::of(kind).api_version();
+            if !api_version.contains('.') || *api_version == right {
+                bail!("kind {name:?} of {api_version:?} does not exist; write kind: {kind} and apiVersion: {right}");
+            }
+            self.warnings.push(format!("{name} of {api_version} is not Kubernetes' own, so it is passed over"));
+            return Ok(());
         }
+        // Helm announces a chart from a registry before it prints it, and a folder may also hold values files.
+        let is_expected = fields.get("Pulled").is_some() || self.in_folder && fields.get("spec").is_none();
+        if name.is_empty() && !is_expected {
+            bail!("a document has no kind, so it is no Kubernetes object; check the \"---\" lines and the indentation");
+        }
+        Ok(())
     }
 }
 
 fn collect_files(path: &Path, depth: usize, files: &mut Vec<PathBuf>) -> std::io::Result<()> {
     if !path.is_dir() {
         let extension = path.extension().and_then(|extension| extension.to_str()).unwrap_or_default().to_lowercase();
-        files.extend((depth == 0 || matches!(&*extension, "yaml" | "yml" | "json")).then(|| path.into()));
+        if depth == 0 || matches!(&*extension, "yaml" | "yml" | "json") {
+            files.push(path.into());
+        }
         return Ok(());
     }
     if depth > 20 {
@@ -180,34 +196,8 @@ fn collect_files(path: &Path, depth: usize, files: &mut Vec<PathBuf>) -> std::io
     let mut entries: Vec<PathBuf> = path.read_dir()?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<_>>()?;
     entries.retain(|entry| !entry.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")));
     entries.sort();
-    entries.iter().try_for_each(|entry| collect_files(entry, depth + 1, files))
-}
-
-fn drop_nulls(value: &mut Value) {
-    match value {
-        Value::Object(fields) => {
-            fields.retain(|_, field| !field.is_null());
-            fields.values_mut().for_each(drop_nulls);
-        }
-        Value::Array(items) => {
-            items.retain(|item| !item.is_null());
-            items.iter_mut().for_each(drop_nulls);
-        }
-        _ => {}
+    for entry in entries {
+        collect_files(&entry, depth + 1, files)?;
     }
-}
-
-/// Applies the defaults of a DaemonSet API that no cluster serves any more, and returns the warning.
-fn upgrade(spec: &mut Value, api_version: &str) -> String {
-    let mut warning = format!("apiVersion {api_version:?} is not served any more; write apps/v1 before applying");
-    spec.as_object_mut().and_then(|spec| spec.remove("templateGeneration"));
-    if spec["selector"].is_null() {
-        spec["selector"] = json!({"matchLabels": spec["template"]["metadata"]["labels"]});
-    }
-    let settable = spec.get("updateStrategy").is_none_or(Value::is_object);
-    if api_version == "extensions/v1beta1" && settable && spec["updateStrategy"]["type"].is_null() {
-        spec["updateStrategy"]["type"] = "OnDelete".into();
-        warning += ". Its default update strategy, OnDelete, is assumed";
-    }
-    warning
+    Ok(())
 }

@@ -1,81 +1,39 @@
 //! Snapshots: what `kubectl get -o json` or `-o yaml` prints, or our own, which is such a list with a header.
 
-use std::{cell::Cell, collections::BTreeSet, io::Write, path::PathBuf};
+use std::{collections::BTreeSet, path::PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
-use serde::{
-    Deserialize, Deserializer, Serialize,
-    de::{self, IgnoredAny, MapAccess, Visitor},
-};
+use serde_json::{Value, json};
 
+pub use super::snapshot_writer::{Header, Writer};
 use super::{
+    document::{TopLevel, documents, elements, type_of},
     input::{Input, MIB},
     json::{Piece, Splitter},
+    snapshot_writer::FORMAT,
     yaml,
 };
 use crate::{
     model::*,
-    source::{
-        decode::{Decoder, Encoded},
-        endpoint::Endpoint,
-        loaded::Loaded,
-    },
+    source::{decode::Decoder, endpoint::Endpoint, loaded::Loaded, shorten::shorten},
 };
 
-const FORMAT: u32 = 1;
+/// No snapshot makes sense without these.
+const ESSENTIAL: &[Kind] = &[Kind::Node, Kind::Pod];
+/// If one of these is missing, it was probably not asked for.
+const EXPECTED: &[Kind] = &[
+    Kind::DaemonSet,
+    Kind::Revision,
+    Kind::PriorityClass,
+    Kind::RuntimeClass,
+    Kind::LimitRange,
+    Kind::Quota,
+    Kind::DisruptionBudget,
+];
 const LARGEST_YAML: u64 = 128 * MIB;
 const HOW_TO_TAKE: &str = "daemonset-exporter snapshot --file cluster.json.gz, or kubectl get nodes,pods,daemonsets,\
 controllerrevisions,priorityclasses,runtimeclasses,limitranges,resourcequotas,poddisruptionbudgets,namespaces \
 -A -o json --show-managed-fields";
-
-#[derive(Debug, Default, Deserialize, Serialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Header {
-    format: u32,
-    captured_at: Time,
-    server_minor: Option<u32>,
-    /// The kinds that were read, including those of which there was no object.
-    kinds: Vec<String>,
-    demo: bool,
-}
-
-impl Header {
-    pub fn new(captured_at: Time, server_minor: Option<u32>, kinds: &[Kind], demo: bool) -> Header {
-        Header { format: FORMAT, captured_at, server_minor, kinds: kinds.iter().map(Kind::to_string).collect(), demo }
-    }
-}
-
-pub struct Writer<W: Write> {
-    out: W,
-    decoder: Decoder,
-    separator: &'static str,
-}
-
-impl<W: Write> Writer<W> {
-    pub fn new(mut out: W) -> Result<Self> {
-        out.write_all(br#"{"apiVersion":"v1","kind":"List","items":["#)?;
-        Ok(Writer { out, decoder: Decoder::default(), separator: "\n" })
-    }
-
-    pub fn add<'a>(&mut self, kind: Kind, object: impl Into<Encoded<'a>>) -> Result<()> {
-        if let Some(redacted) = self.decoder.redact(kind, object.into()) {
-            self.out.write_all(std::mem::replace(&mut self.separator, ",\n").as_bytes())?;
-            self.out.write_all(&redacted)?;
-        }
-        Ok(())
-    }
-
-    /// The latest moment that the objects so far tell of.
-    pub fn latest(&self) -> Time {
-        self.decoder.latest
-    }
-
-    /// The header comes last, since only then is it known what could be read.
-    pub fn finish(mut self, header: &Header) -> Result<W> {
-        writeln!(self.out, "\n],\"daemonsetExporter\":{}}}", serde_json::to_string(header)?)?;
-        Ok(self.out)
-    }
-}
 
 /// What the files said about themselves.
 #[derive(Default)]
@@ -96,7 +54,7 @@ pub fn read(paths: &[PathBuf], each: &mut dyn FnMut(Kind, &[u8]) -> Result<()>) 
         let mut input = Input::open(path)?;
         read_one(&mut input, &mut contents, each).map_err(|error| match error.downcast_ref::<std::io::Error>() {
             Some(closed) if closed.kind() == std::io::ErrorKind::BrokenPipe => error,
-            _ => anyhow!("{}: {error}", input.name),
+            _ => anyhow!("{}: {}", input.name, shorten(&error.to_string())),
         })?;
     }
     // kubectl prints a cluster without pods just as it does one whose pods were not asked for.
@@ -107,21 +65,16 @@ pub fn read(paths: &[PathBuf], each: &mut dyn FnMut(Kind, &[u8]) -> Result<()>) 
         );
         contents.notes.push(note);
     }
-    let lacking = |wanted: fn(Kind) -> bool| {
-        all_of(
-            Kind::ALL
-                .iter()
-                .filter(|kind| wanted(**kind) && !contents.kinds.contains(kind))
-                .map(|kind| Endpoint::of(*kind).plural),
-        )
+    let lacking = |wanted: &[Kind]| -> Vec<_> {
+        wanted.iter().filter(|kind| !contents.kinds.contains(kind)).map(|kind| Endpoint::of(*kind).plural).collect()
     };
-    let (essential, other) = (lacking(|kind| kind <= Kind::Pod), lacking(|kind| kind <= Kind::DisruptionBudget));
+    let (essential, expected) = (lacking(ESSENTIAL), lacking(EXPECTED));
     if !essential.is_empty() {
-        bail!("the snapshot has no {}; make a whole one with: {HOW_TO_TAKE}", essential.replace(", ", " or "));
+        bail!("the snapshot has no {}; make a whole one with: {HOW_TO_TAKE}", essential.join(" or "));
     }
-    contents
-        .notes
-        .extend((!other.is_empty()).then(|| format!("the snapshot has no {other}; taking the cluster to have none")));
+    if !expected.is_empty() {
+        contents.notes.push(format!("the snapshot has no {}; taking the cluster to have none", all_of(expected)));
+    }
     Ok(contents)
 }
 
@@ -153,7 +106,6 @@ pub fn load(paths: &[PathBuf], progress: &dyn Fn(Kind, usize)) -> Result<Loaded>
 }
 
 fn read_one(input: &mut Input, contents: &mut Contents, each: &mut dyn FnMut(Kind, &[u8]) -> Result<()>) -> Result<()> {
-    let mut warnings = Vec::new();
     let mut take = |piece: Piece| match piece {
         Piece::Item { json, list } => {
             // The items of a typed list, as the API server sends it, do not repeat their kind.
@@ -162,47 +114,58 @@ fn read_one(input: &mut Input, contents: &mut Contents, each: &mut dyn FnMut(Kin
             let Some((api_version, kind)) = type_of(json).or_else(of_list).filter(|(_, kind)| !kind.is_empty()) else {
                 bail!("it holds something that is not a Kubernetes object; make a snapshot with: {HOW_TO_TAKE}");
             };
-            Endpoint::recognise(&api_version, &kind).map_or(Ok(()), |kind| {
-                contents.kinds.insert(kind);
-                contents.expects_pods |= kind == Kind::DaemonSet && !says_it_has_no_pods(json);
-                each(kind, json)
-            })
+            let Some(kind) = Endpoint::recognise(&api_version, &kind) else { return Ok(()) };
+            contents.kinds.insert(kind);
+            contents.expects_pods |= kind == Kind::DaemonSet && !says_it_has_no_pods(json);
+            each(kind, json)
         }
         Piece::List(fields) => note_list(fields, contents),
     };
     if input.looks_like_json()? {
         return Splitter::new(&mut input.reader).split(&mut take);
     }
-    let text = input.text(LARGEST_YAML, "a YAML snapshot; use -o json")?;
-    for document in yaml::documents(&text, &mut warnings)? {
-        // kubectl writes `kind: List` after the items, and YAML that is cut short is often still valid.
-        if document["items"].is_array() && document["kind"].is_null() {
-            bail!("the list is cut short; take or copy the snapshot again");
+    let converted = yaml::to_json(&input.text(LARGEST_YAML, "a YAML snapshot; use -o json")?)?;
+    let Some(repeated) = converted.repeated_key else { return split_converted(&converted.json, &mut take) };
+    split_converted(&converted.json, &mut |piece| match piece {
+        // The decoder refuses a repeated field, whereas a tree keeps the last.
+        Piece::Item { json, list } => {
+            take(Piece::Item { json: serde_json::from_slice::<Value>(json)?.to_string().as_bytes(), list })
         }
-        if !document.is_object() && !document.is_array() {
+        list => take(list),
+    })?;
+    contents.notes.push(format!("{}: {}", input.name, repeated.warning()));
+    Ok(())
+}
+
+/// Splits what was YAML, in which a list's kind comes after its items.
+fn split_converted(json: &str, take: &mut dyn FnMut(Piece) -> Result<()>) -> Result<()> {
+    for document in documents(json) {
+        let document = document?;
+        if !document.get().starts_with(['{', '[']) {
             bail!("it holds no Kubernetes objects; make a snapshot with: {HOW_TO_TAKE}");
         }
-        match &document["items"] {
-            serde_json::Value::Array(items) if document["kind"] != "List" => {
-                let list =
-                    serde_json::json!({"apiVersion": document["apiVersion"], "kind": document["kind"]}).to_string();
-                items.iter().try_for_each(|item| {
-                    take(Piece::Item { json: item.to_string().as_bytes(), list: list.as_bytes() })
-                })?;
+        let fields = TopLevel::of(document);
+        match fields.get("items").and_then(elements) {
+            // YAML that is cut short is often still valid.
+            Some(_) if fields.get("kind").is_none() => bail!("the list is cut short; take or copy the snapshot again"),
+            Some(items) if fields.text("kind") != "List" => {
+                let list = json!({"apiVersion": fields.text("apiVersion"), "kind": fields.text("kind")}).to_string();
+                for item in items {
+                    take(Piece::Item { json: item.get().as_bytes(), list: list.as_bytes() })?;
+                }
             }
-            _ => Splitter::new(document.to_string().as_bytes()).split(&mut take)?,
+            _ => Splitter::new(document.get().as_bytes()).split(take)?,
         }
     }
-    contents.notes.extend(warnings.into_iter().map(|warning| format!("{}: {warning}", input.name)));
     Ok(())
 }
 
 fn says_it_has_no_pods(daemonset: &[u8]) -> bool {
-    serde_json::from_slice(daemonset).is_ok_and(|it: serde_json::Value| it["status"]["currentNumberScheduled"] == 0)
+    serde_json::from_slice(daemonset).is_ok_and(|it: Value| it["status"]["currentNumberScheduled"] == 0)
 }
 
 fn note_list(fields: &[u8], contents: &mut Contents) -> Result<()> {
-    let list: serde_json::Value = serde_json::from_slice(fields).context("not valid JSON")?;
+    let list: Value = serde_json::from_slice(fields).context("not valid JSON")?;
     if list["metadata"]["continue"].as_str().is_some_and(|token| !token.is_empty()) {
         bail!("it is only the first page of a list; make a whole snapshot with: {HOW_TO_TAKE}");
     }
@@ -222,34 +185,4 @@ fn note_list(fields: &[u8], contents: &mut Contents) -> Result<()> {
     contents.server_minor = contents.server_minor.max(header.server_minor);
     contents.demo |= header.demo;
     Ok(())
-}
-
-/// `apiVersion` and `kind`. They usually come first, so this stops as soon as it has both.
-fn type_of(json: &[u8]) -> Option<(String, String)> {
-    struct Peek<'a>(&'a Cell<Option<(String, String)>>);
-    impl<'de> Visitor<'de> for Peek<'_> {
-        type Value = ();
-
-        fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-            f.write_str("an object")
-        }
-
-        fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-            let (mut api_version, mut kind) = (None, None);
-            while (api_version.is_none() || kind.is_none())
-                && let Some(key) = map.next_key::<String>()?
-            {
-                match &*key {
-                    "apiVersion" => api_version = Some(map.next_value()?),
-                    "kind" => kind = Some(map.next_value()?),
-                    _ => drop(map.next_value::<IgnoredAny>()?),
-                }
-            }
-            self.0.set(kind.map(|kind| (api_version.unwrap_or_default(), kind)));
-            Err(de::Error::custom(""))
-        }
-    }
-    let found = Cell::new(None);
-    serde_json::Deserializer::from_slice(json).deserialize_map(Peek(&found)).ok();
-    found.take()
 }

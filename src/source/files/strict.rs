@@ -58,9 +58,10 @@ pub fn likely_slip(resource: &str, text: &str, quantity: Quantity) -> Option<Str
         Some(format!("{text} is {number} thousandths of a byte; you probably mean {number}Mi"))
     } else if in_bytes && (1..1 << 26).contains(&quantity.0) && number == text {
         Some(format!("{text} is in bytes; you probably mean {text}Mi"))
+    } else if resource == CPU && text.ends_with(['M', 'i']) {
+        Some(format!("{text} is a great many cores; you probably mean {number}m"))
     } else {
-        (resource == CPU && text.ends_with(['M', 'i']))
-            .then(|| format!("{text} is a great many cores; you probably mean {number}m"))
+        None
     }
 }
 
@@ -128,20 +129,16 @@ impl<'a> Checker<'a> {
             .find_map(|side| self.path.rsplit_once(&format!(".resources.{side}.")))
             .unzip();
         let resource = resource.or(self.path.rsplit('.').next()).unwrap_or_default();
-        likely_slip(resource, &text, quantity).into_iter().for_each(|slip| self.warn(slip));
+        if let Some(slip) = likely_slip(resource, &text, quantity) {
+            self.warn(slip);
+        }
         let in_bytes = Amount(resource, 0).is_bytes();
-        match resource {
-            CPU => {}
-            _ if parent.is_some() && !in_bytes && !resource.contains('/') => {
-                let meant = closest(resource, [CPU, MEMORY, "ephemeral-storage"]);
-                if meant.is_some() || !self.path.contains("volumeClaimTemplate") {
-                    return self.fail(format!(
-                        "no such resource; write {}",
-                        meant.unwrap_or("cpu, memory or a name with a domain")
-                    ));
-                }
+        if parent.is_some() && resource != CPU && !in_bytes && !resource.contains('/') {
+            let meant = closest(resource, [CPU, MEMORY, "ephemeral-storage"]);
+            if meant.is_some() || !self.path.contains("volumeClaimTemplate") {
+                let meant = meant.unwrap_or("cpu, memory or a name with a domain");
+                return self.fail(format!("no such resource; write {meant}"));
             }
-            _ => {}
         }
         Ok(())
     }

@@ -34,16 +34,32 @@ pub fn daemonset(spec: &Value) -> Result<Option<&'static str>, &'static str> {
             "spec.template.spec.affinity: Exists and DoesNotExist take no values, and other operators need some",
         );
     }
-    let strategy = &spec["updateStrategy"];
-    let nonzero =
-        |field: &str| strategy["rollingUpdate"].get(field).map(|value| *value != 0 && value != "0" && value != "0%");
-    match (nonzero("maxUnavailable"), nonzero("maxSurge")) {
-        _ if strategy["type"] == "OnDelete" => Ok(None),
-        (Some(true), Some(true)) => Err("spec.updateStrategy.rollingUpdate: with maxSurge, maxUnavailable must be 0"),
-        (Some(false), None | Some(false)) => {
+    update_strategy(&spec["updateStrategy"])
+}
+
+enum Limit {
+    Unset,
+    Zero,
+    Positive,
+}
+
+fn update_strategy(strategy: &Value) -> Result<Option<&'static str>, &'static str> {
+    if strategy["type"] == "OnDelete" {
+        return Ok(None);
+    }
+    let limit = |field: &str| match strategy["rollingUpdate"].get(field) {
+        None => Limit::Unset,
+        Some(value) if *value == 0 || value == "0" || value == "0%" => Limit::Zero,
+        Some(_) => Limit::Positive,
+    };
+    match (limit("maxUnavailable"), limit("maxSurge")) {
+        (Limit::Positive, Limit::Positive) => {
+            Err("spec.updateStrategy.rollingUpdate: with maxSurge, maxUnavailable must be 0")
+        }
+        (Limit::Zero, Limit::Unset | Limit::Zero) => {
             Err("spec.updateStrategy.rollingUpdate: maxUnavailable and maxSurge cannot both be 0")
         }
-        (None, Some(true)) => {
+        (Limit::Unset, Limit::Positive) => {
             Ok(Some("spec.updateStrategy.rollingUpdate: add maxUnavailable: 0, or the API server refuses maxSurge"))
         }
         _ => Ok(None),

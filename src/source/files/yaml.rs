@@ -1,10 +1,52 @@
 //! YAML as kubectl reads it, within limits.
 
-use anyhow::{Result, anyhow};
-use serde_json::Value;
-use serde_saphyr::{DuplicateKeyPolicy, NonFiniteFloatPolicy, Options};
+use std::fmt;
 
-use crate::model::printable;
+use anyhow::{Result, anyhow};
+use serde_saphyr::{
+    DuplicateKeyPolicy, Error, ExternalMessageSource, NonFiniteFloatPolicy, Options, granit_parser::ErrorKind,
+};
+
+use super::transcode::JsonLines;
+use crate::{model::printable, source::shorten::shorten};
+
+pub struct Converted {
+    /// One line for each document.
+    pub json: String,
+    /// The first one. The JSON repeats such keys too.
+    pub repeated_key: Option<RepeatedKey>,
+}
+
+pub struct RepeatedKey {
+    line: u64,
+}
+
+impl fmt::Display for RepeatedKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "line {}: a key is repeated", self.line)
+    }
+}
+
+impl RepeatedKey {
+    pub fn warning(&self) -> String {
+        format!("{self}; the last one counts, as it does for Helm")
+    }
+}
+
+pub fn to_json(text: &str) -> Result<Converted> {
+    // YAML lets every document start with a byte order mark, as in files joined with `cat`. The parser does not.
+    let text = &text.replace("\n\u{feff}", "\n");
+    let parse = |duplicates| serde_saphyr::from_str_multiple_with_options::<JsonLines, _>(text, options(duplicates));
+    let (parsed, repeated_key) = match parse(DuplicateKeyPolicy::Error) {
+        Err(error) if matches!(innermost(&error), Error::DuplicateMappingKey { .. }) => {
+            let line = error.location().map_or(0, |at| at.line());
+            (parse(DuplicateKeyPolicy::LastWins), Some(RepeatedKey { line }))
+        }
+        parsed => (parsed, None),
+    };
+    let JsonLines(json) = parsed.map_err(|error| anyhow!("not valid YAML: {}", describe(&error, text)))?;
+    Ok(Converted { json: String::from_utf8(json)?, repeated_key })
+}
 
 fn options(duplicate_keys: DuplicateKeyPolicy) -> Options {
     let mut options = Options::default();
@@ -25,37 +67,40 @@ fn options(duplicate_keys: DuplicateKeyPolicy) -> Options {
     options
 }
 
-fn describe(error: &serde_saphyr::Error, text: &str) -> String {
+fn innermost(error: &Error) -> &Error {
+    match error.without_snippet() {
+        Error::AliasError { error, .. } => innermost(error),
+        error => error,
+    }
+}
+
+fn is_past_limits(error: &Error) -> bool {
+    match innermost(error) {
+        Error::Budget { .. }
+        | Error::AliasReplayCounterOverflow { .. }
+        | Error::AliasReplayLimitExceeded { .. }
+        | Error::AliasExpansionLimitExceeded { .. }
+        | Error::AliasReplayStackDepthExceeded { .. } => true,
+        Error::ExternalMessage { source, .. } => matches!(
+            &**source,
+            ExternalMessageSource::Parser(error) if matches!(error.kind(), ErrorKind::RecursionLimitExceeded)
+        ),
+        _ => false,
+    }
+}
+
+fn describe(error: &Error, text: &str) -> String {
     let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
     let line =
         error.location().and_then(|at| text.lines().nth((at.line() as usize).checked_sub(1)?)).unwrap_or_default();
-    let advice = match () {
-        () if ["budget", "limit", "too "].iter().any(|word| message.contains(word)) => {
-            "the file is past our limits of nesting or alias expansion"
-        }
-        () if text.contains("{{") && (line.contains("{{") || !text.contains("# Source:")) => {
-            "if this is a Helm template, render it with helm template first"
-        }
-        () if line.contains('\t') => "indent with spaces, not tabs",
-        () => "check the indentation and quoting there",
+    let advice = if is_past_limits(error) {
+        "the file is past our limits of nesting or alias expansion"
+    } else if text.contains("{{") && (line.contains("{{") || !text.contains("# Source:")) {
+        "if this is a Helm template, render it with helm template first"
+    } else if line.contains('\t') {
+        "indent with spaces, not tabs"
+    } else {
+        "check the indentation and quoting there"
     };
-    format!("{}; {advice}", printable(message.lines().next().unwrap_or_default()))
-}
-
-/// The documents that are not empty.
-pub fn documents(text: &str, warnings: &mut Vec<String>) -> Result<Vec<Value>> {
-    // Files that were joined with `cat` keep their byte order marks.
-    let text = &text.replace("\n\u{feff}", "\n");
-    let parse = |duplicates| serde_saphyr::from_multiple_with_options::<Value>(text, options(duplicates));
-    let parsed = parse(DuplicateKeyPolicy::Error).or_else(|error| {
-        if !matches!(error.without_snippet(), serde_saphyr::Error::DuplicateMappingKey { .. }) {
-            return Err(error);
-        }
-        let line = error.location().map_or(0, |at| at.line());
-        warnings.push(format!("line {line}: a key is repeated; the last one counts, as it does for Helm"));
-        parse(DuplicateKeyPolicy::LastWins)
-    });
-    let mut documents = parsed.map_err(|error| anyhow!("not valid YAML: {}", describe(&error, text)))?;
-    documents.retain(|document| !document.is_null());
-    Ok(documents)
+    format!("{}; {advice}", shorten(&printable(message.lines().next().unwrap_or_default())))
 }

@@ -1,0 +1,93 @@
+//! One object of a manifest, checked and completed as the API server would do it.
+
+use anyhow::{Result, anyhow, bail};
+use serde_json::{Value, json};
+
+use super::{strict, validate};
+use crate::{
+    model::*,
+    source::{decode::Decoder, endpoint::Endpoint, shorten::shorten},
+};
+
+pub struct Manifest {
+    pub object: Object,
+    /// Ready to be sent to the API server.
+    pub json: Value,
+}
+
+impl Manifest {
+    /// `None` for an object that does not concern us. `namespace` is for one that states none.
+    pub(super) fn new(
+        kind: Kind,
+        mut json: Value,
+        namespace: &str,
+        warnings: &mut Vec<String>,
+    ) -> Result<Option<Self>> {
+        drop_nulls(&mut json);
+        let Some(name) = json["metadata"]["name"].as_str().map(shorten) else {
+            bail!("a {kind} has no metadata.name, or one that is not a string");
+        };
+        let about = |text: &str| format!("{kind} {name}: {text}");
+        if matches!(kind, Kind::DaemonSet | Kind::LimitRange | Kind::Quota) {
+            if json["metadata"].get("namespace").is_none_or(|namespace| namespace == "") {
+                json["metadata"]["namespace"] = namespace.into();
+            }
+        } else if let Some(metadata) = json["metadata"].as_object_mut() {
+            metadata.remove("namespace");
+        }
+        let current = Endpoint::of(kind).api_version();
+        let stated = json["apiVersion"].as_str().unwrap_or_default().to_owned();
+        if kind == Kind::DaemonSet && stated != current && json["spec"].is_object() {
+            warnings.push(about(&upgrade(&mut json["spec"], &stated)));
+        }
+        json["apiVersion"] = current.into();
+        for warning in strict::check(kind, &json).map_err(|error| anyhow!(about(&error)))? {
+            warnings.push(about(&warning));
+        }
+        if kind == Kind::DaemonSet
+            && let Some(warning) = validate::daemonset(&json["spec"]).map_err(|error| anyhow!(about(error)))?
+        {
+            warnings.push(about(warning));
+        }
+        match Decoder::default().decode(kind, json.to_string().as_bytes()) {
+            Change::Put(Object::Unreadable(unreadable)) => bail!(about(&unreadable.error)),
+            Change::Put(object) => Ok(Some(Manifest { object, json })),
+            Change::Remove(..) => Ok(None),
+        }
+    }
+}
+
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            for field in fields.values_mut() {
+                drop_nulls(field);
+            }
+        }
+        Value::Array(items) => {
+            items.retain(|item| !item.is_null());
+            for item in items {
+                drop_nulls(item);
+            }
+        }
+        _ => {}
+    }
+}
+
+/// Applies the defaults of a DaemonSet API that no cluster serves any more, and returns the warning.
+fn upgrade(spec: &mut Value, api_version: &str) -> String {
+    let mut warning = format!("apiVersion {api_version:?} is not served any more; write apps/v1 before applying");
+    if let Some(fields) = spec.as_object_mut() {
+        fields.remove("templateGeneration");
+    }
+    if spec["selector"].is_null() {
+        spec["selector"] = json!({"matchLabels": spec["template"]["metadata"]["labels"]});
+    }
+    let settable = spec.get("updateStrategy").is_none_or(Value::is_object);
+    if api_version == "extensions/v1beta1" && settable && spec["updateStrategy"]["type"].is_null() {
+        spec["updateStrategy"]["type"] = "OnDelete".into();
+        warning += ". Its default update strategy, OnDelete, is assumed";
+    }
+    warning
+}
