@@ -126,7 +126,6 @@ fn a_folder_imports_only_from_those_above_it() {
 fn no_files_import_each_other() {
     let mut imports = imports();
     assert!(imports.values().map(BTreeSet::len).sum::<usize>() > 2 * imports.len(), "the imports were not found");
-    imports.retain(|module, _| module[0] != "source");
     // Taking away files that import none of the rest, or that none of the rest imports, leaves the circles.
     loop {
         let before = imports.clone();

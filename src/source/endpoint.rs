@@ -36,7 +36,7 @@ impl Endpoint {
         let kind = *Kind::ALL.iter().find(|known| known.name() == kind)?;
         let group = api_version.split_once('/').map_or("", |(group, _)| group);
         let legacy = kind == Kind::DaemonSet && group == "extensions";
-        (api_version.is_empty() || legacy || group == Endpoint::of(kind).group).then_some(kind)
+        if api_version.is_empty() || legacy || group == Endpoint::of(kind).group { Some(kind) } else { None }
     }
 
     pub fn api_version(&self) -> String {

@@ -4,10 +4,10 @@ use anyhow::{Result, bail};
 use http::Method;
 use serde_json::{Value, json};
 
-use super::{Api, ApiError};
+use super::{client::Api, error::ApiError};
 use crate::{
     model::*,
-    source::{Endpoint, decode::Decoder},
+    source::{decode::Decoder, endpoint::Endpoint},
 };
 
 pub enum Admission {
@@ -41,10 +41,21 @@ pub async fn dry_run(api: &Api, daemonset: &Value, node: &str, tolerations: Vec<
             Change::Put(Object::Pod(pod)) => Ok(Admission::Admitted(pod)),
             _ => bail!("the dry run for {namespace}/{name} returned a pod that cannot be read"),
         },
-        Err(ApiError::Status { message, .. }) if message.contains("cannot create resource \"pods\"") => {
+        Err(ApiError::Status { code: 403, .. }) if !may_create_pods(api, namespace).await? => {
             bail!("--server-dry-run needs the permission to create pods in {namespace}; nothing would be stored")
         }
         Err(ApiError::Status { code: 400..429 | 500, message, .. }) => Ok(Admission::Refused(message)),
         Err(error) => bail!("the dry run for {namespace}/{name} failed: {error}"),
     }
+}
+
+/// Authorization and admission both refuse with a 403, and only admission says something about the pod.
+async fn may_create_pods(api: &Api, namespace: &str) -> Result<bool, ApiError> {
+    let review = json!({
+        "apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview",
+        "spec": {"resourceAttributes": {"namespace": namespace, "verb": "create", "resource": "pods"}},
+    });
+    let answer =
+        api.call(Method::POST, "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", Some(&review)).await?;
+    Ok(answer["status"]["allowed"] == true)
 }

@@ -33,9 +33,13 @@ pub async fn list_all(
     progress: Progress<'_>,
     mut each: impl FnMut(Kind, Encoded) -> Result<()>,
 ) -> Result<Listed> {
-    let take = |kind, step: &Step| match step {
-        Step::Items(items) => items.iter().try_for_each(|object| each(kind, object)),
-        Step::StartOver | Step::Done => Ok(()),
+    let take = |kind, step: &Step| {
+        if let Step::Items(items) = step {
+            for object in items.iter() {
+                each(kind, object)?;
+            }
+        }
+        Ok(())
     };
     list_kinds(api, Cache::Unused, progress, take).await
 }

@@ -27,6 +27,5 @@ pub use cause::root_cause;
 pub use client::Api;
 pub use connect::connect;
 pub use dry_run::{Admission, dry_run};
-use error::ApiError;
 pub use load::{list_all, load};
 pub use watches::spawn_watches;

@@ -91,7 +91,7 @@ mod tests {
             ("https://[2001:db8::1]", "2001:db8:0::1", false),
             ("https://[2001:db8::1]:6443", "[2001:db8::1]:6443", false),
         ] {
-            let expected = proxied.then(|| "http://proxy.example:3128/".to_owned());
+            let expected = if proxied { Some("http://proxy.example:3128/".to_owned()) } else { None };
             assert_eq!(chosen(server, None, no_proxy), expected, "{server} with NO_PROXY={no_proxy}");
         }
     }

@@ -1,4 +1,9 @@
-use super::{Interner, Slim, Wire, parts, wire};
+use super::{
+    intern::Interner,
+    parts,
+    slim::{Slim, Wire},
+    wire,
+};
 use crate::model::*;
 
 impl Wire for wire::Vpa {
@@ -19,11 +24,14 @@ impl Wire for wire::Vpa {
             requests.retain(|name, _| {
                 policy.controlled_resources.as_ref().is_none_or(|only| only.iter().any(|n| **n == **name))
             });
-            recommendations.extend((policy.mode != "Off").then(|| Recommendation {
+            if policy.mode == "Off" {
+                continue;
+            }
+            recommendations.push(Recommendation {
                 container: interner.text(&advice.container_name),
                 requests,
                 scales_limits: policy.controlled_values != "RequestsOnly",
-            }));
+            });
         }
         Ok(Some(Object::Vpa(Vpa { key, target: interner.text(&self.spec.target_ref.name), recommendations })))
     }
@@ -61,15 +69,16 @@ impl Wire for wire::DeviceSlice {
 
     fn slim(&self, key: Key, interner: &mut Interner) -> Slim<Option<Object>> {
         let spec = &self.spec;
-        Ok((!spec.node_name.is_empty()).then(|| {
-            Object::DeviceSlice(DeviceSlice {
-                key,
-                node: interner.text(&spec.node_name),
-                driver: interner.text(&spec.driver),
-                pool: interner.text(&spec.pool.name),
-                generation: spec.pool.generation,
-                devices: spec.devices.len() as u64,
-            })
-        }))
+        if spec.node_name.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(Object::DeviceSlice(DeviceSlice {
+            key,
+            node: interner.text(&spec.node_name),
+            driver: interner.text(&spec.driver),
+            pool: interner.text(&spec.pool.name),
+            generation: spec.pool.generation,
+            devices: spec.devices.len() as u64,
+        })))
     }
 }

@@ -1,6 +1,11 @@
 use std::{sync::Arc, time::Duration};
 
-use super::{Interner, Slim, Wire, parts, wire};
+use super::{
+    intern::Interner,
+    parts,
+    slim::{Slim, Wire},
+    wire,
+};
 use crate::model::*;
 
 impl Wire for wire::DaemonSet {
@@ -66,7 +71,7 @@ fn template(wire: &wire::Template, interner: &mut Interner) -> Slim<Arc<Template
         digest: interner.text(&wire.digest),
         labels: interner.labels(&wire.metadata.labels),
         spec: parts::pod_spec(spec, false, interner)?,
-        unmodelled: features.into_iter().filter_map(|(feature, used)| used.then_some(feature)).collect(),
+        unmodelled: features.into_iter().filter(|(_, used)| *used).map(|(feature, _)| feature).collect(),
     }))
 }
 
@@ -102,16 +107,17 @@ impl Wire for wire::Event {
 
     fn slim(&self, key: Key, interner: &mut Interner) -> Slim<Option<Object>> {
         let about = &self.involved_object;
-        Ok((self.reason == "FailedCreate" && about.is_daemonset()).then(|| {
-            Object::Refusal(Refusal {
-                owner: Uid::of(&self.metadata.namespace, &about.name, &about.uid),
-                key,
-                first: if self.first_timestamp == Time(0) { self.latest() } else { self.first_timestamp },
-                last: self.latest(),
-                cause: RefusalCause::of_message(&self.message),
-                message: interner.text(without_secrets(&self.message)),
-            })
-        }))
+        if self.reason != "FailedCreate" || !about.is_daemonset() {
+            return Ok(None);
+        }
+        Ok(Some(Object::Refusal(Refusal {
+            owner: Uid::of(&self.metadata.namespace, &about.name, &about.uid),
+            key,
+            first: if self.first_timestamp == Time(0) { self.latest() } else { self.first_timestamp },
+            last: self.latest(),
+            cause: RefusalCause::of_message(&self.message),
+            message: interner.text(without_secrets(&self.message)),
+        })))
     }
 
     fn latest(&self) -> Time {

@@ -16,13 +16,19 @@ pub fn of_template(mut template: Value) -> String {
 /// `parent` is the key under which `value`, or the array that holds it, stands.
 fn normalise(value: &mut Value, parent: &str) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| normalise(item, parent)),
+        Value::Array(items) => {
+            for item in items {
+                normalise(item, parent);
+            }
+        }
         Value::Object(_) if matches!(parent, "labels" | "annotations" | "nodeSelector" | "matchLabels") => {}
         Value::Object(fields) => {
             for (key, value) in fields.iter_mut() {
                 if matches!(parent, "requests" | "limits" | "overhead") || matches!(&**key, "sizeLimit" | "divisor") {
                     let text = value.as_str().map_or_else(|| value.to_string(), String::from);
-                    text.parse::<Quantity>().into_iter().for_each(|quantity| *value = quantity.0.to_string().into());
+                    if let Ok(Quantity(thousandths)) = text.parse() {
+                        *value = thousandths.to_string().into();
+                    }
                 }
                 normalise(value, key);
             }

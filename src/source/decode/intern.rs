@@ -42,7 +42,11 @@ pub struct Interner {
 
 impl Interner {
     pub fn text(&mut self, text: &str) -> Text {
-        self.texts.share(&*printable(text))
+        // What is shared is printable already, and nearly every text is.
+        match self.texts.values.get(text) {
+            Some(known) => known.clone(),
+            None => self.texts.share(&*printable(text)),
+        }
     }
 
     pub fn texts(&mut self, texts: &[String]) -> Vec<Text> {
@@ -67,7 +71,9 @@ mod tests {
     fn values_that_nothing_uses_are_let_go() {
         let mut shared = Shared::<str>::default();
         let kept = shared.share("kept");
-        (0..10_000).for_each(|n| drop(shared.share(&*n.to_string())));
+        for n in 0..10_000 {
+            shared.share(&*n.to_string());
+        }
         assert!(shared.values.len() < 100);
         assert!(Arc::ptr_eq(&kept, &shared.share("kept")));
     }

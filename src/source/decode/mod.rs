@@ -19,6 +19,4 @@ mod wire;
 pub use daemonset::without_secrets;
 pub use decoder::Decoder;
 pub use encoded::{Encoded, Encoding};
-use intern::Interner;
-use slim::{Slim, Wire};
 pub use wire::{ListMeta, Status};

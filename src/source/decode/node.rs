@@ -1,4 +1,9 @@
-use super::{Interner, Slim, Wire, parts, wire};
+use super::{
+    intern::Interner,
+    parts,
+    slim::{Slim, Wire},
+    wire,
+};
 use crate::model::*;
 
 impl Wire for wire::Node {
@@ -37,6 +42,8 @@ impl Wire for wire::Node {
     }
 
     fn redact(&mut self) {
-        self.status.conditions.iter_mut().for_each(|condition| condition.message.clear());
+        for condition in &mut self.status.conditions {
+            condition.message.clear();
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Pieces that several kinds have in common.
 
-use super::{Interner, Slim, wire};
+use super::{intern::Interner, slim::Slim, wire};
 use crate::model::{pool_template::QuantityTexts, *};
 
 pub fn unknown<T>(field: &str, value: &str) -> Slim<T> {
@@ -14,7 +14,11 @@ pub fn quantities(field: &str, texts: &QuantityTexts, interner: &mut Interner) -
     texts.iter().map(parse).collect()
 }
 
-fn resource_requirements(wire: &wire::Needs, with_limits: bool, interner: &mut Interner) -> Slim<ResourceRequirements> {
+fn resource_requirements(
+    wire: &wire::ResourceRequirements,
+    with_limits: bool,
+    interner: &mut Interner,
+) -> Slim<ResourceRequirements> {
     Ok(ResourceRequirements {
         requests: quantities("resources.requests", &wire.requests, interner)?,
         limits: if with_limits { quantities("resources.limits", &wire.limits, interner)? } else { Quantities::new() },
@@ -45,12 +49,16 @@ pub fn host_ports(spec: &wire::PodSpec, interner: &mut Interner) -> Vec<HostPort
     for (container, role) in with_roles(spec).filter(|(_, role)| *role != Role::Init) {
         for wire in &container.ports {
             let port = if wire.host_port == 0 && spec.host_network { wire.container_port } else { wire.host_port };
-            ports.extend((port > 0).then(|| HostPort {
+            if port == 0 {
+                continue;
+            }
+            let on_every_address = matches!(&*wire.host_ip, "" | "0.0.0.0");
+            ports.push(HostPort {
                 port,
                 protocol: interner.text(if wire.protocol.is_empty() { "TCP" } else { &wire.protocol }),
-                ip: (!matches!(&*wire.host_ip, "" | "0.0.0.0")).then(|| interner.text(&wire.host_ip)),
+                ip: if on_every_address { None } else { Some(interner.text(&wire.host_ip)) },
                 of_sidecar: role == Role::Sidecar,
-            }));
+            });
         }
     }
     ports
@@ -80,7 +88,7 @@ pub fn tolerations(wire: &[wire::Toleration], interner: &mut Interner) -> Slim<V
             ("Lt", Ok(bound)) => Tolerated::Below(bound),
             (other, _) => return unknown("tolerations.operator", other),
         };
-        let effect = (!wire.effect.is_empty()).then(|| effect("tolerations.effect", &wire.effect)).transpose()?;
+        let effect = if wire.effect.is_empty() { None } else { Some(effect("tolerations.effect", &wire.effect)?) };
         Ok(Toleration { key: interner.text(&wire.key), value, effect })
     };
     wire.iter().map(toleration).collect()
@@ -114,7 +122,7 @@ pub fn selector(wire: &wire::Selector, interner: &mut Interner) -> Slim<Selector
 /// `pinned` leaves out the affinity, which in a DaemonSet's pod only names its node.
 pub fn placement(spec: &wire::PodSpec, pinned: bool, interner: &mut Interner) -> Slim<Placement> {
     let mut affinity = None;
-    if let Some(required) = spec.affinity.node_affinity.required.as_ref().filter(|_| !pinned) {
+    if !pinned && let Some(required) = &spec.affinity.node_affinity.required {
         let terms: &mut Vec<_> = affinity.insert(Vec::new());
         for wire in &required.node_selector_terms {
             let term = NodeTerm {
@@ -135,7 +143,7 @@ pub fn placement(spec: &wire::PodSpec, pinned: bool, interner: &mut Interner) ->
         }
     }
     Ok(Placement {
-        node_name: (!pinned && !spec.node_name.is_empty()).then(|| interner.text(&spec.node_name)),
+        node_name: if pinned || spec.node_name.is_empty() { None } else { Some(interner.text(&spec.node_name)) },
         node_selector: interner.labels(&spec.node_selector),
         affinity,
         tolerations: tolerations(&spec.tolerations, interner)?,

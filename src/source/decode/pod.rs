@@ -1,4 +1,9 @@
-use super::{Interner, Slim, Wire, parts, wire};
+use super::{
+    intern::Interner,
+    parts,
+    slim::{Slim, Wire},
+    wire,
+};
 use crate::model::*;
 
 impl Wire for wire::Pod {
@@ -28,10 +33,14 @@ impl Wire for wire::Pod {
             }
             None => (self.of_workload(interner)?, None),
         };
-        let node = match owner.and_then(|_| self.pin()) {
-            _ if bound => &self.spec.node_name,
-            Some(pinned) => pinned,
-            None => &status.nominated_node_name,
+        let node = if bound {
+            &self.spec.node_name
+        } else if owner.is_some()
+            && let Some(pinned) = self.pin()
+        {
+            pinned
+        } else {
+            &status.nominated_node_name
         };
         let labels = interner.labels(&meta.labels);
         Ok(Some(Object::Pod(Pod {
@@ -57,9 +66,11 @@ impl Wire for wire::Pod {
         let of_daemonset = self.metadata.daemonset().is_some();
         let used = |kind: &str| kind == "PodResizePending" || of_daemonset && matches!(kind, "Ready" | "PodScheduled");
         self.status.conditions.retain(|condition| used(&condition.kind));
-        self.status.conditions.iter_mut().filter(|c| c.kind != "PodScheduled").for_each(|c| c.message.clear());
-        // Protobuf has the time of the last probe there.
         for condition in &mut self.status.conditions {
+            if condition.kind != "PodScheduled" {
+                condition.message.clear();
+            }
+            // Protobuf has the time of the last probe there.
             condition.last_heartbeat_time = Time::default();
         }
         self.spec.volumes.clear();
@@ -83,15 +94,17 @@ impl wire::Pod {
     fn as_charged(&self, spec: &PodResources, interner: &mut Interner) -> Slim<Option<PodResources>> {
         let infeasible =
             wire::condition(&self.status.conditions, "PodResizePending").is_some_and(|c| c.reason == "Infeasible");
-        let mut charge = |asked: &Quantities, in_force: &wire::Needs, allocated| -> Slim<Option<Quantities>> {
-            let mut held = parts::quantities("status.resources.requests", &in_force.requests, interner)?;
-            raise(&mut held, &parts::quantities("status.allocatedResources", allocated, interner)?);
-            let agrees = held.iter().all(|(name, quantity)| asked.get(name).copied().unwrap_or_default() == *quantity);
-            if !infeasible {
-                raise(&mut held, asked);
-            }
-            Ok((infeasible || !agrees).then_some(held))
-        };
+        let mut charge =
+            |asked: &Quantities, in_force: &wire::ResourceRequirements, allocated| -> Slim<Option<Quantities>> {
+                let mut held = parts::quantities("status.resources.requests", &in_force.requests, interner)?;
+                raise(&mut held, &parts::quantities("status.allocatedResources", allocated, interner)?);
+                let agrees =
+                    held.iter().all(|(name, quantity)| asked.get(name).copied().unwrap_or_default() == *quantity);
+                if !infeasible {
+                    raise(&mut held, asked);
+                }
+                Ok(if agrees && !infeasible { None } else { Some(held) })
+            };
         let mut charged: Option<PodResources> = None;
         for (index, container) in
             spec.containers.iter().enumerate().filter(|(_, container)| container.role != Role::Init)
@@ -103,7 +116,8 @@ impl wire::Pod {
                 charged.get_or_insert_with(|| spec.clone()).containers[index].resources.requests = held;
             }
         }
-        if let Some(in_force) = self.status.resources.as_ref().filter(|_| !spec.pod_level.requests.is_empty())
+        if !spec.pod_level.requests.is_empty()
+            && let Some(in_force) = &self.status.resources
             && let Some(mut held) = charge(&spec.pod_level.requests, in_force, &self.status.allocated_resources)?
         {
             held.retain(|name, _| spec.pod_level.requests.contains_key(name));

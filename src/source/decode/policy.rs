@@ -1,4 +1,9 @@
-use super::{Interner, Slim, Wire, parts, wire};
+use super::{
+    intern::Interner,
+    parts,
+    slim::{Slim, Wire},
+    wire,
+};
 use crate::model::*;
 
 impl Wire for wire::PriorityClass {

@@ -1,6 +1,11 @@
 use serde::Deserialize;
 
-use super::{Interner, Slim, Wire, parts, wire};
+use super::{
+    intern::Interner,
+    parts,
+    slim::{Slim, Wire},
+    wire,
+};
 use crate::model::{pool_template as stored, *};
 
 impl Wire for wire::PoolTemplate {
@@ -11,16 +16,18 @@ impl Wire for wire::PoolTemplate {
     fn slim(&self, key: Key, interner: &mut Interner) -> Slim<Option<Object>> {
         let meta = &self.metadata;
         let status = stored::NodePoolTemplateStatus::deserialize(&self.status).unwrap_or_default();
+        let samples = status.samples.iter().filter_map(|stored| sample(stored, interner)).collect();
+        let stored = if meta.resource_version.is_empty() {
+            None
+        } else {
+            Some(StoredStatus { resource_version: meta.resource_version.clone(), generation: meta.generation, status })
+        };
         Ok(Some(Object::PoolTemplate(Box::new(PoolTemplate {
             key,
             pool: interner.text(self.spec["nodePool"].as_str().unwrap_or(&meta.name)),
             spec: spec(&self.spec, interner).map_err(|error| printable(&error).into()),
-            samples: status.samples.iter().filter_map(|stored| sample(stored, interner)).collect(),
-            stored: (!meta.resource_version.is_empty()).then(|| StoredStatus {
-                resource_version: meta.resource_version.clone(),
-                generation: meta.generation,
-                status,
-            }),
+            samples,
+            stored,
         }))))
     }
 }

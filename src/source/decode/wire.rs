@@ -68,7 +68,7 @@ json_and_protobuf! {
 
     Pod { metadata: Meta = 1, spec: PodSpec = 2, status: PodStatus = 3 }
     PodSpec {
-        containers: Vec<Container> = 2, init_containers: Vec<Container> = 20, resources: Needs = 40,
+        containers: Vec<Container> = 2, init_containers: Vec<Container> = 20, resources: ResourceRequirements = 40,
         overhead: QuantityTexts = 32, node_name: String = 10, node_selector: Strings = 7, affinity: Affinity = 18,
         tolerations: Vec<Toleration> = 22, host_network: bool = 11, os: Named = 36, runtime_class_name: String = 29,
         scheduler_name: String = 19, priority: Option<i32> = 25, priority_class_name: String = 24,
@@ -76,8 +76,8 @@ json_and_protobuf! {
         topology_spread_constraints: Vec<Spread> = 33, volumes: Vec<Volume> = 1,
     }
     Named { name: String = 1 }
-    Container { name: String = 1, resources: Needs = 8, ports: Vec<Port> = 6, restart_policy: String = 24 }
-    Needs { requests: QuantityTexts = 2, limits: QuantityTexts = 1 }
+    Container { name: String = 1, resources: ResourceRequirements = 8, ports: Vec<Port> = 6, restart_policy: String = 24 }
+    ResourceRequirements { requests: QuantityTexts = 2, limits: QuantityTexts = 1 }
     Port { container_port: u16 = 3, host_port: u16 = 2, host_ip as "hostIP": String = 5, protocol: String = 4 }
     Toleration { key: String = 1, operator: String = 2, value: String = 3, effect: String = 4 }
     Affinity { node_affinity: NodeAffinity = 1, pod_affinity: PodAffinity = 2, pod_anti_affinity: PodAffinity = 3 }
@@ -105,11 +105,11 @@ json_and_protobuf! {
     }
     PodStatus {
         phase: String = 1, reason: String = 4, start_time: Option<Time> = 7, nominated_node_name: String = 11,
-        conditions: Vec<Condition> = 2, resources: Option<Needs> = 20, allocated_resources: QuantityTexts = 19,
+        conditions: Vec<Condition> = 2, resources: Option<ResourceRequirements> = 20, allocated_resources: QuantityTexts = 19,
         container_statuses: Vec<ContainerStatus> = 8, init_container_statuses: Vec<ContainerStatus> = 10,
     }
     ContainerStatus {
-        name: String = 1, restart_count: u32 = 5, state: ContainerState = 2, resources: Option<Needs> = 11,
+        name: String = 1, restart_count: u32 = 5, state: ContainerState = 2, resources: Option<ResourceRequirements> = 11,
         allocated_resources: QuantityTexts = 10,
     }
     ContainerState { waiting: Waiting = 1 }

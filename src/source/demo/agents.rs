@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{Host, container, minutes_ago};
+use super::{
+    hosts::Host,
+    parts::{container, minutes_ago},
+};
 use crate::model::{CRITICAL_PRIORITY, Kind, NODE_CRITICAL};
 
 #[derive(Clone, Copy, PartialEq)]
