@@ -1,9 +1,6 @@
-//! Says on standard error how far loading is, once it takes long enough to wonder.
+//! Says how far loading is, once it takes long enough to wonder. indicatif draws only if standard error is a terminal.
 
-use std::{
-    cell::Cell,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use indicatif::ProgressBar;
 
@@ -11,25 +8,17 @@ use crate::model::Kind;
 
 pub struct Spinner {
     bar: ProgressBar,
-    next: Cell<Instant>,
+    shown_from: Instant,
 }
 
 impl Spinner {
     pub fn start() -> Spinner {
-        Spinner { bar: ProgressBar::new_spinner(), next: Cell::new(Instant::now() + Duration::from_millis(700)) }
+        Spinner { bar: ProgressBar::new_spinner(), shown_from: Instant::now() + Duration::from_millis(700) }
     }
 
     pub fn update(&self, kind: Kind, objects: usize) {
-        if Instant::now() < self.next.get() {
-            return;
-        }
-        let message = format!("Reading {kind}s: {objects} objects so far");
-        if self.bar.is_hidden() {
-            // A CI log gets a line now and then.
-            super::stderr::note(&message);
-            self.next.set(Instant::now() + Duration::from_secs(5));
-        } else {
-            self.bar.set_message(message);
+        if Instant::now() >= self.shown_from {
+            self.bar.set_message(format!("Reading {kind}s: {objects} objects so far"));
             self.bar.tick();
         }
     }

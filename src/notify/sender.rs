@@ -21,7 +21,7 @@ use tokio::{
 use super::ledger::Posted;
 use crate::{
     net::{Delivery, tls},
-    source::{api::root_cause, now},
+    source::{api::root_cause, files::secret, now},
 };
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -39,11 +39,6 @@ pub struct Credentials {
 
 impl Credentials {
     fn authorization(&self) -> Result<Option<HeaderValue>> {
-        let secret = |path: &PathBuf| {
-            let text = String::from_utf8_lossy(&tls::read(path)?).trim_start_matches('\u{feff}').trim().to_owned();
-            ensure!(!text.is_empty(), "{} is empty", path.display());
-            Ok(text)
-        };
         let value = match (&self.bearer_token_file, &self.basic_auth) {
             (Some(file), _) => format!("Bearer {}", secret(file)?),
             (_, Some((user, file))) => format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{}", secret(file)?))),
@@ -61,7 +56,8 @@ impl Credentials {
         let config = config.with_root_certificates(roots);
         let Some((chain, key)) = &self.client_certificate else { return Ok(config.with_no_client_auth()) };
         let config = config.with_client_auth_cert(tls::certificates(chain)?, tls::private_key(key)?);
-        config.map_err(|error| anyhow!("cannot use {} with {} ({error})", key.display(), chain.display()))
+        config
+            .map_err(|error| anyhow!("cannot use {} with {} ({})", key.display(), chain.display(), root_cause(&error)))
     }
 }
 

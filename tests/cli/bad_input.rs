@@ -134,4 +134,7 @@ fn a_client_certificate_of_version_1() {
     let config = file(config.to_string());
     let advice = ["X.509 version 1", "-extfile"];
     run(&["report", "--kubeconfig", path(&config)]).assert_refuses(&advice);
+    let proof = ["--alertmanager.cert-file", path(&certificate), "--alertmanager.key-file", path(&key)];
+    let serve = ["--demo", "serve", "--web.listen-address=127.0.0.1:0", "--alertmanager.url", &url];
+    run(&[&serve[..], &proof].concat()).assert_refuses(&advice);
 }

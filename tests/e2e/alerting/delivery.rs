@@ -162,6 +162,20 @@ fn a_bearer_token_goes_only_to_a_trusted_server_and_may_be_rotated() {
     assert!(!exporter.process.log().contains("first-token"));
 }
 
+/// It is what `openssl req -x509` makes by default.
+#[test]
+fn a_server_certificate_that_is_marked_as_an_authority_is_refused_with_the_cure() {
+    let mut params = rcgen::CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
+    params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+    let key = rcgen::KeyPair::generate().unwrap();
+    let identity = Identity { certificate: params.self_signed(&key).unwrap().pem(), key: key.serialize_pem() };
+    let (dir, mock) = (TempDir::new().unwrap(), Mock::start(Some(&identity), 200));
+    let authority = write(&dir, "ca", &identity.certificate);
+    let exporter = Exporter::demo(&["--alertmanager.url", &mock.url, "--alertmanager.ca-file", &authority]);
+    wait_for("the cure in the log", || exporter.process.log().contains("basicConstraints=critical,CA:FALSE"));
+    assert!(mock.requests().is_empty());
+}
+
 #[test]
 fn basic_authentication_takes_its_password_from_a_file() {
     let (dir, mock) = (TempDir::new().unwrap(), Mock::start(None, 200));
