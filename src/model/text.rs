@@ -38,7 +38,9 @@ pub fn all_of<T: Display>(items: impl IntoIterator<Item = T>) -> String {
 pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let distance = |candidate: &str| strsim::damerau_levenshtein(&word.to_lowercase(), &candidate.to_lowercase());
     let allowed = if word.len() < 6 { 1 } else { 2 };
-    candidates.into_iter().map(|c| (distance(c), c)).filter(|(d, _)| *d <= allowed).min().map(|(_, c)| c)
+    // The distance costs the product of the lengths, and a word from a file can be of any length.
+    let of_like_length = candidates.into_iter().filter(|candidate| word.len() <= 4 * (candidate.len() + allowed));
+    of_like_length.map(|c| (distance(c), c)).filter(|(d, _)| *d <= allowed).min().map(|(_, c)| c)
 }
 
 #[cfg(test)]

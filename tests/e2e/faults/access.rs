@@ -5,7 +5,8 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{ARGS, BEFORE, Cluster, STALE, assert_alive_but_unready, headroom};
-use crate::support::exporter::{BINARY, Exporter};
+use crate::support::exporter::{self, BINARY, Exporter};
+use crate::support::objects::{Build, daemonset};
 use crate::support::wait::{wait_for, wait_within};
 
 const DEGRADED: &str = "daemonset_exporter_degraded";
@@ -109,4 +110,19 @@ fn picks_up_a_rotated_token() {
     cluster.change();
     cluster.assert_recovers(&exporter);
     assert!(!exporter.process.log().contains(&old));
+}
+
+#[test]
+fn a_dry_run_tells_a_missing_permission_from_a_refusal_by_admission() {
+    let cluster = Cluster::start();
+    let plane = &cluster.plane;
+    let manifest = plane.write_file("new.json", &daemonset("new", "cpu=100m").priority_class("missing").to_string());
+    let plan =
+        |kubeconfig: &str| exporter::run(kubeconfig, &["plan", "-f", &manifest, "--server-dry-run", "-o", "json"]);
+    assert_eq!(plan(&plane.kubeconfig).json()["daemonsets"][0]["nodes"][0]["reasons"], json!(["admission"]));
+
+    let reader = plane.kubeconfig_for(&plane.url, &json!({"token": cluster.grant("reader", &REQUIRED)}));
+    let rule = json!({"apiGroups": ["*"], "resources": REQUIRED, "verbs": ["get", "list"]});
+    plane.api.merge(("rbac.authorization.k8s.io/v1", "ClusterRole"), "reader", &json!({"rules": [rule]}));
+    wait_for("the message", || plan(&reader).stderr.contains("needs the permission to create pods in default"));
 }

@@ -1,16 +1,20 @@
 //! Credentials and proxy settings that work in kubectl.
 
 use std::fs;
+use std::sync::mpsc;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::{ARGS, STALE};
+use crate::support::client::Identity;
 use crate::support::control_plane::{ControlPlane, Options};
 use crate::support::exporter::{self, BINARY, Exporter};
-use crate::support::objects::node;
+use crate::support::kubeconfig;
+use crate::support::objects::{Build, node};
 use crate::support::process::{Output, free_port};
+use crate::support::server::{Server, respond};
 use crate::support::wait::wait_for;
 
 fn authority(name: &str) -> CertifiedIssuer<'static, KeyPair> {
@@ -57,4 +61,20 @@ fn a_loopback_server_is_not_proxied_and_a_token_file_may_end_in_a_newline() {
     let mut report = exporter::command(BINARY, &plane.kubeconfig_for(&plane.url, &user), &["report", "-o", "json"]);
     report.env("HTTPS_PROXY", format!("http://127.0.0.1:{}", free_port())).env("NO_PROXY", "other.example,");
     assert_eq!(Output::of(&mut report).success().json()["daemonsets"], json!([]));
+}
+
+#[test]
+fn the_proxy_of_the_kubeconfig_is_used_even_for_a_loopback_server() {
+    let (port, server, (asked, tunnels)) = (free_port(), format!("127.0.0.1:{}", free_port()), mpsc::channel());
+    let _proxy = Server::start(port, None, move |request, out| {
+        asked.send(format!("{} {}", request.method, request.target)).ok();
+        respond(out, 403, "")
+    });
+    let (dir, identity) = (TempDir::new().unwrap(), Identity::generate());
+    let path = kubeconfig::write(dir.path(), &format!("https://{server}"), Some(&identity.certificate), &json!({}));
+    let config: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+    fs::write(&path, config.with("/clusters/0/cluster/proxy-url", format!("http://127.0.0.1:{port}")).to_string())
+        .unwrap();
+    assert_eq!(exporter::run(&path, &["report"]).code, Some(2));
+    assert_eq!(tunnels.try_recv(), Ok(format!("CONNECT {server}")));
 }
