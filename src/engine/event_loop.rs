@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use tokio::{
-    sync::{mpsc, watch},
+    sync::watch,
     task::JoinSet,
     time::{Instant, sleep_until},
 };
@@ -12,9 +12,13 @@ use super::{
     analysis::{Analysis, ClusterCopy},
     batching,
     mirror::Mirror,
-    view::{View, Views},
+    view::{LONGEST_LAG, View, Views},
 };
-use crate::{model::*, predict::Settings, source::now};
+use crate::{
+    model::*,
+    predict::Settings,
+    source::{api::Watches, now},
+};
 
 /// Between these bounds, analyses are spaced to take a thirtieth of a core.
 const SHORTEST_GAP: Duration = Duration::from_secs(1);
@@ -47,7 +51,7 @@ impl Engine {
     /// Never ends. `analyze` is [`ClusterCopy::analyze`], except in tests.
     pub async fn run(
         mut self,
-        mut events: mpsc::Receiver<Event>,
+        mut watches: Watches,
         analyze: impl Fn(ClusterCopy) -> Analysis + Clone + Send + 'static,
     ) {
         let mut running = JoinSet::new();
@@ -62,12 +66,41 @@ impl Engine {
                     running.spawn_blocking(move || analyze(copy));
                 }
             }
+            let (mut event, mut finished) = (None, None);
             tokio::select! {
-                Some(event) = events.recv() => self.take(event, now()),
-                Some(done) = running.join_next() => self.finish_analysis(done.expect("an analysis does not panic"), now()),
+                Some(received) = watches.events.recv() => event = Some(received),
+                Some(done) = running.join_next() => finished = Some(done.expect("an analysis does not panic")),
                 () = sleep_until(wake) => {}
             }
+            if self.was_paused(now()) {
+                self.distrust_watches(now());
+                watches.reconnect();
+            }
+            if let Some(event) = event {
+                self.take(event, now());
+            }
+            if let Some(analysis) = finished {
+                self.finish_analysis(analysis, now());
+            }
         }
+    }
+
+    /// Whether the process has been stopped, frozen or suspended, so that many heartbeats were missed.
+    fn was_paused(&self, now: Time) -> bool {
+        self.view.analysis.is_some() && now - self.view.checked_at > LONGEST_LAG
+    }
+
+    /// After a pause the connections may be dead, and look no different from those of a quiet cluster.
+    fn distrust_watches(&mut self, now: Time) {
+        let since = self.view.checked_at;
+        tracing::warn!(
+            "the process stood still for {}; the figures are stale until it has caught up",
+            age(now - since)
+        );
+        self.mirror.health.fall_behind(since);
+        self.blind_since.get_or_insert(since);
+        self.view.blind_since.get_or_insert(since);
+        self.publish(now, true);
     }
 
     fn take(&mut self, event: Event, now: Time) {

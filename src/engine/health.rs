@@ -71,6 +71,14 @@ impl Health {
         }
     }
 
+    /// No required kind counts as in sync until its watch says so again.
+    pub fn fall_behind(&mut self, since: Time) {
+        for (_, health) in self.kinds.iter_mut().filter(|(kind, _)| kind.is_required()) {
+            health.behind_since.get_or_insert(since);
+        }
+        self.problem = Some("the process was paused".into());
+    }
+
     /// Every required kind has been listed, and every optional one at least tried.
     pub fn is_loaded(&self) -> bool {
         self.kinds.iter().all(|(kind, health)| health.listed || (!kind.is_required() && health.behind_since.is_some()))

@@ -58,7 +58,7 @@ pub const FAMILIES: &[Family<Vitals>] = &[
     Family {
         name: "daemonset_exporter_stale",
         labels: "",
-        help: "1 before the first lists are complete, and whenever the exporter cannot see the cluster.",
+        help: "1 before the first lists are complete, and whenever the exporter cannot see the cluster or keep up.",
         series: |it, out| out.flag(&[], it.view.is_stale(it.now)),
     },
     Family {

@@ -86,7 +86,9 @@ impl Sender {
         loop {
             // Also when there is none, so that a broken route shows before it is needed.
             let mut batch = alerts.borrow_and_update().clone();
-            batch.iter_mut().for_each(|alert| alert.ends_at = alert.ends_at.or(Some(now() + interval * 4)));
+            for alert in &mut batch {
+                alert.ends_at.get_or_insert(now() + interval * 4);
+            }
             let answer =
                 timeout(PATIENCE, self.post(&batch)).await.unwrap_or(Err(anyhow!("no answer for {PATIENCE:?}")));
             self.record(&answer, batch.len());

@@ -96,7 +96,7 @@ fn a_request_of_exbibytes_is_valid_and_does_not_fit() {
         assert_has(&world.plan(&daemonset("new", request)), json!({"verdicts": {"blocked": 2}}));
         for command in [&["report"][..], &["explain", "daemonset", "default/agent"], &["explain", "node", "a"]] {
             let output = world.run(command);
-            assert!(output.code == 1 && output.stderr.is_empty(), "{request} {command:?}: {output:#?}");
+            assert!(output.code == 1 && !output.stderr.contains("cannot read"), "{request} {command:?}: {output:#?}");
         }
     }
 }

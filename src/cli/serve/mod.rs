@@ -86,8 +86,8 @@ fn follow_cluster(context: &Context, api: &Api, settings: Settings, tasks: &mut 
         cluster.put(template.object);
     }
     let (engine, views) = Engine::new(Mirror::new(cluster, Health::watching(api.timeout)), settings);
-    let events = api::spawn_watches(api, tasks).events;
-    tasks.spawn(engine.run(events, ClusterCopy::analyze));
+    let watches = api::spawn_watches(api, tasks);
+    tasks.spawn(engine.run(watches, ClusterCopy::analyze));
     Ok(views)
 }
 

@@ -1,12 +1,10 @@
 use std::sync::Mutex;
 
 use serde_json::Value;
+use tokio::sync::mpsc;
 
 use super::*;
-use crate::{
-    engine::{Health, view::LONGEST_LAG},
-    testing::*,
-};
+use crate::{engine::Health, testing::*};
 
 fn engine(objects: impl IntoIterator<Item = Value>) -> (Engine, Views) {
     Engine::new(Mirror::new(cluster(objects), Health::default()), settings())
@@ -40,7 +38,7 @@ async fn events_are_taken_while_an_analysis_runs_and_the_next_report_has_them_al
     let (began, mut beginnings) = mpsc::unbounded_channel();
     let (release, released) = std::sync::mpsc::channel();
     let released = Arc::new(Mutex::new(released));
-    tokio::spawn(engine.run(receiver, move |copy| {
+    tokio::spawn(engine.run(Watches::of(receiver), move |copy| {
         began.send(()).ok();
         released.lock().unwrap().recv().ok();
         copy.analyze()
@@ -120,4 +118,29 @@ fn timers_stand_still_while_the_cluster_cannot_be_seen_and_old_starts_still_expi
     engine.analyze_at(after(1010));
     let view = views.borrow();
     assert_eq!((view.report().unwrap().alerts[0].since, view.is_stale(after(1010))), (after(1000), false));
+}
+
+#[test]
+fn a_pause_is_stale_until_every_watch_has_caught_up_and_is_no_uncovered_time() {
+    let agent = daemonset("agent", "");
+    let mut mirror = Mirror::new(
+        cluster([node("a"), pending(&agent, "a").created(0), agent]),
+        Health::watching(Duration::from_secs(30)),
+    );
+    for kind in Kind::ALL {
+        mirror.health.observe(&Event::Listed(*kind), NOW);
+    }
+    let (mut engine, views) = Engine::new(mirror, settings());
+    engine.analyze_at(NOW);
+    assert_eq!((engine.was_paused(after(2)), engine.was_paused(after(1000))), (false, true));
+
+    engine.distrust_watches(after(1000));
+    engine.heartbeat_at(after(1000));
+    assert_eq!((views.borrow().stale_since(after(1000)), engine.wants_analysis(after(1000))), (Some(NOW), false));
+    for kind in Kind::ALL {
+        engine.take(Event::Synced(*kind), after(1001));
+    }
+    engine.analyze_at(after(1001));
+    let view = views.borrow();
+    assert_eq!((view.report().unwrap().alerts[0].since, view.is_stale(after(1001))), (after(1001), false));
 }

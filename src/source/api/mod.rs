@@ -28,4 +28,4 @@ pub use client::Api;
 pub use connect::connect;
 pub use dry_run::{Admission, dry_run};
 pub use load::{list_all, load};
-pub use watches::spawn_watches;
+pub use watches::{Watches, spawn_watches};

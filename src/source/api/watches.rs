@@ -14,9 +14,14 @@ pub struct Watches {
 }
 
 impl Watches {
+    /// With no watch behind them.
+    #[cfg(test)]
+    pub fn of(events: mpsc::Receiver<Event>) -> Watches {
+        Watches { events, reconnect: watch::Sender::new(()) }
+    }
+
     /// Makes every open watch drop its connection and resume where it was. Each kind that is served then sends
     /// [`Event::Synced`] again, as after an outage.
-    #[cfg_attr(not(test), allow(dead_code, reason = "for the engine, once it notices that the process was paused"))]
     pub fn reconnect(&self) {
         self.reconnect.send_replace(());
     }

@@ -97,7 +97,11 @@ impl Decoder {
         {
             return Change::Remove(kind, key);
         }
-        let (node, error) = (self.interner.text(&spec.node_name), shorten(&printable(error)));
+        let node = match spec.affinity.pin() {
+            Some(pinned) if spec.node_name.is_empty() => pinned,
+            _ => &spec.node_name,
+        };
+        let (node, error) = (self.interner.text(node), shorten(&printable(error)));
         Change::Put(Object::Unreadable(Unreadable { kind, key, node, error }))
     }
 

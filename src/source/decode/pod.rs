@@ -36,7 +36,7 @@ impl Wire for wire::Pod {
         let node = if bound {
             &self.spec.node_name
         } else if owner.is_some()
-            && let Some(pinned) = self.pin()
+            && let Some(pinned) = self.spec.affinity.pin()
         {
             pinned
         } else {
@@ -80,13 +80,6 @@ impl Wire for wire::Pod {
 impl wire::Pod {
     fn statuses(&self) -> impl Iterator<Item = &wire::ContainerStatus> {
         self.status.init_container_statuses.iter().chain(&self.status.container_statuses)
-    }
-
-    /// The node that the DaemonSet controller made the pod for.
-    fn pin(&self) -> Option<&String> {
-        let terms = &self.spec.affinity.node_affinity.required.as_ref()?.node_selector_terms;
-        let mut fields = terms.iter().flat_map(|term| &term.match_fields);
-        fields.find(|field| field.key == "metadata.name" && field.operator == "In")?.values.first()
     }
 
     /// In the middle of a resize the scheduler charges the largest of what is asked, allocated and in force.

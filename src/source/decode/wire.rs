@@ -50,7 +50,7 @@ json_and_protobuf! {
     // Enough to say which object could not be read.
     Stub { metadata: StubMeta = 1, spec: StubSpec = 2 }
     StubMeta { name: String = 1, namespace: String = 3, resource_version: String = 6 }
-    StubSpec { node_name: String = 10 }
+    StubSpec { node_name: String = 10, affinity: Affinity = 18 }
 
     ListMeta { resource_version: String = 2, continue_token as "continue": String = 3 }
     Status { message: String = 3, details: StatusDetails = 5, code: u16 = 6 }
@@ -189,6 +189,15 @@ impl Meta {
     /// The controlling DaemonSet of Kubernetes itself, as opposed to look-alikes such as OpenKruise's.
     pub fn daemonset(&self) -> Option<&Owner> {
         self.owner_references.iter().find(|owner| owner.controller && owner.is_daemonset())
+    }
+}
+
+impl Affinity {
+    /// The node that the DaemonSet controller made the pod for.
+    pub fn pin(&self) -> Option<&String> {
+        let terms = &self.node_affinity.required.as_ref()?.node_selector_terms;
+        let mut fields = terms.iter().flat_map(|term| &term.match_fields);
+        fields.find(|field| field.key == "metadata.name" && field.operator == "In")?.values.first()
     }
 }
 

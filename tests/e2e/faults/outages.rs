@@ -186,3 +186,20 @@ fn sigterm_ends_it_cleanly_whether_ready_or_not() {
         assert_eq!(exporter.process.wait_for_exit().code(), Some(0));
     }
 }
+
+#[test]
+fn a_paused_process_is_stale_until_it_has_caught_up() {
+    let cluster = Cluster::start();
+    let exporter = cluster.watching_exporter(ARGS);
+    exporter.process.signal("STOP");
+    cluster.proxy.set(Mode::Silent);
+    cluster.change();
+    // The length of the pause is the fault itself. A shorter one passes for a busy machine.
+    std::thread::sleep(Duration::from_secs(12));
+    exporter.process.signal("CONT");
+    assert_eq!(exporter.scrape().value(STALE, &[]), Some(1.0));
+    wait_for("the log to name the pause", || exporter.process.log().contains("stood still"));
+    assert_eq!(exporter.scrape().value(STALE, &[]), Some(1.0));
+    cluster.proxy.set(Mode::Pass);
+    cluster.assert_recovers(&exporter);
+}
