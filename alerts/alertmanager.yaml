@@ -23,8 +23,8 @@ inhibit_rules:
   - source_matchers: ['alertname="DaemonSetHeadroomExhausted"']
     target_matchers: ['alertname="DaemonSetNextPodWontFit"']
     equal: [cluster, namespace, daemonset, reason]
-  # Pods that cannot start or be created are why the rollout stands still.
-  - source_matchers: ['alertname=~"DaemonSetPodsPending|DaemonSetPodsMissing"']
+  # Pods that cannot be created, start or work are why the rollout stands still.
+  - source_matchers: ['alertname=~"DaemonSetPodsPending|DaemonSetPodsMissing|DaemonSetPodsUnhealthy"']
     target_matchers: ['alertname="DaemonSetRolloutStalled"']
     equal: [cluster, namespace, daemonset]
 

@@ -177,6 +177,116 @@ tests:
     promql_expr_test:
       - {eval_time: 30m, expr: *firing, exp_samples: []}
 
+  - name: a crash loop warns after 15 minutes, whatever its moments of readiness
+    interval: 1m
+    input_series:
+      - *in-sync
+      - *clock
+      - *agent
+      - {series: 'daemonset_unhealthy_nodes{namespace="ops",daemonset="agent",reason="crash_loop"}', values: 2x12 0 0 2x45}
+      - {series: 'daemonset_unhealthy_since_timestamp_seconds{namespace="ops",daemonset="agent",reason="crash_loop"}', values: 0x12 stale _ 0x45}
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: DaemonSetPodsUnhealthy
+        exp_alerts:
+          - exp_labels: {namespace: ops, daemonset: agent, reason: crash_loop, severity: warning}
+            exp_annotations:
+              summary: A DaemonSet's pods have started and do not work.
+              description: >-
+                The pod does not work on 2 nodes (crash_loop).
+                Run: daemonset-exporter explain daemonset ops/agent
+              runbook_url: docs/runbooks.md#daemonsetpodsunhealthy
+    promql_expr_test:
+      - {eval_time: 14m, expr: *firing, exp_samples: []}
+
+  - name: pods that each take a minute to become Ready raise nothing
+    interval: 1m
+    input_series:
+      - *in-sync
+      - *clock
+      - *agent
+      - {series: 'daemonset_unhealthy_nodes{namespace="ops",daemonset="agent",reason="not_ready"}', values: 1x60}
+      - {series: 'daemonset_unhealthy_since_timestamp_seconds{namespace="ops",daemonset="agent",reason="not_ready"}', values: 0+60x60}
+    promql_expr_test:
+      - {eval_time: 30m, expr: *firing, exp_samples: []}
+
+  - name: a node that waits five minutes for its network agent pages
+    interval: 1m
+    input_series:
+      - *in-sync
+      - *clock
+      - *agent
+      - {series: 'daemonset_nodes_not_ready{namespace="ops",daemonset="agent"}', values: 1x60}
+      - {series: 'daemonset_nodes_not_ready_since_timestamp_seconds{namespace="ops",daemonset="agent"}', values: 0x60}
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: DaemonSetBlocksNode
+        exp_alerts:
+          - exp_labels: {namespace: ops, daemonset: agent, severity: critical}
+            exp_annotations:
+              summary: Nodes stay NotReady for want of their network agent.
+              description: >-
+                Its pod does not work on 1 node, which cannot become Ready without it.
+                Run: daemonset-exporter explain daemonset ops/agent
+              runbook_url: docs/runbooks.md#daemonsetblocksnode
+    promql_expr_test:
+      - {eval_time: 4m, expr: *firing, exp_samples: []}
+
+  - name: nodes that reboot one after the other raise nothing
+    interval: 1m
+    input_series:
+      - *in-sync
+      - *clock
+      - *agent
+      - {series: 'daemonset_nodes_not_ready{namespace="ops",daemonset="agent"}', values: 1x60}
+      - {series: 'daemonset_nodes_not_ready_since_timestamp_seconds{namespace="ops",daemonset="agent"}', values: 0+60x60}
+    promql_expr_test:
+      - {eval_time: 30m, expr: *firing, exp_samples: []}
+
+  - name: the tenth evicted pod warns
+    interval: 1m
+    input_series:
+      - *in-sync
+      - *clock
+      - *agent
+      - {series: 'daemonset_preempted_pods_recent{namespace="ops",daemonset="agent"}', values: 0+1x20}
+      - {series: 'daemonset_preempted_daemonset_pods_recent{namespace="ops",daemonset="agent"}', values: 0x20}
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: DaemonSetPreemptedPods
+        exp_alerts:
+          - exp_labels: {namespace: ops, daemonset: agent, severity: warning}
+            exp_annotations:
+              summary: The scheduler evicts pods to make room for a DaemonSet.
+              description: >-
+                The scheduler has evicted 10 pods for it, 0 of them from other DaemonSets.
+                Run: daemonset-exporter explain daemonset ops/agent
+              runbook_url: docs/runbooks.md#daemonsetpreemptedpods
+    promql_expr_test:
+      - {eval_time: 9m, expr: *firing, exp_samples: []}
+
+  - name: one evicted pod of another DaemonSet warns
+    interval: 1m
+    input_series:
+      - *in-sync
+      - *clock
+      - *agent
+      - {series: 'daemonset_preempted_pods_recent{namespace="ops",daemonset="agent"}', values: 2x20}
+      - {series: 'daemonset_preempted_daemonset_pods_recent{namespace="ops",daemonset="agent"}', values: 0x4 1x15}
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: DaemonSetPreemptedPods
+        exp_alerts:
+          - exp_labels: {namespace: ops, daemonset: agent, severity: warning}
+            exp_annotations:
+              summary: The scheduler evicts pods to make room for a DaemonSet.
+              description: >-
+                The scheduler has evicted 2 pods for it, 1 of them from other DaemonSets.
+                Run: daemonset-exporter explain daemonset ops/agent
+              runbook_url: docs/runbooks.md#daemonsetpreemptedpods
+    promql_expr_test:
+      - {eval_time: 4m, expr: *firing, exp_samples: []}
+
   - name: a stalled rollout warns after 15 minutes
     interval: 1m
     input_series:

@@ -310,6 +310,85 @@ groups:
             Run: daemonset-exporter explain nodepool {{ $labels.nodepool }}
           runbook_url: docs/runbooks.md#daemonsetnodepooltoosmall
 
+  # These read the first two rules of the group above, whose values may be one evaluation old.
+  - name: daemonset-exporter-health
+    rules:
+      - record: daemonset_reason:unhealthy_alert_labels:info
+        expr: |
+          (
+            label_replace(daemonset:alert_labels:info, "reason", "oom_killed", "", "")
+            or label_replace(daemonset:alert_labels:info, "reason", "crash_loop", "", "")
+            or label_replace(daemonset:alert_labels:info, "reason", "not_ready", "", "")
+          )
+          and on (cluster, namespace, daemonset, reason) daemonset_unhealthy_nodes > 0
+
+      # The exporter times the whole hold of this alert and the next, per node. With `for`, a crash loop's moments of
+      # readiness would start it again.
+      - alert: DaemonSetPodsUnhealthy
+        expr: |
+          daemonset_reason:unhealthy_alert_labels:info
+          * on (cluster, namespace, daemonset, reason) group_left ()
+          max by (cluster, namespace, daemonset, reason) (
+            daemonset_unhealthy_nodes
+            and on (cluster, job, instance, namespace, daemonset, reason)
+            daemonset_exporter_data_timestamp_seconds
+            - on (cluster, job, instance) group_right () daemonset_unhealthy_since_timestamp_seconds >= 15 * 60
+            and on (cluster, job, instance) instance:daemonset_exporter_data_timestamp_seconds:trusted
+          )
+        keep_firing_for: 5m
+        labels:
+          severity: '{{ if eq $labels.severity "info" }}info{{ else }}warning{{ end }}'
+        annotations:
+          summary: A DaemonSet's pods have started and do not work.
+          description: >-
+            The pod does not work on {{ $value }} node{{ if ne $value 1.0 }}s{{ end }} ({{ $labels.reason }}).
+            Run: daemonset-exporter explain daemonset {{ $labels.namespace }}/{{ $labels.daemonset }}
+          runbook_url: docs/runbooks.md#daemonsetpodsunhealthy
+
+      - alert: DaemonSetBlocksNode
+        expr: |
+          daemonset:alert_labels:info
+          * on (cluster, namespace, daemonset) group_left ()
+          max by (cluster, namespace, daemonset) (
+            daemonset_nodes_not_ready
+            and on (cluster, job, instance, namespace, daemonset)
+            daemonset_exporter_data_timestamp_seconds
+            - on (cluster, job, instance) group_right () daemonset_nodes_not_ready_since_timestamp_seconds >= 5 * 60
+            and on (cluster, job, instance) instance:daemonset_exporter_data_timestamp_seconds:trusted
+          )
+        keep_firing_for: 5m
+        labels:
+          severity: '{{ or $labels.severity "critical" }}'
+        annotations:
+          summary: Nodes stay NotReady for want of their network agent.
+          description: >-
+            Its pod does not work on {{ $value }} node{{ if ne $value 1.0 }}s{{ end }}, which cannot become Ready without it.
+            Run: daemonset-exporter explain daemonset {{ $labels.namespace }}/{{ $labels.daemonset }}
+          runbook_url: docs/runbooks.md#daemonsetblocksnode
+
+      - alert: DaemonSetPreemptedPods
+        expr: |
+          daemonset:alert_labels:info
+          * on (cluster, namespace, daemonset) group_left ()
+          max by (cluster, namespace, daemonset) (
+            (
+              daemonset_preempted_pods_recent >= 10
+              or daemonset_preempted_pods_recent and daemonset_preempted_daemonset_pods_recent > 0
+            )
+            and on (cluster, job, instance) instance:daemonset_exporter_data_timestamp_seconds:trusted
+          )
+        keep_firing_for: 5m
+        labels:
+          severity: '{{ if eq $labels.severity "info" }}info{{ else }}warning{{ end }}'
+        annotations:
+          summary: The scheduler evicts pods to make room for a DaemonSet.
+          description: >-
+            The scheduler has evicted {{ $value }} pod{{ if ne $value 1.0 }}s{{ end }} for it,
+            {{ range printf "max(daemonset_preempted_daemonset_pods_recent{cluster=%q,namespace=%q,daemonset=%q})"
+            $labels.cluster $labels.namespace $labels.daemonset | query }}{{ .Value }}{{ end }} of them from other DaemonSets.
+            Run: daemonset-exporter explain daemonset {{ $labels.namespace }}/{{ $labels.daemonset }}
+          runbook_url: docs/runbooks.md#daemonsetpreemptedpods
+
   - name: daemonset-exporter-self
     rules:
       - alert: DaemonSetExporterStale

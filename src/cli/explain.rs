@@ -7,9 +7,18 @@ use serde_json::json;
 use super::{
     context::{Context, Finding, not_found},
     output::OutputFlags,
+    stderr::note,
     values,
 };
-use crate::{history::History, model::*, predict::Inputs, present, report::analyze, simulate::explain, source::Loaded};
+use crate::{
+    history::History,
+    model::*,
+    predict::Inputs,
+    present,
+    report::analyze,
+    simulate::explain,
+    source::{Loaded, api::pod_warnings, decode::Decoder},
+};
 
 #[derive(Subcommand)]
 pub enum Topic {
@@ -40,8 +49,28 @@ pub enum Topic {
 }
 
 pub async fn run(context: &Context, topic: Topic) -> Result<Finding> {
-    let Loaded { cluster, now, demo, notes } = context.source.load(context.source.connect().await?.as_ref()).await?;
-    let (history, settings) = (History::default(), context.settings(None));
+    let api = context.source.connect().await?;
+    let Loaded { mut cluster, now, demo, mut notes } = context.source.load(api.as_ref()).await?;
+    if let (Some(api), Topic::Daemonset { name, .. }) = (&api, &topic) {
+        let owner = context.daemonset(&cluster, name)?.uid;
+        let pods = cluster.pods().filter(|pod| pod.owner() == Some(owner) && pod.is_failing_on_its_node());
+        let pods: Vec<Key> = pods.map(|pod| pod.key.clone()).collect();
+        match pod_warnings(api, pods).await {
+            Ok(events) => {
+                for event in events {
+                    if let Change::Put(warning) = Decoder::default().decode(Kind::Refusal, &event) {
+                        cluster.put(warning);
+                    }
+                }
+            }
+            Err(error) => {
+                let text = format!("the pods' events are left out: {error}");
+                note(&format!("note: {text}"));
+                notes.push(text);
+            }
+        }
+    }
+    let (history, settings) = (History::of_present(&cluster, now), context.settings(None));
     let inputs = Inputs::new(&cluster, &history, &settings, now);
     match topic {
         Topic::Daemonset { name, output } => {

@@ -29,7 +29,7 @@ pub struct SourceFlags {
     /// The kubeconfig's context to use
     #[arg(long, global = true, value_name = "NAME")]
     context: Option<String>,
-    /// Read a snapshot or the output of kubectl get instead, plain or gzipped; - is standard input. Repeatable
+    /// Read a snapshot, a folder, or the output of kubectl get or cluster-info dump instead, plain or gzipped; - is standard input. Repeatable
     #[arg(long, global = true, value_name = "FILE")]
     pub snapshot: Vec<PathBuf>,
     /// Use a made-up cluster instead

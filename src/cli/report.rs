@@ -23,7 +23,8 @@ use crate::{
 pub async fn report(context: &Context, output: &OutputFlags) -> Result<Finding> {
     let Loaded { cluster, now, demo, notes } = context.source.load(context.source.connect().await?.as_ref()).await?;
     context.ensure_namespaces_exist(&cluster)?;
-    let (report, _) = analyze(&Inputs::new(&cluster, &History::default(), &context.settings(None), now), None);
+    let (report, _) =
+        analyze(&Inputs::new(&cluster, &History::of_present(&cluster, now), &context.settings(None), now), None);
     let program = format!("{}{}", context.program, context.source.repeated());
     output.show(demo, &notes, &present::json::report(&report), |doc| present::report::write(doc, &report, &program))?;
     Ok(report.findings().next().is_some() || !report.is_complete())

@@ -53,6 +53,8 @@ impl AnalysisFlags {
                 herd_pods: thresholds.herd_pods.get(),
                 herd_min_pods: thresholds.herd_min_pods.get(),
                 herd_ratio: thresholds.herd_ratio,
+                preempted_pods: thresholds.preempted_pods.get(),
+                preemption_window: thresholds.preemption_window,
             },
         }
     }
@@ -61,7 +63,7 @@ impl AnalysisFlags {
 #[derive(Args)]
 #[command(next_help_heading = "Alert thresholds")]
 pub struct ThresholdFlags {
-    /// How long a node is uncovered for lack of room before DaemonSetHeadroomExhausted fires
+    /// How long a node is uncovered for lack of room before DaemonSetHeadroomExhausted fires. Also for DaemonSetBlocksNode
     #[arg(long = "alert.critical-hold", global = true, hide_short_help = true)]
     #[arg(value_name = "DURATION", default_value = "5m", value_parser = duration)]
     critical_hold: Duration,
@@ -101,6 +103,19 @@ pub struct ThresholdFlags {
     #[arg(long = "alert.herd-ratio", global = true, hide_short_help = true)]
     #[arg(value_name = "RATIO", default_value = "0.25", value_parser = ratio)]
     herd_ratio: f64,
+    /// DaemonSetPreemptedPods fires once the scheduler has evicted this many pods for one DaemonSet
+    #[arg(
+        long = "alert.preempted-pods",
+        global = true,
+        hide_short_help = true,
+        value_name = "N",
+        default_value = "10"
+    )]
+    preempted_pods: std::num::NonZeroUsize,
+    /// For how long an evicted pod counts as recent
+    #[arg(long = "alert.preemption-window", global = true, hide_short_help = true)]
+    #[arg(value_name = "DURATION", default_value = "10m", value_parser = duration)]
+    preemption_window: Duration,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

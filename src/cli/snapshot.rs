@@ -64,10 +64,18 @@ async fn write<W: Write>(context: &Context, out: W) -> Result<W> {
     let (header, notes) = match api {
         Some(api) => {
             let spinner = Spinner::start();
-            let listed = api::list_all(&api, &|kind, objects| spinner.update(kind, objects), |kind, json| {
+            let mut listed = api::list_all(&api, &|kind, objects| spinner.update(kind, objects), |kind, json| {
                 writer.add(kind, json)
             })
             .await?;
+            match api::pod_warnings(&api, writer.failing_pods()).await {
+                Ok(events) => {
+                    for event in &events {
+                        writer.add(Kind::Refusal, &event[..])?;
+                    }
+                }
+                Err(error) => listed.notes.push(format!("the pods' events are left out: {error}")),
+            }
             (Header::new(now(), listed.minor, &listed.kinds, false), listed.notes)
         }
         None if source.demo => {

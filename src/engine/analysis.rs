@@ -38,7 +38,8 @@ pub struct Analysis {
 impl ClusterCopy {
     /// For a cluster that has not been watched.
     pub fn without_history(cluster: Cluster, settings: Settings, taken_at: Time) -> ClusterCopy {
-        ClusterCopy { cluster, history: History::default(), settings: Arc::new(settings), taken_at, previous: None }
+        let history = History::of_present(&cluster, taken_at);
+        ClusterCopy { cluster, history, settings: Arc::new(settings), taken_at, previous: None }
     }
 
     fn inputs(&self) -> Inputs<'_> {

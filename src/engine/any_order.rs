@@ -75,9 +75,12 @@ fn analyze(cluster: &Cluster, history: &History) -> Analysis {
 fn present_figures(analysis: &Analysis) -> Value {
     let mut daemonsets = json!(analysis.report.daemonsets);
     for ds in daemonsets.as_array_mut().unwrap() {
-        for affected in ds["uncovered"].as_object_mut().unwrap().values_mut() {
-            affected["since"].take();
+        for timed in ["uncovered", "unhealthy"] {
+            for affected in ds[timed].as_object_mut().unwrap().values_mut() {
+                affected["since"].take();
+            }
         }
+        ds["nodes_not_ready"]["since"].take();
         for field in ["state", "in_flight", "holders"] {
             ds["rollout"][field].take();
         }

@@ -130,7 +130,7 @@ impl Engine {
         let is_heartbeat = Instant::now() >= self.next_heartbeat;
         if is_heartbeat {
             self.next_heartbeat = Instant::now() + HEARTBEAT;
-            self.mirror.expire_starts(now);
+            self.mirror.expire_history(self.settings.thresholds.preemption_window, now);
         }
         if is_news || has_first_unreported_change || is_heartbeat {
             self.publish(now, is_news);

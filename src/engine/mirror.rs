@@ -1,6 +1,6 @@
 //! Folds the watches' events into a cluster and its history. A relist takes effect whole or not at all.
 
-use std::hash::BuildHasher;
+use std::{hash::BuildHasher, time::Duration};
 
 use super::health::Health;
 use crate::{
@@ -29,7 +29,9 @@ struct PartialList {
 
 impl Mirror {
     pub fn new(cluster: Cluster, health: Health) -> Mirror {
-        Mirror { store: cluster.into(), health, ..Mirror::default() }
+        let mut mirror = Mirror { store: cluster.into(), health, ..Mirror::default() };
+        mirror.history.is_watching = true;
+        mirror
     }
 
     pub fn cluster(&self) -> &Cluster {
@@ -37,7 +39,8 @@ impl Mirror {
     }
 
     /// Call now and then, or the history grows without end.
-    pub fn expire_starts(&mut self, now: Time) {
+    pub fn expire_history(&mut self, preemption_window: Duration, now: Time) {
+        self.history.preemptions.expire(preemption_window, now);
         self.history.starts.expire(self.store.cluster(), now);
     }
 

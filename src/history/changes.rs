@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{AnalysisMemory, DaemonSetOnNode, Seen, starts::Starts};
+use super::{AnalysisMemory, DaemonSetOnNode, Seen, preemptions::Preemptions, starts::Starts};
 use crate::{
     kubernetes::{
         kubelet,
@@ -16,7 +16,10 @@ use crate::{
 pub struct History {
     /// `None` until the first analysis, which has only the objects' timestamps to go by.
     last_analysis: Option<Arc<AnalysisMemory>>,
+    /// Whether later analyses will follow. If not, the only one has to date what it finds as best it can.
+    pub is_watching: bool,
     pub starts: Starts,
+    pub preemptions: Preemptions,
     /// Why the kubelet rejected the last pod, until one runs there. The failed pod itself is soon deleted.
     pub rejections: HashMap<DaemonSetOnNode, Text>,
     /// How pods that were resized in place had been admitted.
@@ -26,11 +29,23 @@ pub struct History {
 }
 
 impl History {
+    /// For a cluster that is read once: what its objects still tell of the past.
+    pub fn of_present(cluster: &Cluster, now: Time) -> History {
+        let mut history = History::default();
+        for victim in cluster.pods().filter(|pod| pod.preempted) {
+            history.preemptions.pod_put(cluster, None, victim, now);
+        }
+        history
+    }
+
     /// Call before `change` is applied to `store`, and not for the first lists.
     pub fn observe(&mut self, store: &Store, change: &Change, seen: Seen, now: Time) {
         let cluster = store.cluster();
         match change {
             Change::Put(Object::Pod(pod)) => {
+                if pod.preempted || pod.nominated {
+                    self.preemptions.pod_put(cluster, store.pod(&pod.key), pod, now);
+                }
                 let Some(new) = pod.as_daemon_pod() else { return };
                 match store.pod(&pod.key).and_then(Pod::as_daemon_pod) {
                     Some(old) if old.daemon.uid == new.daemon.uid => self.pod_updated(cluster, old, new, seen, now),
@@ -64,6 +79,7 @@ impl History {
     fn forget(&mut self, daemonset: Option<&DaemonSet>) {
         let Some(daemonset) = daemonset else { return };
         self.starts.daemonset_removed(daemonset.uid);
+        self.preemptions.daemonset_removed(daemonset.uid);
         self.rejections.retain(|(owner, _), _| *owner != daemonset.uid);
     }
 

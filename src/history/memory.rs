@@ -12,6 +12,10 @@ pub type DaemonSetOnNode = (Uid, Text);
 pub struct AnalysisMemory {
     /// Since when no pod has run there.
     pub uncovered: HashMap<DaemonSetOnNode, Time>,
+    /// Since when the pod that has started there has not been working.
+    pub unhealthy: HashMap<DaemonSetOnNode, Time>,
+    /// Since when the node has been NotReady for want of that DaemonSet.
+    pub not_ready: HashMap<DaemonSetOnNode, Time>,
     /// Since when the scheduler's answer for a pod has contradicted ours.
     pub contradicted: HashMap<Uid, Time>,
     /// Since when an alert's condition has held, by the alert's identity.
@@ -39,7 +43,9 @@ pub struct PoolMemory {
 impl AnalysisMemory {
     /// Takes a time in which we could not see the cluster off every timer.
     pub fn skip(&mut self, blind: Duration) {
-        let timers = self.uncovered.values_mut().chain(self.contradicted.values_mut());
+        let per_node =
+            self.uncovered.values_mut().chain(self.unhealthy.values_mut()).chain(self.not_ready.values_mut());
+        let timers = per_node.chain(self.contradicted.values_mut());
         for since in timers.chain(self.conditions.values_mut()) {
             *since = *since + blind;
         }

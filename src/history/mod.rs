@@ -6,9 +6,11 @@
 mod changes;
 mod clock;
 mod memory;
+mod preemptions;
 mod starts;
 
 pub use changes::History;
 pub use clock::Clock;
 pub use memory::{AnalysisMemory, DaemonSetOnNode, PoolMemory, RolloutMemory};
+pub use preemptions::PreemptionCounts;
 pub use starts::{Seen, StartCause, StartCounts};

@@ -2,8 +2,12 @@
 //!
 //! Mirrors `pkg/kubelet/lifecycle/predicate.go` and `pkg/kubelet/eviction/eviction_manager.go`.
 
+use std::time::Duration;
+
 use crate::model::*;
 
+/// A container that runs this long is out of its crash loop: its next restart comes without a back-off.
+pub const BACKOFF_RESET: Duration = Duration::from_secs(600);
 pub const OS_LABEL: &str = "kubernetes.io/os";
 
 /// The kubelet admits a critical pod under pressure, and evicts others for it.
@@ -24,7 +28,7 @@ pub fn rejects_os(node: &Node, spec: &PodSpec) -> bool {
 pub fn rejection(daemon: &DaemonInfo) -> Option<&Text> {
     match daemon.trouble.as_deref()? {
         // A node that shuts down fails its pods too, which is no fault.
-        Trouble::Failed { reason } if !matches!(&**reason, "" | "Terminated" | "NodeShutdown") => Some(reason),
+        Trouble::Ended { reason, .. } if !matches!(&**reason, "" | "Terminated" | "NodeShutdown") => Some(reason),
         _ => None,
     }
 }

@@ -24,7 +24,7 @@ pub enum Feature {
 impl Release {
     pub fn of(cluster: &Cluster) -> Release {
         // No kubelet is newer than its API server.
-        let newest_kubelet = || cluster.nodes().filter_map(|node| node.kubelet_minor).max();
+        let newest_kubelet = || cluster.nodes().filter_map(|node| node.kubelet_minor()).max();
         cluster.server_minor.or_else(newest_kubelet).map_or(ASSUMED, Release)
     }
 

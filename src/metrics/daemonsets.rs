@@ -22,6 +22,14 @@ fn shortfalls(out: &mut Series, affected: &BTreeMap<Reason, Affected>) {
     }
 }
 
+fn beginnings(out: &mut Series, affected: &BTreeMap<Reason, Affected>) {
+    for (reason, nodes) in affected {
+        if let Some(since) = nodes.since {
+            out.put(&[reason.name()], since.seconds());
+        }
+    }
+}
+
 pub fn by_cause(out: &mut Series, counts: [u64; 4]) {
     for (cause, count) in StartCause::ALL.iter().zip(counts) {
         out.put(&[cause.name()], count as f64);
@@ -37,6 +45,12 @@ pub const READ_BY_ALERTS: &[&str] = &[
     "daemonset_uncovered_nodes",
     "daemonset_uncovered_since_timestamp_seconds",
     "daemonset_uncovered_shortfall",
+    "daemonset_unhealthy_nodes",
+    "daemonset_unhealthy_since_timestamp_seconds",
+    "daemonset_nodes_not_ready",
+    "daemonset_nodes_not_ready_since_timestamp_seconds",
+    "daemonset_preempted_pods_recent",
+    "daemonset_preempted_daemonset_pods_recent",
     "daemonset_request",
     "daemonset_request_excess",
     "daemonset_rollout_state",
@@ -119,30 +133,86 @@ pub const FAMILIES: &[Family<DaemonSetReport>] = &[
         name: "daemonset_pods_missing",
         labels: "namespace daemonset reason",
         help: "Nodes that should have a pod and have no live one.",
-        series: |ds, out| by_reason(out, |reason| !reason.is_pending(), |reason| ds.missing.get(reason).copied()),
+        series: |ds, out| by_reason(out, Reason::is_missing, |reason| ds.missing.get(reason).copied()),
     },
     Family {
         name: "daemonset_uncovered_nodes",
         labels: "namespace daemonset reason",
         help: "Nodes that may raise alerts and on which no pod has started.",
-        series: |ds, out| by_reason(out, |_| true, |reason| Some(ds.uncovered.get(reason)?.count)),
+        series: |ds, out| {
+            by_reason(out, |reason| !reason.is_unhealthy(), |reason| Some(ds.uncovered.get(reason)?.count))
+        },
     },
     Family {
         name: "daemonset_uncovered_since_timestamp_seconds",
         labels: "namespace daemonset reason",
         help: "Since when the longest of those nodes has been uncovered. Absent if there is none.",
-        series: |ds, out| {
-            let times = ds.uncovered.iter().filter_map(|(reason, nodes)| Some((reason, nodes.since?)));
-            for (reason, since) in times {
-                out.put(&[reason.name()], since.seconds());
-            }
-        },
+        series: |ds, out| beginnings(out, &ds.uncovered),
     },
     Family {
         name: "daemonset_uncovered_shortfall",
         labels: "namespace daemonset reason resource unit",
         help: "The largest shortfall of a Pending pod on those nodes. Absent if there is none.",
         series: |ds, out| shortfalls(out, &ds.uncovered),
+    },
+    Family {
+        name: "daemonset_pods_unhealthy",
+        labels: "namespace daemonset reason",
+        help: "Started pods that are not Ready, by reason: oom_killed, crash_loop or not_ready.",
+        series: |ds, out| by_reason(out, Reason::is_unhealthy, |reason| ds.unhealthy_pods.get(reason).copied()),
+    },
+    Family {
+        name: "daemonset_unhealthy_nodes",
+        labels: "namespace daemonset reason",
+        help: "Nodes that may raise alerts and whose started pod is not Ready, or only between the crashes of a \
+               lasting loop.",
+        series: |ds, out| by_reason(out, Reason::is_unhealthy, |reason| Some(ds.unhealthy.get(reason)?.count)),
+    },
+    Family {
+        name: "daemonset_unhealthy_since_timestamp_seconds",
+        labels: "namespace daemonset reason",
+        help: "Since when the longest of those nodes has had no working pod. Absent if there is none.",
+        series: |ds, out| beginnings(out, &ds.unhealthy),
+    },
+    Family {
+        name: "daemonset_pods_misscheduled",
+        labels: "namespace daemonset",
+        help: "Pods on Ready nodes that are no longer eligible, which will not be replaced.",
+        series: |ds, out| out.count(&[], ds.misscheduled_pods),
+    },
+    Family {
+        name: "daemonset_nodes_not_ready",
+        labels: "namespace daemonset",
+        help: "Nodes past their grace that stay NotReady for want of this network agent.",
+        series: |ds, out| out.count(&[], ds.nodes_not_ready.count),
+    },
+    Family {
+        name: "daemonset_nodes_not_ready_since_timestamp_seconds",
+        labels: "namespace daemonset",
+        help: "Since when the longest of those nodes has waited. Absent if there is none.",
+        series: |ds, out| {
+            if let Some(since) = ds.nodes_not_ready.since {
+                out.put(&[], since.seconds());
+            }
+        },
+    },
+    Family {
+        name: "daemonset_preempted_pods_total",
+        labels: "namespace daemonset",
+        help: "Pods that the scheduler has evicted for this DaemonSet since the exporter started.",
+        series: |ds, out| out.put(&[], ds.preemptions.total as f64),
+    },
+    Family {
+        name: "daemonset_preempted_pods_recent",
+        labels: "namespace daemonset",
+        help: "Pods that the scheduler has evicted for it in the last 10 minutes.",
+        series: |ds, out| out.count(&[], ds.preemptions.recent.len()),
+    },
+    Family {
+        name: "daemonset_preempted_daemonset_pods_recent",
+        labels: "namespace daemonset",
+        help: "How many of those belonged to other DaemonSets.",
+        series: |ds, out| out.count(&[], ds.preemptions.recent_of_daemonsets),
     },
     Family {
         name: "daemonset_prediction_mismatches",

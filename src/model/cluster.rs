@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
     DaemonSet, DeviceSlice, DisruptionBudget, KarpenterPool, Key, Kind, LimitRange, Namespace, Node, Object, Pod,
-    PoolTemplate, PriorityClass, Quota, Refusal, Revision, RuntimeClass, Table, Text, Unreadable, Vpa,
+    PodWarning, PoolTemplate, PriorityClass, Quota, Refusal, Revision, RuntimeClass, Table, Text, Unreadable, Vpa,
 };
 
 /// What is known under a node's name. Pods can be seen before their node, and outlive it.
@@ -28,6 +28,8 @@ macro_rules! cluster {
             by_node: BTreeMap<Text, Arc<NodeEntry>>,
             /// Pods that wait for the scheduler to choose a node.
             pub queued_pods: Table<Pod>,
+            /// The latest of each pod, by the pod's key. They are never watched, so only files and `explain` have any.
+            pub pod_warnings: Table<PodWarning>,
             unreadable: BTreeMap<Kind, Table<Unreadable>>,
             $(pub $table: Table<$type>,)*
         }
@@ -38,6 +40,7 @@ macro_rules! cluster {
                 match object {
                     Object::Node(node) => self.node(&node.name) == Some(node),
                     Object::Pod(pod) => self.pod(&pod.node, &pod.key) == Some(pod),
+                    Object::PodWarning(warning) => self.pod_warnings.get(&warning.pod) == Some(warning),
                     Object::Unreadable(object) => self.unreadable(object.kind, &object.key) == Some(object),
                     $(Object::$kind(object) => self.$table.get(&object.key) == Some(object),)*
                 }
@@ -50,6 +53,7 @@ macro_rules! cluster {
                 match object {
                     Object::Node(node) => self.entry_mut(key.name).node = Some(node),
                     Object::Pod(pod) => self.put_pod(pod),
+                    Object::PodWarning(warning) => self.put_pod_warning(warning),
                     Object::Unreadable(object) => self.unreadable.entry(kind).or_default().insert(key, object),
                     $(Object::$kind(object) => self.$table.insert(key, object),)*
                 }
@@ -183,6 +187,14 @@ impl Cluster {
                 }
                 pods.insert(at, pod);
             }
+        }
+    }
+
+    fn put_pod_warning(&mut self, warning: PodWarning) {
+        // The kubelet's bare "Error: ImagePullBackOff" comes in the same second as the event that says why.
+        let rank = |warning: &PodWarning| (warning.last, warning.message.len(), warning.key.clone());
+        if self.pod_warnings.get(&warning.pod).is_none_or(|kept| rank(kept) < rank(&warning)) {
+            self.pod_warnings.insert(warning.pod.clone(), warning);
         }
     }
 

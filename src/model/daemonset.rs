@@ -28,6 +28,8 @@ pub struct Template {
     pub digest: Text,
     pub labels: Labels,
     pub spec: PodSpec,
+    /// It installs the network plugin of its node.
+    pub is_network_agent: bool,
     /// Features for which the scheduler has filters that we do not model.
     pub unmodelled: Vec<&'static str>,
 }

@@ -25,6 +25,7 @@ mod store;
 mod table;
 mod text;
 mod time;
+mod trouble;
 mod watch_event;
 
 pub use autoscaling::*;
@@ -51,4 +52,5 @@ pub use store::*;
 pub use table::*;
 pub use text::*;
 pub use time::*;
+pub use trouble::*;
 pub use watch_event::*;

@@ -3,6 +3,7 @@ use std::time::Duration;
 use super::{Labels, Resources, Taint, Text, Time, named_enum};
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
+pub const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
 pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -22,10 +23,12 @@ pub struct Node {
     pub created: Time,
     pub readiness: Readiness,
     pub readiness_since: Time,
+    /// The kubelet gives its network plugin as the reason for not being ready.
+    pub lacks_network: bool,
     pub deleting: bool,
     /// Disk or PID pressure, under which the kubelet rejects every pod that is not critical.
     pub under_pressure: bool,
-    pub kubelet_minor: Option<u32>,
+    pub kubelet_version: Text,
 }
 
 named_enum!(
@@ -72,6 +75,10 @@ impl Node {
         let name = Text::from("new-node");
         let hostname = Labels::from_iter([(HOSTNAME.into(), name.clone())]);
         Node { name, labels: hostname.with(labels), taints: taints.to_vec(), ..Node::default() }
+    }
+
+    pub fn kubelet_minor(&self) -> Option<u32> {
+        self.kubelet_version.split('.').nth(1)?.parse().ok()
     }
 
     /// When the node stops being new.

@@ -1,8 +1,8 @@
 //! An object of any kind, and the changes that sources report.
 
 use super::{
-    DaemonSet, DeviceSlice, DisruptionBudget, KarpenterPool, Key, Kind, LimitRange, Namespace, Node, Pod, PoolTemplate,
-    PriorityClass, Quota, Refusal, Revision, RuntimeClass, Text, Unreadable, Vpa,
+    DaemonSet, DeviceSlice, DisruptionBudget, KarpenterPool, Key, Kind, LimitRange, Namespace, Node, Pod, PodWarning,
+    PoolTemplate, PriorityClass, Quota, Refusal, Revision, RuntimeClass, Text, Unreadable, Vpa,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -17,6 +17,7 @@ pub enum Object {
     Quota(Quota),
     DisruptionBudget(DisruptionBudget),
     Refusal(Refusal),
+    PodWarning(PodWarning),
     Namespace(Namespace),
     Vpa(Vpa),
     PoolTemplate(Box<PoolTemplate>),
@@ -45,6 +46,7 @@ impl Object {
             Object::Quota(object) => (Kind::Quota, object.key.clone()),
             Object::DisruptionBudget(object) => (Kind::DisruptionBudget, object.key.clone()),
             Object::Refusal(object) => (Kind::Refusal, object.key.clone()),
+            Object::PodWarning(object) => (Kind::Refusal, object.key.clone()),
             Object::Namespace(object) => (Kind::Namespace, object.key.clone()),
             Object::Vpa(object) => (Kind::Vpa, object.key.clone()),
             Object::PoolTemplate(object) => (Kind::PoolTemplate, object.key.clone()),

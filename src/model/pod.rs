@@ -2,7 +2,9 @@
 
 use std::{ops::Deref, sync::Arc, time::Duration};
 
-use super::{HostPort, Key, Labels, Placement, PodAffinityTerm, PodSpec, Resources, Text, Time, Uid};
+use super::{
+    ContainerTrouble, HostPort, Key, Labels, Placement, PodAffinityTerm, PodSpec, Resources, Text, Time, Trouble, Uid,
+};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Phase {
@@ -20,6 +22,8 @@ pub struct Pod {
     pub node: Text,
     pub bound: bool,
     pub nominated: bool,
+    /// The scheduler has chosen it as a victim.
+    pub preempted: bool,
     pub phase: Phase,
     pub started: Option<Time>,
     /// When its grace period ends, once it is terminating.
@@ -66,6 +70,7 @@ pub struct DaemonInfo {
     pub owner: Uid,
     pub created: Time,
     pub ready: bool,
+    /// The default if the pod has no Ready condition.
     pub ready_changed: Time,
     pub restarts: u32,
     /// It was resized in place, so `spec` is no longer as admission left it.
@@ -85,15 +90,6 @@ pub struct DaemonMeta {
     pub set_by_vpa: bool,
 }
 
-/// What the pod's status says about why it does not run.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Trouble {
-    Gated,
-    Unschedulable { since: Time, message: Text },
-    Waiting { reason: Text },
-    Failed { reason: Text },
-}
-
 impl Pod {
     pub fn is_terminal(&self) -> bool {
         matches!(self.phase, Phase::Succeeded | Phase::Failed)
@@ -111,6 +107,11 @@ impl Pod {
     /// Neither finished nor on its way out.
     pub fn is_live(&self) -> bool {
         self.deletion.is_none() && !self.is_terminal()
+    }
+
+    /// For a DaemonSet's pod: whether the kubelet has it, and has not made it Ready.
+    pub fn is_failing_on_its_node(&self) -> bool {
+        self.bound && self.is_live() && self.daemon.as_ref().is_some_and(|daemon| !daemon.ready)
     }
 
     pub fn is_workload(&self) -> bool {
@@ -133,6 +134,13 @@ impl Pod {
 }
 
 impl DaemonInfo {
+    pub fn container_trouble(&self) -> Option<&ContainerTrouble> {
+        match self.trouble.as_deref()? {
+            Trouble::Container(container) => Some(container),
+            _ => None,
+        }
+    }
+
     /// `None` while it is not ready.
     pub fn available_from(&self, min_ready: Duration) -> Option<Time> {
         if !self.ready {

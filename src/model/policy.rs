@@ -18,6 +18,7 @@ pub struct PriorityClass {
 #[derive(Clone, Debug, PartialEq)]
 pub struct RuntimeClass {
     pub key: Key,
+    pub handler: Text,
     pub overhead: Quantities,
     pub node_selector: Labels,
     pub tolerations: Vec<Toleration>,

@@ -24,7 +24,7 @@ impl Verdict {
 }
 
 named_enum!(
-    /// Why a pod does not run. Where several apply, the pod counts under the one that is listed first.
+    /// Why a node has no working pod. Where several apply, the pod counts under the one that is listed first.
     Reason {
         VirtualNode = "virtual_node",
         NodeNotReady = "node_not_ready",
@@ -46,6 +46,9 @@ named_enum!(
         NotCreated = "not_created",
         Paced = "paced",
         NotEligible = "not_eligible",
+        OomKilled = "oom_killed",
+        CrashLoop = "crash_loop",
+        NotReady = "not_ready",
     }
 );
 
@@ -58,6 +61,8 @@ pub enum ReasonCategory {
     Pending,
     /// There is no pod.
     Missing,
+    /// The pod has started, and is not Ready.
+    Unhealthy,
 }
 
 impl Reason {
@@ -70,12 +75,20 @@ impl Reason {
             VirtualNode | NodeNotReady | Gated | NodeMismatch | HostPort | ImagePull | ConfigError | Starting
             | Unknown => ReasonCategory::Pending,
             Quota | Admission | KubeletRejected | NotCreated | Paced | NotEligible => ReasonCategory::Missing,
+            OomKilled | CrashLoop | NotReady => ReasonCategory::Unhealthy,
         }
     }
 
-    /// Whether it is a reason of a pod that exists.
     pub fn is_pending(self) -> bool {
-        self.category() != ReasonCategory::Missing
+        matches!(self.category(), ReasonCategory::LackOfRoom | ReasonCategory::Pending)
+    }
+
+    pub fn is_missing(self) -> bool {
+        self.category() == ReasonCategory::Missing
+    }
+
+    pub fn is_unhealthy(self) -> bool {
+        self.category() == ReasonCategory::Unhealthy
     }
 
     pub fn is_lack_of_room(self) -> bool {
@@ -95,7 +108,7 @@ impl Reason {
 
     /// Whether healthy pods pass through this state.
     pub fn is_transient(self) -> bool {
-        matches!(self, Reason::Starting | Reason::Unknown | Reason::NotCreated | Reason::Paced)
+        matches!(self, Reason::Starting | Reason::Unknown | Reason::NotCreated | Reason::Paced | Reason::NotReady)
     }
 }
 

@@ -51,6 +51,7 @@ pub(super) fn annotations(alert: &Alert, remedies: &[Remedy], options: &NotifyOp
         ("description", format!("{}{demo_notice} Run: {}", alert.description, commands::for_alert(alert, PROGRAM))),
         ("runbook_url", format!("{}#{}", options.runbook_url, alert.name.name().to_lowercase())),
         ("nodes", all_of(&alert.nodes)),
+        ("in_common", all_of(&alert.in_common)),
         ("victims", all_of(&alert.victims)),
         ("remedy", remedies.iter().map(|remedy| &*remedy.summary).collect::<Vec<_>>().join(" ")),
     ];

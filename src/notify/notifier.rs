@@ -13,7 +13,7 @@ use crate::{
     engine::{View, Views},
     model::*,
     report::{Alert, AlertName},
-    simulate::remedies::{self, Remedy},
+    simulate::remedies::{self, Remedies, Remedy, RemedyKind},
     source::now,
 };
 
@@ -32,7 +32,7 @@ pub fn spawn(views: Views, senders: Vec<Sender>, options: NotifyOptions, tasks: 
     tasks.spawn(Notifier::new(options, outbox).run(views, find_remedies));
 }
 
-fn find_remedies(view: &View, daemonset: &Key) -> Vec<Remedy> {
+fn find_remedies(view: &View, daemonset: &Key) -> Remedies {
     view.inputs().map(|inputs| remedies::for_daemonset(&inputs, daemonset)).unwrap_or_default()
 }
 
@@ -44,7 +44,7 @@ struct Notifier {
     ledger: Ledger,
     outbox: watch::Sender<Vec<Posted>>,
     /// By DaemonSet, with when they were worked out.
-    remedies: HashMap<Key, (Time, Vec<Remedy>)>,
+    remedies: HashMap<Key, (Time, Remedies)>,
 }
 
 impl Notifier {
@@ -59,7 +59,7 @@ impl Notifier {
         }
     }
 
-    async fn run(mut self, mut views: Views, find: impl Fn(&View, &Key) -> Vec<Remedy> + Clone + Send + 'static) {
+    async fn run(mut self, mut views: Views, find: impl Fn(&View, &Key) -> Remedies + Clone + Send + 'static) {
         let mut search = JoinSet::new();
         loop {
             let view: Arc<View> = views.borrow_and_update().clone();
@@ -89,8 +89,8 @@ impl Notifier {
         let about_ourselves = [self.stale_alert(view, now), self.incomplete_alert(view, now)];
         for alert in firing(view).chain(about_ourselves.iter().flatten()) {
             let known = daemonset_to_remedy(alert).and_then(|daemonset| self.remedies.get(daemonset));
-            let remedies = known.map_or(&[][..], |(_, remedies)| remedies);
-            let annotations = message::annotations(alert, remedies, &self.options, view.demo);
+            let remedies = known.map(|(_, remedies)| remedies_of(alert, remedies)).unwrap_or_default();
+            let annotations = message::annotations(alert, &remedies, &self.options, view.demo);
             messages.insert(message::labels(alert, &self.options, view.demo), annotations);
         }
         self.ledger.update(messages, view.is_stale(now), self.options.keep_firing, now);
@@ -139,9 +139,30 @@ fn firing(view: &View) -> impl Iterator<Item = &Alert> {
     view.report().into_iter().flat_map(|report| &report.alerts).filter(|alert| alert.firing)
 }
 
+fn is_about_fit(alert: &Alert) -> bool {
+    alert.name == AlertName::RolloutStalled
+        || alert.reason.is_some_and(|reason| reason.blocks() || reason.is_lack_of_room())
+}
+
 fn daemonset_to_remedy(alert: &Alert) -> Option<&Key> {
-    let is_about_fit = alert.reason.is_some_and(|reason| reason.blocks() || reason.is_lack_of_room());
-    if is_about_fit || alert.name == AlertName::RolloutStalled { alert.daemonset.as_ref() } else { None }
+    let may_have_remedy =
+        is_about_fit(alert) || alert.name == AlertName::BlocksNode || alert.reason == Some(Reason::OomKilled);
+    if may_have_remedy { alert.daemonset.as_ref() } else { None }
+}
+
+/// Those of its DaemonSet's remedies that mend what this alert is about.
+fn remedies_of(alert: &Alert, remedies: &Remedies) -> Vec<Remedy> {
+    if is_about_fit(alert) {
+        return remedies.for_fit.clone();
+    }
+    let mends = |remedy: &&Remedy| match remedy.kind {
+        RemedyKind::AddToleration => {
+            alert.name == AlertName::BlocksNode && remedy.nodes.iter().any(|node| alert.nodes.contains(node))
+        }
+        RemedyKind::RaiseLimit => alert.name == AlertName::PodsUnhealthy,
+        _ => false,
+    };
+    remedies.for_health.iter().filter(mends).cloned().collect()
 }
 
 /// Changed figures can wait for the next resend. A first remedy cannot, if it is to reach the page.

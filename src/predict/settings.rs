@@ -40,6 +40,8 @@ pub struct Thresholds {
     pub herd_pods: usize,
     pub herd_min_pods: usize,
     pub herd_ratio: f64,
+    pub preempted_pods: usize,
+    pub preemption_window: Duration,
 }
 
 impl Thresholds {

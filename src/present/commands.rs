@@ -32,9 +32,10 @@ pub fn for_alert(alert: &Alert, program: &str) -> String {
 
 /// The command that applies the remedy, if it is a patch.
 pub fn for_remedy(daemonset: &Key, remedy: &Remedy) -> Option<String> {
-    let patch = remedy.patch.as_ref()?.to_string();
+    let patch = remedy.patch.as_ref()?;
+    let patch_type = if patch.is_array() { " --type=json" } else { "" };
     let (namespace, name) = (shell_word(&daemonset.namespace), shell_word(&daemonset.name));
-    Some(format!("kubectl -n {namespace} patch daemonset {name} -p {}", shell_word(&patch)))
+    Some(format!("kubectl -n {namespace} patch daemonset {name}{patch_type} -p {}", shell_word(&patch.to_string())))
 }
 
 #[cfg(test)]

@@ -6,8 +6,8 @@ use super::{
 };
 use crate::{
     model::*,
-    report::{DaemonSetReport, RolloutState},
-    simulate::explain::{AbsentPod, ContainerRequests, DaemonSetExplanation},
+    report::{Affected, DaemonSetReport, RolloutState},
+    simulate::explain::{AbsentPod, ContainerRequests, DaemonSetExplanation, UnhealthyPodExplanation},
 };
 
 pub fn write(doc: &mut Document, it: &DaemonSetExplanation, now: Time) {
@@ -22,6 +22,7 @@ pub fn write(doc: &mut Document, it: &DaemonSetExplanation, now: Time) {
         ds.priority
     );
     doc.paragraph(worst, text);
+    working(doc, ds);
     for refusal in &it.refusals {
         doc.item(Tone::Bad, format!("The API server refuses the pod: {refusal}"));
     }
@@ -30,6 +31,7 @@ pub fn write(doc: &mut Document, it: &DaemonSetExplanation, now: Time) {
     }
     parts::verdicts(doc, &it.nodes);
     absent(doc, &it.absent, now);
+    not_working(doc, &it.not_working, now);
     parts::remedies(doc, &ds.key(), &it.remedies);
 
     if let Some(sum) = &it.tightest {
@@ -49,6 +51,50 @@ pub fn write(doc: &mut Document, it: &DaemonSetExplanation, now: Time) {
         let rows: Vec<_> = it.not_covered.iter().map(row).collect();
         doc.table(["LEFT OUT BY", ">NODES", "NAMES"], rows);
     }
+}
+
+/// That a pod fits says nothing about whether it works.
+fn working(doc: &mut Document, ds: &DaemonSetReport) {
+    let mut say = |tone, what: String, on: &Affected| {
+        doc.item(tone, format!("{what} on {}.", count(on.count, "node")));
+        doc.detail(format!("On {}", all_of(&on.nodes)));
+        if let Some(shared) = parts::in_common(&on.in_common) {
+            doc.detail(shared);
+        }
+    };
+    if ds.nodes_not_ready.count > 0 {
+        say(Tone::Bad, "It is the network agent, and its failure keeps the node NotReady".into(), &ds.nodes_not_ready);
+    }
+    for (reason, on) in &ds.unhealthy {
+        say(Tone::Warning, format!("Its pod has started and does not work ({reason})"), on);
+    }
+    for (reason, on) in ds.uncovered.iter().filter(|(_, on)| !on.in_common.is_empty()) {
+        say(Tone::Warning, format!("No pod runs ({reason})"), on);
+    }
+    let victims = &ds.preemptions.recent;
+    if !victims.is_empty() {
+        let (pods, names) = (count(victims.len(), "pod"), doc.names(victims));
+        doc.item(Tone::Warning, format!("The scheduler has lately evicted {pods} for it: {names}."));
+    }
+}
+
+fn not_working(doc: &mut Document, pods: &[UnhealthyPodExplanation], now: Time) {
+    if pods.is_empty() {
+        return;
+    }
+    doc.heading("Pods that have started and do not work");
+    let rows = pods.iter().map(|it| {
+        let (tone, lasted) = match it.unhealthy_since {
+            Some(since) => (Tone::Bad, age(now - since)),
+            None if it.ready => (Tone::Plain, "Ready again".into()),
+            None if it.node_state == NodeState::Healthy => (Tone::Plain, "another pod works".into()),
+            None => (Tone::Plain, format!("node is {}", it.node_state)),
+        };
+        Row::new([&*it.node, &it.pod.name, it.reason.name(), &lasted, &it.details.join("; ")])
+            .tone(tone)
+            .link("node", &it.node)
+    });
+    doc.table(["NODE", "POD", "REASON", "FOR", "WHY"], rows);
 }
 
 fn absent(doc: &mut Document, absent: &[AbsentPod], now: Time) {

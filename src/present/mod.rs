@@ -14,3 +14,4 @@ pub mod render;
 pub mod report;
 
 pub use document::{Block, DEMO_NOTICE, Document, Row, Tone, link};
+pub use parts::in_common;

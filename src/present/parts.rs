@@ -69,7 +69,7 @@ pub fn tone(verdict: Verdict) -> Tone {
 }
 
 pub fn why(doc: &Document, node: &NodeVerdict) -> String {
-    let refusals = node.reasons.iter().filter(|reason| !reason.is_pending()).map(|reason| format!("refused: {reason}"));
+    let refusals = node.reasons.iter().filter(|reason| reason.is_missing()).map(|reason| format!("refused: {reason}"));
     let mut parts: Vec<String> = refusals.chain(node.details.iter().cloned()).collect();
     if !node.victims.is_empty() {
         parts.push(format!("evicts {}", doc.names(&node.victims)));
@@ -136,5 +136,14 @@ pub fn remedies(doc: &mut Document, of: &Key, remedies: &[Remedy]) {
         if let Some(command) = commands::for_remedy(of, remedy) {
             doc.code("sh", &command);
         }
+    }
+}
+
+/// `shared` are attributes such as "architecture arm64".
+pub fn in_common(shared: &[String]) -> Option<String> {
+    if shared.is_empty() {
+        None
+    } else {
+        Some(format!("Unlike the nodes where it works, they have {}.", all_of(shared)))
     }
 }

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::{
     commands,
     document::{Document, Row, Tone},
-    parts::{Columns, blank_if_zero},
+    parts::{self, Columns, blank_if_zero},
 };
 use crate::{
     model::*,
@@ -16,13 +16,35 @@ use crate::{
 pub fn attention(doc: &mut Document, report: &Report, program: &str) {
     doc.heading("Needs attention");
     if report.findings().next().is_none() {
-        if report.is_complete() {
+        let held_back = held_back(report);
+        if !report.is_complete() {
+            doc.paragraph(Tone::Warning, "Not known: some objects could not be read. See below.");
+        } else if held_back.is_empty() {
             doc.paragraph(Tone::Good, "Nothing.");
         } else {
-            doc.paragraph(Tone::Warning, "Not known: some objects could not be read. See below.");
+            doc.paragraph(Tone::Warning, format!("Nothing so far, leaving aside {}.", held_back.join("; ")));
         }
     }
     doc.list(report.findings(), |doc, alert| finding(doc, alert, report.time, program));
+}
+
+/// The trouble that we see and raise nothing for.
+fn held_back(report: &Report) -> Vec<String> {
+    let mut parts = Vec::new();
+    if !report.held_back.is_empty() {
+        let nodes = all_of(report.held_back.iter().map(|(state, nodes)| count(*nodes, &format!("{state} node"))));
+        parts.push(format!("{nodes} on which a pod is absent, unready or blocked"));
+    }
+    let timed = report.daemonsets.iter().flat_map(|ds| ds.uncovered.values().chain(ds.unhealthy.values()));
+    let starting: usize = timed.map(|affected| affected.count).sum();
+    if starting > 0 {
+        parts.push(format!("{} that may still be starting", count(starting, "pod")));
+    }
+    let restarting: usize = report.daemonsets.iter().map(|ds| ds.restarting_pods).sum();
+    if restarting > 0 {
+        parts.push(format!("{} that crashed lately", count(restarting, "pod")));
+    }
+    parts
 }
 
 fn finding(doc: &mut Document, alert: &Alert, now: Time, program: &str) {
@@ -32,6 +54,9 @@ fn finding(doc: &mut Document, alert: &Alert, now: Time, program: &str) {
     doc.detail(&alert.description);
     if !alert.nodes.is_empty() {
         doc.detail(format!("On {}", all_of(&alert.nodes)));
+    }
+    if let Some(shared) = parts::in_common(&alert.in_common) {
+        doc.detail(shared);
     }
     doc.command(commands::for_alert(alert, program));
 }
@@ -63,19 +88,20 @@ pub fn daemonsets(doc: &mut Document, report: &Report) {
         let [blocked, preempts, unknown] =
             [Verdict::Blocked, Verdict::Preempts, Verdict::Unknown].map(|it| ds.nodes(it));
         let uncovered = ds.uncovered.values().map(|nodes| nodes.count).sum();
-        let tone = if blocked > 0 {
+        let unready = ds.unhealthy_pods.values().sum();
+        let tone = if blocked > 0 || ds.nodes_not_ready.count > 0 {
             Tone::Bad
-        } else if preempts + unknown + uncovered > 0 {
+        } else if preempts + unknown + uncovered + unready > 0 {
             Tone::Warning
         } else {
             Tone::Plain
         };
         let row = Row::new([ds.key().to_string(), ds.eligible.to_string()]).and(columns.cells(&ds.headroom));
-        let row = row.and([blocked, preempts, unknown, uncovered].map(blank_if_zero)).and([ds.rollout.state]);
+        let row = row.and([blocked, preempts, unknown, uncovered, unready].map(blank_if_zero)).and([ds.rollout.state]);
         row.tone(tone).link("daemonset", ds.key())
     };
-    let titles =
-        columns.titles(&["DAEMONSET", ">NODES"], &[">BLOCKED", ">PREEMPTS", ">UNKNOWN", ">UNCOVERED", "ROLLOUT"]);
+    let titles = columns
+        .titles(&["DAEMONSET", ">NODES"], &[">BLOCKED", ">PREEMPTS", ">UNKNOWN", ">UNCOVERED", ">UNREADY", "ROLLOUT"]);
     doc.table(titles, sorted.into_iter().map(row));
 }
 

@@ -59,6 +59,7 @@ pub fn absences<'a>(
 ) -> Vec<Absence<'a>> {
     let timers = UncoveredTimers {
         previous: inputs.history.last_analysis(),
+        is_watching: inputs.history.is_watching,
         clock: &inputs.clock,
         node_grace: inputs.settings.node_grace,
     };
@@ -111,12 +112,15 @@ fn why_pending(node: &DaemonSetNode, pod: DaemonPod, failed_filters: Reasons) ->
         Reason::NodeNotReady
     } else if trouble == Some(&Trouble::Gated) {
         Reason::Gated
-    } else if pod.nominated {
+    } else if pod.nominated
+        && (!failed_filters.is_empty() || node.info.pods.iter().any(|other| other.preempted && other.occupies_node()))
+    {
+        // A pod is also nominated while it merely waits for its volume.
         Reason::Preempting
     } else if !pod.bound {
         failed_filters.first().unwrap_or(Reason::Unknown)
-    } else if let Some(Trouble::Waiting { reason }) = trouble {
-        kubelet::reason_for_waiting(reason)
+    } else if let Some(Trouble::Container(container)) = trouble {
+        kubelet::reason_for_waiting(&container.waiting_reason)
     } else {
         Reason::Starting
     }
@@ -167,6 +171,7 @@ pub(super) fn may_alert(state: NodeState, reason: Reason) -> bool {
 
 struct UncoveredTimers<'a> {
     previous: Option<&'a AnalysisMemory>,
+    is_watching: bool,
     clock: &'a Clock,
     node_grace: Duration,
 }
@@ -200,10 +205,23 @@ impl UncoveredTimers<'_> {
         let began = match (pods.map(|pod| pod.daemon.created).min(), daemonset.refusal) {
             (Some(created), _) => created,
             (None, Some(refusal)) if absence.reason.blocks() => refusal.first,
-            (None, _) => now,
+            // The next analysis tells a lasting absence from the instant between two pods.
+            (None, _) if self.is_watching => now,
+            (None, _) => wanted_since(daemonset, absence.node).unwrap_or(now),
         };
         began.max(absence.node.node.settles_at(now, self.node_grace)).min(now)
     }
+}
+
+/// Since when the controller has had reason to create a pod on a node that has none.
+fn wanted_since(daemonset: &DaemonSetInfo, node: &DaemonSetNode) -> Option<Time> {
+    let revised = daemonset.revisions.current.map(|revision| revision.created);
+    let last_deletion = node.own_pods.iter().filter_map(|pod| pod.deletion).max();
+    [Some(daemonset.created), revised, last_deletion]
+        .into_iter()
+        .flatten()
+        .filter(|time| *time != Time::default())
+        .max()
 }
 
 impl<'a> Absence<'a> {
@@ -246,7 +264,6 @@ impl<'a> Absence<'a> {
             },
             Reason::KubeletRejected => self.rejection.iter().map(|why| format!("the kubelet says {why}")).collect(),
             Reason::NotEligible => mismatch(&daemonset.placement, node).iter().map(ToString::to_string).collect(),
-            Reason::NotCreated if !self.node.own_pods.is_empty() => vec!["the previous pod is still there".into()],
             Reason::Gated => vec!["the pod has scheduling gates".into()],
             _ => self.details_of_pod(filters),
         };
@@ -259,11 +276,14 @@ impl<'a> Absence<'a> {
     fn details_of_pod(&self, filters: &mut PodFilters<'a>) -> Vec<String> {
         let Some(pod) = self.pod else { return Vec::new() };
         match pod.daemon.trouble.as_deref() {
-            Some(Trouble::Waiting { reason }) => vec![reason.to_string()],
+            Some(Trouble::Container(container)) => vec![container.to_string()],
             Some(Trouble::Unschedulable { message, .. }) if self.reason == Reason::Unknown => {
                 vec![format!("the scheduler says: {message}")]
             }
             _ if pod.bound => Vec::new(),
+            _ if pod.nominated && self.reason == Reason::Unknown => {
+                vec!["it has its room, and waits to be bound, as for a volume".into()]
+            }
             _ => {
                 // Room is beside the point on a node that the pod may not go to, and the other way round.
                 let is_about_mismatch = self.reason == Reason::NodeMismatch;

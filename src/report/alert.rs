@@ -6,9 +6,12 @@ use crate::model::*;
 
 named_enum!(AlertName {
     HeadroomExhausted = "DaemonSetHeadroomExhausted",
+    BlocksNode = "DaemonSetBlocksNode",
     RolloutStalled = "DaemonSetRolloutStalled",
     PodsPending = "DaemonSetPodsPending",
     PodsMissing = "DaemonSetPodsMissing",
+    PodsUnhealthy = "DaemonSetPodsUnhealthy",
+    PreemptedPods = "DaemonSetPreemptedPods",
     NextPodWontFit = "DaemonSetNextPodWontFit",
     ThunderingHerd = "DaemonSetThunderingHerd",
     HerdRisk = "DaemonSetHerdRisk",
@@ -22,6 +25,9 @@ impl AlertName {
     pub fn summary(self) -> &'static str {
         match self {
             Self::HeadroomExhausted => "Nodes have no room for a DaemonSet's pod.",
+            Self::BlocksNode => "Nodes stay NotReady for want of their network agent.",
+            Self::PodsUnhealthy => "A DaemonSet's pods have started and do not work.",
+            Self::PreemptedPods => "The scheduler evicts pods to make room for a DaemonSet.",
             Self::RolloutStalled => "A DaemonSet's rollout cannot continue.",
             Self::PodsPending => "A DaemonSet's pods do not start.",
             Self::PodsMissing => "A DaemonSet's pods are missing.",
@@ -48,26 +54,37 @@ pub struct Alert {
     pub description: String,
     /// The first few.
     pub nodes: Vec<Text>,
+    /// What all of its nodes have, and no node on which the pod works.
+    pub in_common: Vec<String>,
     pub victims: Vec<Key>,
     pub since: Time,
     /// Its hold time has passed.
     pub firing: bool,
+    /// Every starting pod goes through this.
+    #[serde(skip)]
+    pub is_transient: bool,
 }
 
 impl Alert {
     pub fn new(name: AlertName, description: String, since: Time) -> Alert {
         Alert {
             name,
-            severity: if name == AlertName::HeadroomExhausted { Severity::Critical } else { Severity::Warning },
+            severity: if matches!(name, AlertName::HeadroomExhausted | AlertName::BlocksNode) {
+                Severity::Critical
+            } else {
+                Severity::Warning
+            },
             daemonset: None,
             reason: None,
             nodepool: None,
             labels: Labels::default(),
             description,
             nodes: vec![],
+            in_common: vec![],
             victims: vec![],
             since,
             firing: false,
+            is_transient: false,
         }
     }
 
@@ -82,6 +99,6 @@ impl Alert {
 
     /// False for what every starting pod goes through, until it has lasted.
     pub fn needs_attention(&self) -> bool {
-        self.firing || !self.reason.is_some_and(Reason::is_transient)
+        self.firing || !self.is_transient
     }
 }

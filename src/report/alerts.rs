@@ -4,8 +4,9 @@
 use std::{cmp::Reverse, time::Duration};
 
 use super::{
+    affected::{Affected, NAMED_NODES},
     alert::{Alert, AlertName},
-    daemonset::{Affected, DaemonSetReport, NAMED_NODES},
+    daemonset::DaemonSetReport,
     pools::Pool,
     rollout::RolloutState,
 };
@@ -30,6 +31,13 @@ impl AlertEvaluator<'_> {
             for (&reason, affected) in &ds.uncovered {
                 alerts.push(self.uncovered(ds, reason, affected));
             }
+            for (&reason, affected) in &ds.unhealthy {
+                let alert = about_nodes(ds, AlertName::PodsUnhealthy, "The pod does not work", reason, affected);
+                alerts.push(self.since_oldest_node(alert, affected, warning_hold));
+            }
+            if let Some(alert) = blocks_node(ds) {
+                alerts.push(self.since_oldest_node(alert, &ds.nodes_not_ready, self.thresholds.critical_hold));
+            }
             for (&reason, affected) in &ds.next_pod_blocked {
                 let what = "A restart or rollout would not get a new pod";
                 alerts
@@ -39,14 +47,16 @@ impl AlertEvaluator<'_> {
             for alert in risks.into_iter().flatten() {
                 alerts.push(self.held(alert, warning_hold));
             }
-            if let Some(alert) = thundering_herd(ds, self.thresholds) {
+            for alert in
+                [thundering_herd(ds, self.thresholds), preempted_pods(ds, self.thresholds)].into_iter().flatten()
+            {
                 alerts.push(self.held(alert, Duration::ZERO));
             }
         }
         for alert in pools.chunk_by(|a, b| a.nodepool == b.nodepool).filter_map(pool_too_small) {
             alerts.push(self.held(alert, warning_hold));
         }
-        alerts.sort_by_key(|alert| (Reverse(alert.severity), alert.name));
+        alerts.sort_by_key(|alert| (Reverse(alert.severity), !alert.firing, alert.name));
         alerts
     }
 
@@ -79,10 +89,17 @@ impl AlertEvaluator<'_> {
         Alert { since, firing, ..alert }
     }
 
+    /// An alert that fires once one of its nodes has been affected for `hold`.
+    fn since_oldest_node(&self, alert: Alert, affected: &Affected, hold: Duration) -> Alert {
+        let since = affected.since.unwrap_or(self.clock.now);
+        Alert { since, firing: self.clock.has_passed(since + hold), ..alert }
+    }
+
     fn uncovered(&mut self, ds: &DaemonSetReport, reason: Reason, affected: &Affected) -> Alert {
         let (name, hold) = match reason.category() {
             ReasonCategory::LackOfRoom => (AlertName::HeadroomExhausted, self.thresholds.critical_hold),
             ReasonCategory::Pending => (AlertName::PodsPending, self.thresholds.warning_hold),
+            ReasonCategory::Unhealthy => (AlertName::PodsUnhealthy, self.thresholds.warning_hold),
             ReasonCategory::Missing => (AlertName::PodsMissing, self.thresholds.warning_hold),
         };
         self.held_per_node(about_nodes(ds, name, "No pod runs", reason, affected), affected, hold)
@@ -98,7 +115,42 @@ fn about(ds: &DaemonSetReport, name: AlertName, description: String) -> Alert {
 fn about_nodes(ds: &DaemonSetReport, name: AlertName, what: &str, reason: Reason, on: &Affected) -> Alert {
     let short = if on.shortfall.is_zero() { String::new() } else { format!(", short by up to {}", on.shortfall) };
     let alert = about(ds, name, format!("{what} on {} ({reason}){short}.", count(on.count, "node")));
-    Alert { reason: Some(reason), nodes: on.nodes.clone(), victims: on.victims.clone(), ..alert }
+    Alert {
+        reason: Some(reason),
+        nodes: on.nodes.clone(),
+        in_common: on.in_common.clone(),
+        victims: on.victims.clone(),
+        is_transient: reason.is_transient(),
+        ..alert
+    }
+}
+
+fn blocks_node(ds: &DaemonSetReport) -> Option<Alert> {
+    let on = &ds.nodes_not_ready;
+    if on.count == 0 {
+        return None;
+    }
+    let description =
+        format!("Its pod does not work on {}, which cannot become Ready without it.", count(on.count, "node"));
+    let alert = about(ds, AlertName::BlocksNode, description);
+    Some(Alert {
+        nodes: on.nodes.clone(),
+        in_common: on.in_common.clone(),
+        is_transient: ds.is_starting_where_not_ready,
+        ..alert
+    })
+}
+
+fn preempted_pods(ds: &DaemonSetReport, thresholds: &Thresholds) -> Option<Alert> {
+    let (victims, of_daemonsets) = (&ds.preemptions.recent, ds.preemptions.recent_of_daemonsets);
+    if victims.len() < thresholds.preempted_pods && of_daemonsets == 0 {
+        return None;
+    }
+    let pods = count(victims.len(), "pod");
+    let description =
+        format!("The scheduler has evicted {pods} for it, {of_daemonsets} of them from other DaemonSets.");
+    let victims = victims.iter().take(NAMED_NODES).cloned().collect();
+    Some(Alert { victims, ..about(ds, AlertName::PreemptedPods, description) })
 }
 
 fn rollout_stalled(ds: &DaemonSetReport) -> Option<Alert> {

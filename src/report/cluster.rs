@@ -32,6 +32,8 @@ pub struct Report {
     pub last_known: Vec<DaemonSetReport>,
     pub nodepools: Vec<Pool>,
     pub nodes: Vec<NodeReport>,
+    /// Nodes on which a pod is absent, unready or blocked, and which raise nothing because of their state.
+    pub held_back: BTreeMap<NodeState, usize>,
     pub skipped_objects: BTreeMap<Kind, usize>,
     #[serde(skip)]
     pub pool_templates: Table<Box<PoolTemplate>>,
@@ -75,6 +77,7 @@ pub struct NodeReport {
 struct NodeTotals {
     growth: Resources,
     blocked_daemonsets: usize,
+    is_held_back: bool,
 }
 
 /// Returns the Report, and what the next analysis needs to know of this one.
@@ -107,6 +110,9 @@ pub fn analyze(inputs: &Inputs, previous: Option<&Report>) -> (Report, AnalysisM
         if has_unreadable_objects && let Some(previous) = previous {
             last_known::keep_unreadable_nodes(cluster, &daemonset, previous, &mut report);
         }
+        for &position in &report.held_back {
+            totals[position].is_held_back = true;
+        }
         notices.extend(notices::of_daemonset(&daemonset, &report));
         daemonsets.push(report);
     }
@@ -130,6 +136,12 @@ pub fn analyze(inputs: &Inputs, previous: Option<&Report>) -> (Report, AnalysisM
     if let Some(expiry) = starts.expires {
         clock.wake_at(expiry);
     }
+    let mut held_back = BTreeMap::new();
+    for (node, total) in index.nodes.iter().zip(&totals) {
+        if total.is_held_back || (node.state == NodeState::Unready && node.node.lacks_network) {
+            *held_back.entry(node.state).or_default() += 1;
+        }
+    }
     let report = Report {
         time: clock.now,
         alerts,
@@ -138,6 +150,7 @@ pub fn analyze(inputs: &Inputs, previous: Option<&Report>) -> (Report, AnalysisM
         last_known,
         nodepools,
         nodes: index.nodes.iter().zip(&totals).map(|(node, totals)| NodeReport::new(&index, node, totals)).collect(),
+        held_back,
         skipped_objects: Kind::ALL.iter().map(|kind| (*kind, cluster.unreadable_of(*kind).count())).collect(),
         pool_templates: cluster.pool_templates.clone(),
         starts,

@@ -6,20 +6,24 @@ use serde::Serialize;
 
 use super::{
     absence::{Absence, PodFilters, absences, may_alert},
+    affected::Affected,
+    coverage,
     drift::Drift,
     headroom::smallest_headroom,
+    health::unhealthy_pods,
     mismatches,
+    network::nodes_without_network,
+    placement::misscheduled,
     requests::Requests,
     rollout::Rollout,
 };
 use crate::{
-    history::{AnalysisMemory, StartCounts},
+    history::{AnalysisMemory, PreemptionCounts, StartCounts},
     model::*,
     predict::{ClusterIndex, DaemonSetInfo, Inputs, NextPod, NodeOutcome, NodeVerdict, Predictor, count_verdicts},
 };
 
 const WORST_NODES: usize = 20;
-pub(super) const NAMED_NODES: usize = 10;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct DaemonSetReport {
@@ -45,6 +49,21 @@ pub struct DaemonSetReport {
     pub pending: BTreeMap<Reason, usize>,
     pub missing: BTreeMap<Reason, usize>,
     pub uncovered: BTreeMap<Reason, Affected>,
+    /// Started pods that are not Ready, on any node.
+    pub unhealthy_pods: BTreeMap<Reason, usize>,
+    /// Nodes that may raise alerts, and whose pod has started and does not work.
+    pub unhealthy: BTreeMap<Reason, Affected>,
+    /// Pods that are Ready now and have crashed lately, which raises no alert so far.
+    pub restarting_pods: usize,
+    /// Nodes that stay NotReady for want of its pod.
+    pub nodes_not_ready: Affected,
+    /// Its pod is merely starting on all of those, as after a reboot.
+    #[serde(skip)]
+    pub is_starting_where_not_ready: bool,
+    pub misscheduled_pods: usize,
+    /// The positions of the nodes that have trouble, and raise nothing because of their state.
+    #[serde(skip)]
+    pub held_back: Vec<usize>,
     /// Nodes whose running pod could not be replaced.
     pub next_pod_blocked: BTreeMap<Reason, Affected>,
     pub outranked_nodes: usize,
@@ -55,38 +74,8 @@ pub struct DaemonSetReport {
     pub rollout: Rollout,
     #[serde(skip)]
     pub starts: StartCounts,
-}
-
-/// Nodes that share a problem.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-pub struct Affected {
-    pub count: usize,
-    /// The first few.
-    pub nodes: Vec<Text>,
-    pub victims: Vec<Key>,
-    /// The largest on any of them.
-    pub shortfall: Resources,
-    /// For the one that has had it longest.
-    pub since: Option<Time>,
-}
-
-impl Affected {
-    fn add_node(&mut self, node: &Text) {
-        self.count += 1;
-        if self.nodes.len() < NAMED_NODES {
-            self.nodes.push(node.clone());
-        }
-    }
-
-    fn add_shortfalls<'a>(&mut self, shortfalls: impl Iterator<Item = Amount<'a>>) {
-        for Amount(resource, short) in shortfalls {
-            self.shortfall.set(resource, short.max(self.shortfall.get(resource)));
-        }
-    }
-
-    fn add_since(&mut self, since: Time) {
-        self.since = Some(self.since.map_or(since, |longest| longest.min(since)));
-    }
+    #[serde(skip)]
+    pub preemptions: PreemptionCounts,
 }
 
 impl DaemonSetReport {
@@ -121,6 +110,14 @@ impl DaemonSetReport {
         if let Some(expiry) = starts.expires {
             clock.wake_at(expiry);
         }
+        let preemptions =
+            history.preemptions.of_daemonset(daemonset.uid, settings.thresholds.preemption_window, clock.now);
+        if let Some(expiry) = preemptions.expires {
+            clock.wake_at(expiry);
+        }
+        let unhealthy = unhealthy_pods(inputs, daemonset, memory);
+        let without_network =
+            if daemonset.template.is_network_agent { nodes_without_network(inputs, index) } else { Vec::new() };
         let (headroom, headroom_by_nodepool) = smallest_headroom(&index.pools, outcomes);
         let worst = worst_outcomes(outcomes, next.request());
         let outranked = daemonset
@@ -148,7 +145,14 @@ impl DaemonSetReport {
             },
             pending: BTreeMap::new(),
             missing: BTreeMap::new(),
-            uncovered: BTreeMap::new(),
+            uncovered: coverage::uncovered(index, daemonset, &absences),
+            unhealthy_pods: BTreeMap::new(),
+            unhealthy: coverage::unhealthy(index, daemonset, &unhealthy),
+            restarting_pods: unhealthy.iter().filter(|it| it.pod.daemon.ready && it.since.is_none()).count(),
+            nodes_not_ready: coverage::nodes_not_ready(inputs, index, daemonset, &without_network, memory),
+            is_starting_where_not_ready: coverage::is_only_starting(daemonset, &without_network, &absences, &unhealthy),
+            misscheduled_pods: misscheduled(daemonset).map(|(node, _)| node.live_pods().count()).sum(),
+            held_back: coverage::held_back(&absences, &unhealthy, outcomes),
             next_pod_blocked: next_pod_blocked(&worst, next.request()),
             outranked_nodes: outranked.count(),
             prediction_mismatches: mismatches::count_lasting(&disagreements, history.last_analysis(), clock, memory),
@@ -158,8 +162,12 @@ impl DaemonSetReport {
             vpa: next.vpa.clone(),
             rollout: Rollout::of(daemonset, &absences, history.last_analysis(), clock, memory),
             starts,
+            preemptions,
         };
         report.count_absences(&absences);
+        for pod in unhealthy.iter().filter(|it| !it.pod.daemon.ready) {
+            *report.unhealthy_pods.entry(pod.reason).or_default() += 1;
+        }
         report.count_pods_without_node(cluster, daemonset.pods_without_node);
         report
     }
@@ -168,15 +176,6 @@ impl DaemonSetReport {
         for absence in absences {
             let counts = if absence.pod.is_some() { &mut self.pending } else { &mut self.missing };
             *counts.entry(absence.reason).or_default() += 1;
-            let Some(since) = absence.uncovered_since else { continue };
-            let affected = self.uncovered.entry(absence.lasting_reason()).or_default();
-            affected.add_node(absence.node.name());
-            affected.add_shortfalls(absence.shortfalls());
-            affected.add_since(since);
-            if affected.victims.len() < NAMED_NODES {
-                affected.victims.extend(absence.awaited_victims().iter().map(|victim| victim.key.clone()));
-                affected.victims.truncate(NAMED_NODES);
-            }
         }
     }
 

@@ -4,12 +4,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{
-    cluster::Report,
-    daemonset::{Affected, DaemonSetReport},
-};
+use super::{affected::Affected, cluster::Report, daemonset::DaemonSetReport};
 use crate::{
-    history::{AnalysisMemory, StartCounts},
+    history::{AnalysisMemory, PreemptionCounts, StartCounts},
     model::*,
     predict::DaemonSetInfo,
 };
@@ -27,8 +24,11 @@ pub(super) fn of_unreadable_daemonsets(cluster: &Cluster, previous: &Report) -> 
             continue;
         }
         // What passes by itself must not be frozen until it fires.
-        let mut ds = DaemonSetReport { starts: StartCounts::default(), ..ds.clone() };
-        ds.uncovered.retain(|reason, _| findings.iter().any(|alert| alert.reason == Some(*reason)));
+        let mut ds =
+            DaemonSetReport { starts: StartCounts::default(), preemptions: PreemptionCounts::default(), ..ds.clone() };
+        for by_reason in [&mut ds.uncovered, &mut ds.unhealthy] {
+            by_reason.retain(|reason, _| findings.iter().any(|alert| alert.reason == Some(*reason)));
+        }
         kept.push(ds);
     }
     kept
@@ -46,9 +46,14 @@ pub(super) fn keep_unreadable_nodes(
     let with_unreadable_pod =
         |name: &Text| daemonset.nodes.iter().find(|it| it.has_unreadable_pod && it.name() == name);
 
-    keep(&before.uncovered, &mut report.uncovered, |name| {
+    let hides_own_pod = |name: &Text| {
         is_unreadable(name) || with_unreadable_pod(name).is_some_and(|node| node.eligible && !node.has_live_pod())
-    });
+    };
+    keep(&before.uncovered, &mut report.uncovered, hides_own_pod);
+    keep(&before.unhealthy, &mut report.unhealthy, hides_own_pod);
+    if report.nodes_not_ready.count == 0 && before.nodes_not_ready.nodes.iter().any(is_unreadable) {
+        report.nodes_not_ready = before.nodes_not_ready.clone();
+    }
     keep(&before.next_pod_blocked, &mut report.next_pod_blocked, |name| {
         is_unreadable(name) || with_unreadable_pod(name).is_some_and(|node| node.eligible)
     });
@@ -74,16 +79,19 @@ pub(super) fn keep_timers(
     let unreadable_nodes = cluster.unreadable_of(Kind::Node).map(|node| &node.key.name);
     let hidden_nodes: HashSet<&Text> =
         unreadable_nodes.chain(cluster.unreadable_of(Kind::Pod).map(|pod| &pod.node)).collect();
-    for ((uid, node), since) in &previous.uncovered {
-        let is_covered = || {
-            cluster
-                .pods_on(node)
-                .iter()
-                .filter_map(Pod::as_daemon_pod)
-                .any(|pod| pod.daemon.owner == *uid && pod.is_running())
-        };
-        if kept.iter().any(|ds| ds.uid == *uid) || (hidden_nodes.contains(node) && !is_covered()) {
-            memory.uncovered.entry((*uid, node.clone())).or_insert(*since);
+    let has_readable_pod = |uid: Uid, node: &Text| {
+        cluster.node(node).is_some()
+            && cluster.pods_on(node).iter().any(|pod| pod.owner() == Some(uid) && pod.is_live())
+    };
+    for (before, now) in [
+        (&previous.uncovered, &mut memory.uncovered),
+        (&previous.unhealthy, &mut memory.unhealthy),
+        (&previous.not_ready, &mut memory.not_ready),
+    ] {
+        for ((uid, node), since) in before {
+            if kept.iter().any(|ds| ds.uid == *uid) || (hidden_nodes.contains(node) && !has_readable_pod(*uid, node)) {
+                now.entry((*uid, node.clone())).or_insert(*since);
+            }
         }
     }
 }

@@ -1,21 +1,28 @@
-//! The standing Report on a whole cluster: headroom, coverage, drift, rollouts, pools and alerts.
+//! The standing Report on a whole cluster: headroom, coverage, health, drift, rollouts, pools and alerts.
 
 pub mod absence;
+mod affected;
 mod alert;
 mod alerts;
 mod cluster;
+mod coverage;
 mod daemonset;
 mod drift;
 mod headroom;
+pub mod health;
+mod in_common;
 mod last_known;
 mod mismatches;
+pub mod network;
 pub mod notices;
+pub mod placement;
 pub mod pools;
 mod requests;
 mod rollout;
 
+pub use affected::Affected;
 pub use alert::{Alert, AlertName};
 pub use cluster::{NodeReport, Report, analyze};
-pub use daemonset::{Affected, DaemonSetReport};
+pub use daemonset::DaemonSetReport;
 pub use headroom::growth;
 pub use rollout::RolloutState;

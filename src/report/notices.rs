@@ -6,6 +6,8 @@ use serde::Serialize;
 
 use super::{
     daemonset::DaemonSetReport,
+    network::nodes_without_network,
+    placement::{misscheduled_notices, near_miss_notice},
     pools::{Pool, is_startup_taint},
 };
 use crate::{
@@ -23,7 +25,14 @@ pub struct Notice {
 }
 
 pub fn of_daemonset(daemonset: &DaemonSetInfo, report: &DaemonSetReport) -> Vec<Notice> {
-    let mut texts = Vec::new();
+    let mut texts = misscheduled_notices(daemonset);
+    texts.extend(near_miss_notice(daemonset));
+    if report.restarting_pods > 0 {
+        let pods = count(report.restarting_pods, "pod");
+        texts.push(format!(
+            "It has {pods} that crashed in the last 10 minutes, after earlier restarts, and became Ready again."
+        ));
+    }
     if let Some(pods) = report.pending.get(&Reason::VirtualNode) {
         texts.push(format!(
             "{} can never run, on virtual nodes. Exclude them by required node affinity: \
@@ -58,6 +67,7 @@ pub(super) fn of_cluster(inputs: &Inputs, index: &ClusterIndex, pools: &[Pool]) 
             notices.push(Notice { subject, text: format!("Not in use: {error}") });
         }
     }
+    notices.extend(unexplained_lack_of_network(inputs, index));
     notices.extend(forgotten_startup_taints(inputs, index));
     notices.extend(unknown_to_karpenter(pools));
     notices
@@ -72,6 +82,23 @@ fn unreadable_objects(cluster: &Cluster) -> Vec<Notice> {
         })
     };
     Kind::ALL.iter().filter_map(of_kind).collect()
+}
+
+fn unexplained_lack_of_network(inputs: &Inputs, index: &ClusterIndex) -> Vec<Notice> {
+    let mut nodes_by_suspects = BTreeMap::<Vec<&Key>, Vec<&Text>>::new();
+    for waiting in nodes_without_network(inputs, index).into_iter().filter(|it| it.suspects.len() != 1) {
+        let suspects = waiting.suspects.iter().map(|ds| &ds.key).collect();
+        nodes_by_suspects.entry(suspects).or_default().push(&waiting.node.node.name);
+    }
+    let notice = |(suspects, nodes): (Vec<&Key>, Vec<&Text>)| {
+        let cause = if suspects.is_empty() {
+            "No DaemonSet that mounts the CNI folders is failing there".into()
+        } else {
+            format!("Any of {} may be the cause", all_of(suspects))
+        };
+        Notice { subject: some_of(nodes, 3), text: format!("NotReady for want of a network plugin. {cause}.") }
+    };
+    nodes_by_suspects.into_iter().map(notice).collect()
 }
 
 fn forgotten_startup_taints(Inputs { cluster, settings, clock, .. }: &Inputs, index: &ClusterIndex) -> Vec<Notice> {

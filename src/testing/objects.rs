@@ -114,6 +114,25 @@ pub trait Vary: Build {
         self.with("/status/nominatedNodeName", node)
     }
 
+    /// The first container has ended that long ago, for the third time.
+    fn crashed(self, reason: &str, seconds_ago: i64) -> Self {
+        let exit = json!({"reason": reason, "exitCode": 1, "finishedAt": ago(seconds_ago)});
+        self.with(
+            "/status/containerStatuses",
+            json!([{"name": "main", "restartCount": 3, "lastState": {"terminated": exit}}]),
+        )
+    }
+
+    fn preempted(self) -> Self {
+        let mark = json!({"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"});
+        self.with("/status/conditions", json!([mark]))
+    }
+
+    fn without_network(self) -> Self {
+        let node = self.not_ready().taint("node.kubernetes.io/not-ready", "", "NoSchedule");
+        node.with("/status/conditions/0/message", "container runtime network not ready: reason:NetworkPluginNotReady")
+    }
+
     fn template_generation(self, generation: &str) -> Self {
         self.with("/metadata/annotations/deprecated.daemonset.template.generation", generation)
     }

@@ -40,6 +40,8 @@ pub fn settings() -> Settings {
             herd_pods: 100,
             herd_min_pods: 20,
             herd_ratio: 0.25,
+            preempted_pods: 10,
+            preemption_window: Duration::from_secs(600),
         },
     }
 }
@@ -108,7 +110,9 @@ pub struct Watched {
 
 impl Watched {
     pub fn of(objects: impl IntoIterator<Item = Value>) -> Watched {
-        Watched { store: cluster(objects).into(), history: History::default(), now: NOW, previous: None }
+        let mut history = History::default();
+        history.is_watching = true;
+        Watched { store: cluster(objects).into(), history, now: NOW, previous: None }
     }
 
     pub fn put(&mut self, object: Value) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{
     model::*,
-    present::{Tone, link},
+    present::{Tone, in_common, link},
     report::{Alert, NodeReport, Report},
 };
 
@@ -44,13 +44,17 @@ impl Card {
         let pool = || alert.nodepool.as_ref().map(|pool| link("nodepool", pool));
         let page = alert.daemonset.as_ref().map(|key| link("daemonset", &key.to_string())).or_else(pool);
         let lasted = if alert.since < now { format!(", for {}", age(now - alert.since)) } else { String::new() };
+        let description = match in_common(&alert.in_common) {
+            Some(shared) => format!("{} {shared}", alert.description),
+            None => alert.description.clone(),
+        };
         Card {
             tone: if alert.severity == Severity::Critical { Tone::Bad } else { Tone::Warning },
             severity: alert.severity,
             subject: printable(&alert.subject()).into(),
             link: page.unwrap_or_default(),
             alert: format!("{}{lasted}", alert.name),
-            description: printable(&alert.description).into(),
+            description: printable(&description).into(),
             nodes: alert.nodes.iter().map(|node| (printable(node).into(), link("node", node))).collect(),
         }
     }

@@ -2,7 +2,9 @@
 
 mod admission;
 mod bad_input;
+mod dumps;
 mod field_reports;
+mod health;
 mod input_forms;
 #[allow(dead_code, reason = "shared with the end-to-end tests, which use more of it")]
 #[path = "../e2e/support/objects.rs"]

@@ -2,15 +2,18 @@
 
 mod delivery;
 mod files;
+mod health;
 mod situations;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
 use crate::support::alertmanager::Alertmanager;
+use crate::support::api::{Api, NODE};
 use crate::support::exporter::Exporter;
+use crate::support::objects::ready_condition;
 use crate::support::prometheus::{Config, Prometheus};
 use crate::support::rules;
 use crate::support::wait::{wait_for, wait_for_eq};
@@ -20,7 +23,7 @@ struct Paths {
     by_rules: Alertmanager,
     direct: Alertmanager,
     prometheus: Prometheus,
-    _replicas: [Exporter; 2],
+    replicas: [Exporter; 2],
     _rules: NamedTempFile,
 }
 
@@ -40,7 +43,7 @@ impl Paths {
         });
         let trusted = "count(instance:daemonset_exporter_data_timestamp_seconds:trusted)";
         wait_for_eq("the replicas that the rules see", Some(2.0), || prometheus.value(trusted));
-        Self { by_rules, direct, prometheus, _replicas: replicas, _rules: rules }
+        Self { by_rules, direct, prometheus, replicas, _rules: rules }
     }
 
     /// Waits until these are all the alerts that each path's receiver has heard of with `status`.
@@ -57,6 +60,13 @@ impl Paths {
         assert_eq!(self.prometheus.failing_rules(), Vec::<Value>::new());
     }
 
+    /// Waits until the series of a metric add up to `sum` on both replicas.
+    fn wait_for_value(&self, metric: &str, sum: f64) {
+        for replica in &self.replicas {
+            wait_for_eq(metric, sum, || replica.scrape().sum(metric, &[]));
+        }
+    }
+
     /// The annotations of a direct alert, once a later send has added its remedies.
     fn wait_for_remedy(&self, alert: &str) -> Value {
         wait_for(&format!("the remedy of {alert}"), || {
@@ -65,6 +75,13 @@ impl Paths {
             Some(posted["annotations"].clone())
         })
     }
+}
+
+/// Reports what a kubelet does with and without its network plugin.
+fn set_network(api: &Api, node: &str, works: bool) {
+    let mut ready = ready_condition(if works { "True" } else { "False" });
+    ready["message"] = if works { "kubelet is posting ready status" } else { "reason:NetworkPluginNotReady" }.into();
+    api.patch_status(NODE, node, &json!({"conditions": [ready]}));
 }
 
 /// The latest annotations of each alert that the receiver has heard of with `status`, by [`identity`].

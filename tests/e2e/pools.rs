@@ -152,7 +152,9 @@ fn status_is_written_only_when_enabled_and_changed_and_an_invalid_object_spoils_
         cluster.add([tolerant(daemonset(name, "cpu=1500m"))]);
         template_in_use(&cluster, "good", "spec", count);
     }
-    replicas.iter().for_each(|replica| replica.wait_for_breakdown("nodepool", "daemonset_nodepool_fits", &[], ""));
+    for replica in &replicas {
+        replica.wait_for_breakdown("nodepool", "daemonset_nodepool_fits", &[], "");
+    }
     assert_eq!(cluster.api.get(TEMPLATE, "good")["status"]["conditions"][1]["reason"], "TooSmall");
     // Four changes, each of which both replicas may have tried.
     assert!((4..=8).contains(&writes()) && version("bad") == untouched, "{} writes", writes());

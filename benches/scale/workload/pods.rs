@@ -69,7 +69,7 @@ impl Owner {
             let taints = ["disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"];
             tolerations.extend(taints.map(|taint| tolerate(taint, "NoSchedule")));
         } else {
-            for toleration in tolerations {
+            for toleration in &mut tolerations {
                 toleration["tolerationSeconds"] = 300.into();
             }
         }

@@ -87,7 +87,7 @@ impl<'a> Session<'a> {
     pub async fn pause(&mut self, time: Duration) -> Result<()> {
         let until = Instant::now() + time;
         // A run that follows new nodes may last for months.
-        self.mirror.expire_starts(now());
+        self.mirror.expire_history(Duration::ZERO, now());
         loop {
             self.lease.keep().await?;
             let health = &self.mirror.health;

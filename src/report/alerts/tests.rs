@@ -56,6 +56,7 @@ fn pattern_matches(pattern: &str, reason: &str) -> bool {
 #[test]
 fn the_rules_know_every_reason_and_give_it_the_same_alert() {
     let labelled = expression("daemonset_reason:alert_labels:info");
+    let labelled = labelled + &expression("daemonset_reason:unhealthy_alert_labels:info");
     assert_eq!(quoted_after(&labelled, "\"reason\", "), Vec::from_iter(Reason::ALL.iter().map(|reason| reason.name())));
 
     for (alert, category) in [
@@ -65,7 +66,7 @@ fn the_rules_know_every_reason_and_give_it_the_same_alert() {
     ] {
         let expression = expression(alert.name());
         let (wanted, unwanted) = (quoted_after(&expression, "reason=~"), quoted_after(&expression, "reason!~"));
-        for reason in Reason::ALL {
+        for reason in Reason::ALL.iter().filter(|reason| !reason.is_unhealthy()) {
             let is_selected = wanted.iter().all(|pattern| pattern_matches(pattern, reason.name()))
                 && !unwanted.iter().any(|pattern| pattern_matches(pattern, reason.name()));
             assert_eq!(is_selected, reason.category() == category, "{alert} and {reason}");

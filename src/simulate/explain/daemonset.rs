@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::causes::{self, UnhealthyPodExplanation};
 use crate::{
     history::AnalysisMemory,
     model::*,
@@ -11,11 +12,12 @@ use crate::{
     report::{
         DaemonSetReport,
         absence::{PodFilters, absences},
+        health::unhealthy_pods,
         notices,
     },
     simulate::{
         queued_pods::gap_at_risk,
-        remedies::{Ceiling, Remedy, RemedySearch},
+        remedies::{Ceiling, Remedy, RemedySearch, template_edits},
     },
 };
 
@@ -28,6 +30,7 @@ pub struct DaemonSetExplanation {
     pub tightest: Option<HeadroomSum>,
     pub refusals: Vec<String>,
     pub absent: Vec<AbsentPod>,
+    pub not_working: Vec<UnhealthyPodExplanation>,
     /// The nodes that it leaves out, by why.
     pub not_covered: BTreeMap<String, Vec<Text>>,
     pub largest_requests: Vec<Ceiling>,
@@ -91,16 +94,22 @@ pub fn daemonset(inputs: &Inputs, key: &Key) -> Option<DaemonSetExplanation> {
     let mut filters = PodFilters::new(&index.scheduler);
     let mut absent = Vec::new();
     for absence in absences(inputs, &daemonset, &mut predictor, &mut filters, memory) {
+        let mut details = absence.details(&daemonset, &predictor, &mut filters);
+        details.extend(causes::of_absence(cluster, &absence));
         absent.push(AbsentPod {
             node: absence.node.name().clone(),
             node_state: absence.node.state,
             pod: absence.pod.map(|pod| pod.key.clone()),
             reason: absence.lasting_reason(),
             uncovered_since: absence.uncovered_since,
-            details: absence.details(&daemonset, &predictor, &mut filters),
+            details,
         });
     }
     absent.sort_by_key(|absent| (absent.uncovered_since.is_none(), absent.uncovered_since));
+
+    let unhealthy = unhealthy_pods(inputs, &daemonset, memory);
+    let mut not_working: Vec<_> = unhealthy.iter().map(|pod| causes::of_unhealthy_pod(cluster, pod)).collect();
+    not_working.sort_by_key(|pod| (pod.unhealthy_since.is_none(), pod.reason, pod.unhealthy_since));
 
     let nodes = predictor.describe_all();
     let tightest = outcomes.iter().filter(|it| it.node.needs_pod()).min_by_key(|it| it.rank(next.request()));
@@ -114,8 +123,9 @@ pub fn daemonset(inputs: &Inputs, key: &Key) -> Option<DaemonSetExplanation> {
         tightest: tightest.map(|outcome| headroom_sum(&daemonset, &next, outcome.node)),
         refusals: predictor.objections(),
         absent,
+        not_working,
         not_covered: not_covered(&nodes),
-        remedies: search.remedies(&largest_requests),
+        remedies: [search.remedies(&largest_requests), template_edits(inputs, &index, &daemonset, &next)].concat(),
         largest_requests,
         warnings,
         nodes,

@@ -9,6 +9,8 @@ named_enum!(RemedyKind {
     LowerRequests = "lower_requests",
     StopSurging = "stop_surging",
     RaisePriority = "raise_priority",
+    AddToleration = "add_toleration",
+    RaiseLimit = "raise_limit",
     AddQuota = "add_quota",
     ReplaceNodes = "replace_nodes",
     /// Something that will not help, or that we cannot put into a patch.
@@ -19,7 +21,7 @@ named_enum!(RemedyKind {
 pub struct Remedy {
     pub kind: RemedyKind,
     pub summary: String,
-    /// A strategic merge patch of the DaemonSet.
+    /// A patch of the DaemonSet: a strategic merge patch if it is an object, and a JSON patch if it is a list.
     pub patch: Option<Value>,
     /// An object to create first.
     pub manifest: Option<Value>,

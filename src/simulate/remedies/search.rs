@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::{
     ceilings::{Ceiling, ceilings},
+    edits::template_edits,
     empty_node::EmptyNodeFit,
     priority::{quota_for_class, raise_priority},
     remedy::{Remedy, RemedyKind},
@@ -15,8 +16,8 @@ use crate::{
 };
 
 /// The remedies for a DaemonSet of the cluster, without the rest of an explanation.
-pub fn for_daemonset(inputs: &Inputs, key: &Key) -> Vec<Remedy> {
-    let Some(ds) = inputs.cluster.daemonsets.get(key) else { return Vec::new() };
+pub fn for_daemonset(inputs: &Inputs, key: &Key) -> Remedies {
+    let Some(ds) = inputs.cluster.daemonsets.get(key) else { return Remedies::default() };
     let index = inputs.index();
     let daemonset = inputs.daemonset(&index, ds);
     let next = inputs.next_pod(&daemonset);
@@ -28,7 +29,18 @@ pub fn for_daemonset(inputs: &Inputs, key: &Key) -> Vec<Remedy> {
         next: &next,
         outcomes: &outcomes,
     };
-    search.remedies(&search.ceilings())
+    Remedies {
+        for_fit: search.remedies(&search.ceilings()),
+        for_health: template_edits(inputs, &index, &daemonset, &next),
+    }
+}
+
+#[derive(Default)]
+pub struct Remedies {
+    /// For pods that are blocked or refused.
+    pub for_fit: Vec<Remedy>,
+    /// For pods that are kept off their nodes by a taint, or killed for their memory.
+    pub for_health: Vec<Remedy>,
 }
 
 pub struct RemedySearch<'a> {

@@ -12,7 +12,10 @@ use tokio::time::timeout;
 use super::{cause::root_cause, credentials::Credentials, error::ApiError};
 use crate::{
     model::Kind,
-    source::decode::{Decoder, Encoding, protobuf},
+    source::decode::{
+        Decoder, Encoding, Status, protobuf,
+        redact::{Author, redact},
+    },
 };
 
 const JSON: &str = "application/json";
@@ -126,10 +129,14 @@ impl Api {
         }
         let retry_after = header(header::RETRY_AFTER).parse().ok().map(Duration::from_secs);
         let body = self.read(body, patience).await?;
-        let status = match encoding {
+        let mut status: Status = match encoding {
             Encoding::Json => serde_json::from_slice(&body).unwrap_or_default(),
             Encoding::Protobuf => protobuf::unwrap(&body).and_then(protobuf::parse).unwrap_or_default(),
         };
+        // A refusal may quote what we sent.
+        if call.body.is_some() {
+            status.message = redact(&status.message, Author::Kubernetes);
+        }
         Err(ApiError::of_status(head.status.as_u16(), &status, retry_after))
     }
 

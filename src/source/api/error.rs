@@ -4,10 +4,7 @@ use std::time::Duration;
 
 use crate::{
     model::{Degradation, printable},
-    source::{
-        decode::{Status, without_secrets},
-        shorten::shorten,
-    },
+    source::{decode::Status, shorten::shorten},
 };
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -65,7 +62,7 @@ impl ApiError {
         if status.details.causes.iter().any(|cause| cause.reason == "ResourceVersionTooLarge") {
             return ApiError::VersionTooLarge;
         }
-        let said = shorten(&printable(without_secrets(&status.message)));
+        let said = shorten(&printable(&status.message));
         let message = if said.is_empty() {
             format!("the API server answered with status {code}")
         } else if code >= 500 {

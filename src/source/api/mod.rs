@@ -15,6 +15,7 @@ mod kubeconfig;
 mod list;
 mod list_body;
 mod load;
+mod pod_warnings;
 mod probe;
 mod proxy;
 #[cfg(test)]
@@ -28,4 +29,5 @@ pub use client::Api;
 pub use connect::connect;
 pub use dry_run::{Admission, dry_run};
 pub use load::{list_all, load};
+pub use pod_warnings::pod_warnings;
 pub use watches::{Watches, spawn_watches};

@@ -71,6 +71,7 @@ fn template(wire: &wire::Template, interner: &mut Interner) -> Slim<Arc<Template
         digest: interner.text(&wire.digest),
         labels: interner.labels(&wire.metadata.labels),
         spec: parts::pod_spec(spec, false, interner)?,
+        is_network_agent: wire.network_agent,
         unmodelled: features.into_iter().filter(|(_, used)| *used).map(|(feature, _)| feature).collect(),
     }))
 }
@@ -91,44 +92,5 @@ impl Wire for wire::Revision {
             created: meta.creation_timestamp,
             template: template(&self.data.spec.template.0, interner)?,
         })))
-    }
-}
-
-/// A validation error quotes the value at fault, which must not be one from the environment or the command line.
-pub fn without_secrets(message: &str) -> &str {
-    let field = [".env[", ".command[", ".args["].iter().filter_map(|field| message.find(field)).min();
-    field.and_then(|at| Some(&message[..at + message[at..].find(':')?])).unwrap_or(message)
-}
-
-impl Wire for wire::Event {
-    fn meta(&self) -> &wire::Meta {
-        &self.metadata
-    }
-
-    fn slim(&self, key: Key, interner: &mut Interner) -> Slim<Option<Object>> {
-        let about = &self.involved_object;
-        if self.reason != "FailedCreate" || !about.is_daemonset() {
-            return Ok(None);
-        }
-        Ok(Some(Object::Refusal(Refusal {
-            owner: Uid::of(&self.metadata.namespace, &about.name, &about.uid),
-            key,
-            first: if self.first_timestamp == Time(0) { self.latest() } else { self.first_timestamp },
-            last: self.latest(),
-            cause: RefusalCause::of_message(&self.message),
-            message: interner.text(without_secrets(&self.message)),
-        })))
-    }
-
-    fn latest(&self) -> Time {
-        self.last_timestamp.max(self.metadata.creation_timestamp)
-    }
-
-    fn redact(&mut self) {
-        // A snapshot is shared, and webhooks and validators may quote any part of the pod.
-        let message = without_secrets(&self.message);
-        let quotes = ["denied the request", "denied request", "Invalid value", "Unsupported value"];
-        let end = quotes.iter().filter_map(|words| Some(message.find(words)? + words.len())).min();
-        self.message = message[..end.unwrap_or(message.len())].into();
     }
 }

@@ -60,8 +60,8 @@ impl Decoder {
         dispatch!(self.decode_as(kind, object))
     }
 
-    /// The object as a snapshot holds it, or `None` if it does not concern us.
-    pub fn redact(&mut self, kind: Kind, object: Encoded) -> Option<Vec<u8>> {
+    /// The object, and its JSON as a snapshot holds it. `None` if it does not concern us.
+    pub fn redact(&mut self, kind: Kind, object: Encoded) -> Option<(Object, Vec<u8>)> {
         dispatch!(self.redact_as(kind, object))
     }
 
@@ -105,19 +105,19 @@ impl Decoder {
         Change::Put(Object::Unreadable(Unreadable { kind, key, node, error }))
     }
 
-    fn redact_as<W: Wire>(&mut self, kind: Kind, encoded: Encoded, parsed: Slim<W>) -> Option<Vec<u8>> {
+    fn redact_as<W: Wire>(&mut self, kind: Kind, encoded: Encoded, parsed: Slim<W>) -> Option<(Object, Vec<u8>)> {
         match parsed {
             Ok(mut object) => {
-                let Change::Put(_) = self.slim(kind, &object, encoded) else { return None };
+                let Change::Put(slim) = self.slim(kind, &object, encoded) else { return None };
                 object.redact();
-                with_type(kind, object)
+                Some((slim, with_type(kind, object)?))
             }
             Err(error) => {
-                let Change::Put(_) = self.unreadable(kind, encoded, &error) else { return None };
+                let Change::Put(slim) = self.unreadable(kind, encoded, &error) else { return None };
                 // It must stay unreadable, or the snapshot would claim to know more than the cluster told us.
                 let mut object = serde_json::to_value(stub(encoded)).ok()?;
                 object["metadata"]["creationTimestamp"] = "unreadable when captured".into();
-                with_type(kind, object)
+                Some((slim, with_type(kind, object)?))
             }
         }
     }

@@ -1,22 +1,25 @@
 //! From an object's JSON or protobuf to its slim form. One that cannot be read becomes `Unreadable` and harms no other.
 
 mod autoscaling;
+mod cni;
 mod daemonset;
 mod decoder;
 mod digest;
 mod encoded;
+mod event;
 mod intern;
 mod macros;
 mod node;
 mod parts;
 mod pod;
+mod pod_status;
 mod policy;
 mod pool_template;
 pub mod protobuf;
+pub mod redact;
 mod slim;
 mod wire;
 
-pub use daemonset::without_secrets;
 pub use decoder::Decoder;
 pub use encoded::{Encoded, Encoding};
 pub use wire::{ListMeta, Status};

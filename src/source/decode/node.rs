@@ -6,6 +6,13 @@ use super::{
 };
 use crate::model::*;
 
+/// What every container runtime puts into the kubelet's message.
+const NETWORK_PLUGIN_NOT_READY: &str = "NetworkPluginNotReady";
+
+fn lacks_network(ready: &wire::Condition) -> bool {
+    ready.status == "False" && ready.message.contains(NETWORK_PLUGIN_NOT_READY)
+}
+
 impl Wire for wire::Node {
     fn meta(&self) -> &wire::Meta {
         &self.metadata
@@ -30,9 +37,10 @@ impl Wire for wire::Node {
                 Some(other) => return parts::unknown("status.conditions[Ready]", other),
             },
             readiness_since: ready.map(|ready| ready.last_transition_time).unwrap_or_default(),
+            lacks_network: ready.is_some_and(lacks_network),
             deleting: self.metadata.deletion_timestamp.is_some(),
             under_pressure: is_true("DiskPressure") || is_true("PIDPressure"),
-            kubelet_minor: status.node_info.kubelet_version.split('.').nth(1).and_then(|minor| minor.parse().ok()),
+            kubelet_version: interner.text(&status.node_info.kubelet_version),
         })))
     }
 
@@ -43,7 +51,7 @@ impl Wire for wire::Node {
 
     fn redact(&mut self) {
         for condition in &mut self.status.conditions {
-            condition.message.clear();
+            condition.message = if lacks_network(condition) { NETWORK_PLUGIN_NOT_READY.into() } else { String::new() };
         }
     }
 }

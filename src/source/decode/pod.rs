@@ -28,7 +28,7 @@ impl Wire for wire::Pod {
         let bound = !self.spec.node_name.is_empty();
         let (info, daemon) = match owner {
             Some(owner) => {
-                let (info, daemon) = self.of_daemonset(owner, interner)?;
+                let (info, daemon) = self.of_daemonset(owner, phase, interner)?;
                 (info, Some(Box::new(daemon)))
             }
             None => (self.of_workload(interner)?, None),
@@ -48,6 +48,7 @@ impl Wire for wire::Pod {
             node: interner.text(node),
             bound,
             nominated: !bound && !status.nominated_node_name.is_empty(),
+            preempted: self.is_preempted(),
             phase,
             started: status.start_time,
             deletion: meta.deletion_timestamp,
@@ -63,25 +64,12 @@ impl Wire for wire::Pod {
     }
 
     fn redact(&mut self) {
-        let of_daemonset = self.metadata.daemonset().is_some();
-        let used = |kind: &str| kind == "PodResizePending" || of_daemonset && matches!(kind, "Ready" | "PodScheduled");
-        self.status.conditions.retain(|condition| used(&condition.kind));
-        for condition in &mut self.status.conditions {
-            if condition.kind != "PodScheduled" {
-                condition.message.clear();
-            }
-            // Protobuf has the time of the last probe there.
-            condition.last_heartbeat_time = Time::default();
-        }
+        self.redact_status();
         self.spec.volumes.clear();
     }
 }
 
 impl wire::Pod {
-    fn statuses(&self) -> impl Iterator<Item = &wire::ContainerStatus> {
-        self.status.init_container_statuses.iter().chain(&self.status.container_statuses)
-    }
-
     /// In the middle of a resize the scheduler charges the largest of what is asked, allocated and in force.
     /// `None` if those agree.
     fn as_charged(&self, spec: &PodResources, interner: &mut Interner) -> Slim<Option<PodResources>> {
@@ -140,7 +128,7 @@ impl wire::Pod {
         })
     }
 
-    fn of_daemonset(&self, owner: &wire::Owner, interner: &mut Interner) -> Slim<(PodInfo, DaemonInfo)> {
+    fn of_daemonset(&self, owner: &wire::Owner, phase: Phase, interner: &mut Interner) -> Slim<(PodInfo, DaemonInfo)> {
         let meta = &self.metadata;
         let spec = parts::pod_spec(&self.spec, true, interner)?;
         let charged = self.as_charged(&spec.resources, interner)?;
@@ -171,32 +159,9 @@ impl wire::Pod {
             resized: charged.is_some() || edited,
             spec: interner.pod_specs.share(spec),
             meta: interner.daemon_metas.share(daemon_meta),
-            trouble: self.trouble(interner).map(Box::new),
+            trouble: self.trouble(phase, interner).map(Box::new),
         };
         Ok((info, daemon))
-    }
-
-    fn trouble(&self, interner: &mut Interner) -> Option<Trouble> {
-        match &*self.status.phase {
-            "Failed" => Some(Trouble::Failed { reason: interner.text(&self.status.reason) }),
-            "Pending" | "" if !self.spec.scheduling_gates.is_empty() => Some(Trouble::Gated),
-            "Pending" | "" if self.spec.node_name.is_empty() => {
-                let scheduled =
-                    wire::condition(&self.status.conditions, "PodScheduled").filter(|c| c.reason == "Unschedulable")?;
-                Some(Trouble::Unschedulable {
-                    since: scheduled.last_transition_time,
-                    message: interner.text(&scheduled.message),
-                })
-            }
-            "Pending" | "" => {
-                let reasons =
-                    self.statuses().map(|status| &status.state.waiting.reason).filter(|reason| !reason.is_empty());
-                let telling =
-                    reasons.min_by_key(|reason| matches!(&***reason, "ContainerCreating" | "PodInitializing"))?;
-                Some(Trouble::Waiting { reason: interner.text(telling) })
-            }
-            _ => None,
-        }
     }
 }
 

@@ -30,6 +30,7 @@ impl Wire for wire::RuntimeClass {
     fn slim(&self, key: Key, interner: &mut Interner) -> Slim<Option<Object>> {
         Ok(Some(Object::RuntimeClass(RuntimeClass {
             key,
+            handler: interner.text(&self.handler),
             overhead: parts::quantities("overhead.podFixed", &self.overhead.pod_fixed, interner)?,
             node_selector: interner.labels(&self.scheduling.node_selector),
             tolerations: parts::tolerations(&self.scheduling.tolerations, interner)?,

@@ -76,7 +76,10 @@ json_and_protobuf! {
         topology_spread_constraints: Vec<Spread> = 33, volumes: Vec<Volume> = 1,
     }
     Named { name: String = 1 }
-    Container { name: String = 1, resources: ResourceRequirements = 8, ports: Vec<Port> = 6, restart_policy: String = 24 }
+    Container {
+        name: String = 1, image: String = 2, resources: ResourceRequirements = 8, ports: Vec<Port> = 6,
+        restart_policy: String = 24,
+    }
     ResourceRequirements { requests: QuantityTexts = 2, limits: QuantityTexts = 1 }
     Port { container_port: u16 = 3, host_port: u16 = 2, host_ip as "hostIP": String = 5, protocol: String = 4 }
     Toleration { key: String = 1, operator: String = 2, value: String = 3, effect: String = 4 }
@@ -104,22 +107,24 @@ json_and_protobuf! {
         portworx_volume: Option<Present> = 24, rbd: Option<Present> = 11, iscsi: Option<Present> = 8,
     }
     PodStatus {
-        phase: String = 1, reason: String = 4, start_time: Option<Time> = 7, nominated_node_name: String = 11,
+        phase: String = 1, reason: String = 4, message: String = 3, start_time: Option<Time> = 7,
+        nominated_node_name: String = 11,
         conditions: Vec<Condition> = 2, resources: Option<ResourceRequirements> = 20, allocated_resources: QuantityTexts = 19,
         container_statuses: Vec<ContainerStatus> = 8, init_container_statuses: Vec<ContainerStatus> = 10,
     }
     ContainerStatus {
         name: String = 1, restart_count: u32 = 5, state: ContainerState = 2, resources: Option<ResourceRequirements> = 11,
-        allocated_resources: QuantityTexts = 10,
+        allocated_resources: QuantityTexts = 10, last_state: ContainerState = 3,
     }
-    ContainerState { waiting: Waiting = 1 }
-    Waiting { reason: String = 1 }
+    ContainerState { waiting: Waiting = 1, terminated: Option<Terminated> = 3 }
+    Waiting { reason: String = 1, message: String = 2 }
+    Terminated { exit_code: i32 = 1, reason: String = 3, message: String = 4, finished_at: Time = 6 }
 }
 
 json! {
     DaemonSet { metadata: Meta, spec: DaemonSetSpec }
     DaemonSetSpec { template: Digested, update_strategy: UpdateStrategy, min_ready_seconds: u32 }
-    Template { metadata: TemplateMeta, spec: PodSpec, digest: String }
+    Template { metadata: TemplateMeta, spec: PodSpec, digest: String, network_agent: bool }
     TemplateMeta { labels: Strings }
     UpdateStrategy { kind as "type": String, rolling_update: RollingUpdate }
     RollingUpdate { max_unavailable: Option<QuantityText>, max_surge: Option<QuantityText> }
@@ -127,12 +132,12 @@ json! {
     RevisionData { spec: RevisionSpec }
     RevisionSpec { template: Digested }
     Event {
-        metadata: Meta, involved_object: Owner, reason: String, message: String,
+        metadata: Meta, involved_object: Owner, kind_of_event as "type": String, reason: String, message: String,
         first_timestamp: Time, last_timestamp: Time,
     }
 
     PriorityClass { metadata: Meta, value: i32, global_default: bool, preemption_policy: String }
-    RuntimeClass { metadata: Meta, overhead: Overhead, scheduling: Scheduling }
+    RuntimeClass { metadata: Meta, handler: String, overhead: Overhead, scheduling: Scheduling }
     Overhead { pod_fixed: QuantityTexts }
     Scheduling { node_selector: Strings, tolerations: Vec<Toleration> }
     LimitRange { metadata: Meta, spec: LimitRangeSpec }
@@ -170,7 +175,7 @@ json! {
     PoolTemplate { metadata: Meta, spec: Value, status: Value }
 }
 
-/// A pod template with the digest of all of it. One from our own snapshots brings its digest along.
+/// A pod template with the digest of all of it. One from our own snapshots brings along what was derived.
 #[derive(Debug, Default, PartialEq, Serialize)]
 pub struct Digested(pub Template);
 
@@ -179,7 +184,11 @@ impl<'de> Deserialize<'de> for Digested {
         let whole = Value::deserialize(deserializer)?;
         let mut template: Template = serde_path_to_error::deserialize(&whole).map_err(D::Error::custom)?;
         if template.digest.is_empty() {
+            template.network_agent = super::cni::is_network_agent(&whole);
             template.digest = super::digest::of_template(whole);
+        }
+        for container in template.spec.init_containers.iter_mut().chain(&mut template.spec.containers) {
+            container.image.clear();
         }
         Ok(Digested(template))
     }

@@ -10,8 +10,10 @@ use crate::model::{CRITICAL_PRIORITY, Kind, NODE_CRITICAL};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Story {
-    Quiet,
     Critical,
+    Network,
+    Preempting,
+    OutOfMemory,
     GpuOnly,
     Stranded,
     Inflated,
@@ -39,11 +41,11 @@ const fn agent(
 }
 
 pub const AGENTS: [Agent; 9] = [
-    agent("kube-system", "aws-node", (50, 64), "10%", Story::Critical),
+    agent("kube-system", "aws-node", (50, 64), "10%", Story::Network),
     agent("kube-system", "kube-proxy", (100, 64), "10%", Story::Critical),
-    agent("kube-system", "ebs-csi-node", (30, 120), "10%", Story::Critical),
+    agent("kube-system", "ebs-csi-node", (30, 120), "10%", Story::Preempting),
     agent("kube-system", "nvidia-device-plugin", (50, 64), "1", Story::GpuOnly),
-    agent("monitoring", "node-exporter", (20, 48), "1", Story::Quiet),
+    agent("monitoring", "node-exporter", (20, 48), "1", Story::OutOfMemory),
     agent("logging", "fluent-bit", (250, 180), "25%", Story::Stranded),
     agent("monitoring", "datadog-agent", (200, 256), "10%", Story::Inflated),
     agent("security", "falco", (100, 512), "2", Story::Stalled),
@@ -52,7 +54,7 @@ pub const AGENTS: [Agent; 9] = [
 
 impl Agent {
     fn is_critical(&self) -> bool {
-        matches!(self.story, Story::Critical | Story::GpuOnly)
+        matches!(self.story, Story::Critical | Story::Network | Story::Preempting | Story::GpuOnly)
     }
 
     fn spec(&self, request: (i64, i64), revision: usize) -> Value {
@@ -63,7 +65,15 @@ impl Agent {
         }
         match self.story {
             Story::GpuOnly => spec["nodeSelector"] = json!({"nvidia.com/gpu.present": "true"}),
-            Story::Quiet => spec["containers"][0]["ports"] = json!([{"containerPort": 9100, "hostPort": 9100}]),
+            Story::OutOfMemory => {
+                spec["containers"][0]["ports"] = json!([{"containerPort": 9100, "hostPort": 9100}]);
+                spec["containers"][0]["resources"]["limits"] = json!({"memory": "64Mi"});
+            }
+            Story::Network => {
+                spec["hostNetwork"] = true.into();
+                spec["volumes"] = json!([{"name": "cni", "hostPath": {"path": "/etc/cni/net.d"}}]);
+                spec["containers"][0]["volumeMounts"] = json!([{"name": "cni", "mountPath": "/host/etc/cni/net.d"}]);
+            }
             Story::Unready => spec["tolerations"] = json!([]),
             _ => {}
         }
@@ -144,11 +154,16 @@ impl Agent {
             pod["spec"]["containers"] = json!([container(self.name, taken), container("istio-proxy", (100, 128))]);
             taken = (taken.0 + 100, taken.1 + 128);
         }
-        if self.story == Story::Stranded && matches!(host.index, 4 | 11 | 17) {
+        let preempts = self.story == Story::Preempting && host.saw_preemption();
+        if preempts || self.story == Story::Stranded && matches!(host.index, 4 | 11 | 17) {
             let pin = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [host.name]}]});
             pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"] =
                 json!({"nodeSelectorTerms": [pin]});
             pod["status"] = json!({"phase": "Pending"});
+            if preempts {
+                pod["metadata"]["creationTimestamp"] = minutes_ago(0).into();
+                pod["status"]["nominatedNodeName"] = host.name.clone().into();
+            }
             return Some((pod, (0, 0)));
         }
         pod["spec"]["nodeName"] = host.name.clone().into();
@@ -156,6 +171,27 @@ impl Agent {
             let container = json!({"name": self.name, "state": {"waiting": {"reason": "ImagePullBackOff"}}});
             pod["status"] = json!({"phase": "Pending", "containerStatuses": [container]});
         }
+        match self.story {
+            Story::OutOfMemory if host.has_gpu() => self.crash(&mut pod, 137, "OOMKilled", ""),
+            Story::Network if host.lacks_network() => self.crash(&mut pod, 1, "Error", "no IP addresses are available"),
+            Story::Unready if host.saw_preemption() => {
+                pod["metadata"]["deletionTimestamp"] = minutes_ago(0).into();
+                let mark = json!({"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"});
+                pod["status"] = json!({"phase": "Failed", "conditions": [mark]});
+            }
+            _ => {}
+        }
         Some((pod, taken))
+    }
+
+    fn crash(&self, pod: &mut Value, exit_code: i32, reason: &str, message: &str) {
+        let exit = json!({"exitCode": exit_code, "reason": reason, "message": message, "finishedAt": minutes_ago(2)});
+        pod["status"]["conditions"][0]["status"] = "False".into();
+        pod["status"]["containerStatuses"] = json!([{
+            "name": self.name,
+            "restartCount": 9,
+            "state": {"waiting": {"reason": "CrashLoopBackOff"}},
+            "lastState": {"terminated": exit},
+        }]);
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::parts::{container, minutes_ago};
-use crate::model::Uid;
+use crate::model::{NOT_READY_TAINT, Uid};
 
 pub struct Pool {
     name: &'static str,
@@ -31,6 +31,14 @@ impl Host {
         self.pool.name == "gpu"
     }
 
+    pub fn lacks_network(&self) -> bool {
+        self.index == 22
+    }
+
+    pub fn saw_preemption(&self) -> bool {
+        self.index == 13
+    }
+
     /// What its workloads leave free, in millicores and mebibytes.
     fn free(&self) -> (i64, i64) {
         let spread = |step: usize, span: usize| (self.index * step % span) as i64;
@@ -38,6 +46,7 @@ impl Host {
             4 => (130, 900),
             11 => (185, 2100),
             17 => (215, 1500),
+            _ if self.saw_preemption() => (400, 50),
             8 | 29 => (340, 40 + spread(1, 21)),
             _ if self.has_gpu() => (1800 + spread(130, 900), 6000 + spread(700, 4000)),
             _ => (60 + spread(170, 1100), 400 + spread(910, 5200)),
@@ -64,6 +73,13 @@ impl Host {
             node["metadata"]["labels"]["nvidia.com/gpu.present"] = "true".into();
             node["spec"]["taints"] = json!([{"key": "nvidia.com/gpu", "effect": "NoSchedule"}]);
             node["status"]["allocatable"]["nvidia.com/gpu"] = 1.into();
+        }
+        if self.lacks_network() {
+            node["spec"]["taints"] = json!([{"key": NOT_READY_TAINT, "effect": "NoSchedule"}]);
+            node["status"]["conditions"] = json!([{
+                "type": "Ready", "status": "False", "lastTransitionTime": minutes_ago(25),
+                "message": "container runtime network not ready: NetworkReady=false reason:NetworkPluginNotReady",
+            }]);
         }
         node
     }

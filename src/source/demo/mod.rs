@@ -4,6 +4,9 @@
 //! - `datadog-agent` is inflated by a VPA, whose latest recommendation does not fit everywhere.
 //! - `falco` is stalled on an image that cannot be pulled.
 //! - `otel-collector` is mostly unready, so its next edit restarts most pods at once. A webhook adds a proxy to it.
+//! - `aws-node` crashes on one node, which stays NotReady.
+//! - `node-exporter` is killed at its memory limit on the GPU nodes.
+//! - `ebs-csi-node` has just evicted a pod of `otel-collector`.
 
 mod agents;
 mod cluster;

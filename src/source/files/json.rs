@@ -5,7 +5,7 @@ use std::io::BufRead;
 
 use anyhow::{Result, bail};
 
-use super::input::MIB;
+use super::{dump::skip_log, input::MIB};
 
 const LARGEST_OBJECT: usize = 16 * MIB as usize;
 const LARGEST_STREAM: u64 = 16 * 1024 * MIB;
@@ -28,10 +28,14 @@ impl<R: BufRead> Splitter<R> {
         Splitter { reader, offset: 0 }
     }
 
-    /// Takes lists, single objects and arrays of objects, one after the other.
+    /// Takes lists, single objects and arrays of objects, one after the other, and passes over the logs of a dump.
     pub fn split(&mut self, each: &mut dyn FnMut(Piece) -> Result<()>) -> Result<()> {
         while let Some(first) = self.peek()? {
-            if first == b'[' { self.items(b"{}", each)? } else { self.document(each)? }
+            match first {
+                b'[' => self.items(b"{}", each)?,
+                b'=' => self.offset += skip_log(&mut self.reader)? as u64,
+                _ => self.document(each)?,
+            }
         }
         Ok(())
     }

@@ -1,10 +1,12 @@
 //! Reads the files that people hand us, and writes snapshots.
 
 mod document;
+mod dump;
 mod input;
 mod json;
 pub mod manifest;
 mod manifest_object;
+mod missing;
 mod settings;
 pub mod snapshot;
 mod snapshot_writer;

@@ -8,8 +8,10 @@ use serde_json::{Value, json};
 pub use super::snapshot_writer::{Header, Writer};
 use super::{
     document::{TopLevel, documents, elements, type_of},
+    dump,
     input::{Input, MIB},
     json::{Piece, Splitter},
+    missing,
     snapshot_writer::FORMAT,
     yaml,
 };
@@ -32,7 +34,8 @@ const EXPECTED: &[Kind] = &[
 ];
 const LARGEST_YAML: u64 = 128 * MIB;
 const HOW_TO_TAKE: &str = "daemonset-exporter snapshot --file cluster.json.gz, or kubectl get nodes,pods,daemonsets,\
-controllerrevisions,priorityclasses,runtimeclasses,limitranges,resourcequotas,poddisruptionbudgets,namespaces \
+controllerrevisions,priorityclasses,runtimeclasses,limitranges,resourcequotas,poddisruptionbudgets,namespaces,\
+events \
 -A -o json --show-managed-fields";
 
 /// What the files said about themselves.
@@ -45,12 +48,20 @@ pub struct Contents {
     pub notes: Vec<String>,
     /// A DaemonSet in it does not say that it has no pods.
     expects_pods: bool,
+    /// How many namespaces a `kubectl cluster-info dump` went through. Nothing else lists ReplicationControllers.
+    dumped_namespaces: usize,
+    /// One of our own snapshots vouches that the cluster was asked for its DaemonSets.
+    has_all_daemonsets: bool,
 }
 
 /// Hands every object of a known kind to `each`.
 pub fn read(paths: &[PathBuf], each: &mut dyn FnMut(Kind, &[u8]) -> Result<()>) -> Result<Contents> {
     let mut contents = Contents::default();
+    let mut files = Vec::new();
     for path in paths {
+        files.extend(dump::files_of(path)?);
+    }
+    for path in &files {
         let mut input = Input::open(path)?;
         read_one(&mut input, &mut contents, each).map_err(|error| match error.downcast_ref::<std::io::Error>() {
             Some(closed) if closed.kind() == std::io::ErrorKind::BrokenPipe => error,
@@ -97,12 +108,43 @@ pub fn load(paths: &[PathBuf], progress: &dyn Fn(Kind, usize)) -> Result<Loaded>
              than they are"
         ));
     }
+    if (1..=2).contains(&contents.dumped_namespaces) && namespaces.len() > 1 {
+        let note = "the dump covers two namespaces; if it was taken without --all-namespaces, nodes look emptier than they are";
+        contents.notes.push(note.into());
+    }
+    check_references(&cluster, &mut contents)?;
     Ok(Loaded {
         cluster,
         now: contents.captured_at.unwrap_or(decoder.latest),
         demo: contents.demo,
         notes: contents.notes,
     })
+}
+
+/// A file that lacks what its pods refer to would pass for a cluster in which all is well.
+fn check_references(cluster: &Cluster, contents: &mut Contents) -> Result<()> {
+    let has_none = |kind| cluster.keys(kind).next().is_none();
+    let orphans = missing::pods_without_daemonset(cluster);
+    if !orphans.is_empty() && !contents.has_all_daemonsets {
+        let (pods, examples) = (count(orphans.len(), "pod"), some_of(orphans, 3));
+        if has_none(Kind::DaemonSet) {
+            bail!("the snapshot has no daemonsets, yet they own {pods} in it; make a whole one with: {HOW_TO_TAKE}");
+        }
+        contents
+            .notes
+            .push(format!("the snapshot lacks the DaemonSets of {pods} ({examples}), so nothing is said about those"));
+    }
+    let absent = missing::absent_nodes(cluster);
+    if !absent.is_empty() {
+        let (nodes, examples) = (count(absent.len(), "node"), some_of(absent, 3));
+        if has_none(Kind::Node) {
+            bail!("the snapshot has no nodes, yet its pods are bound to {nodes}; make a whole one with: {HOW_TO_TAKE}");
+        }
+        contents.notes.push(format!(
+            "the snapshot lacks {nodes} that pods are bound to ({examples}), so nothing is said about those"
+        ));
+    }
+    Ok(())
 }
 
 fn read_one(input: &mut Input, contents: &mut Contents, each: &mut dyn FnMut(Kind, &[u8]) -> Result<()>) -> Result<()> {
@@ -124,7 +166,7 @@ fn read_one(input: &mut Input, contents: &mut Contents, each: &mut dyn FnMut(Kin
     if input.looks_like_json()? {
         return Splitter::new(&mut input.reader).split(&mut take);
     }
-    let converted = yaml::to_json(&input.text(LARGEST_YAML, "a YAML snapshot; use -o json")?)?;
+    let converted = yaml::to_json(&dump::without_logs(&input.text(LARGEST_YAML, "a YAML snapshot; use -o json")?)?)?;
     let Some(repeated) = converted.repeated_key else { return split_converted(&converted.json, &mut take) };
     split_converted(&converted.json, &mut |piece| match piece {
         // The decoder refuses a repeated field, whereas a tree keeps the last.
@@ -170,6 +212,9 @@ fn note_list(fields: &[u8], contents: &mut Contents) -> Result<()> {
         bail!("it is only the first page of a list; make a whole snapshot with: {HOW_TO_TAKE}");
     }
     let typed = list["kind"].as_str().and_then(|kind| kind.strip_suffix("List"));
+    if typed == Some("ReplicationController") {
+        contents.dumped_namespaces += 1;
+    }
     contents.kinds.extend(typed.and_then(|kind| Endpoint::recognise(list["apiVersion"].as_str()?, kind)));
     let Some(header) = list.get("daemonsetExporter") else { return Ok(()) };
     if header["format"].as_u64().is_some_and(|format| format > FORMAT.into()) {
@@ -181,6 +226,7 @@ fn note_list(fields: &[u8], contents: &mut Contents) -> Result<()> {
     let header = serde_path_to_error::deserialize::<_, Header>(header)
         .map_err(|error| anyhow!("its daemonsetExporter header is damaged: {error}"))?;
     contents.kinds.extend(header.kinds.iter().filter_map(|kind| Endpoint::recognise("", kind)));
+    contents.has_all_daemonsets |= header.kinds.iter().any(|kind| kind == Kind::DaemonSet.name());
     contents.captured_at = contents.captured_at.max(Some(header.captured_at));
     contents.server_minor = contents.server_minor.max(header.server_minor);
     contents.demo |= header.demo;

@@ -11,6 +11,7 @@ use crate::{
 };
 
 pub const FORMAT: u32 = 1;
+const FAILING_PODS_PER_DAEMONSET: usize = 3;
 
 #[derive(Debug, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -33,20 +34,37 @@ pub struct Writer<W: Write> {
     out: W,
     decoder: Decoder,
     separator: &'static str,
+    /// By DaemonSet, the first few of its pods that fail on their nodes.
+    failing_pods: HashMap<Option<Uid>, Vec<Key>>,
 }
 
 impl<W: Write> Writer<W> {
     pub fn new(mut out: W) -> Result<Self> {
         out.write_all(br#"{"apiVersion":"v1","kind":"List","items":["#)?;
-        Ok(Writer { out, decoder: Decoder::default(), separator: "\n" })
+        Ok(Writer { out, decoder: Decoder::default(), separator: "\n", failing_pods: HashMap::default() })
     }
 
     pub fn add<'a>(&mut self, kind: Kind, object: impl Into<Encoded<'a>>) -> Result<()> {
-        if let Some(redacted) = self.decoder.redact(kind, object.into()) {
+        if let Some((slim, redacted)) = self.decoder.redact(kind, object.into()) {
+            if let Object::Pod(pod) = slim
+                && pod.is_failing_on_its_node()
+            {
+                let of_owner = self.failing_pods.entry(pod.owner()).or_default();
+                if of_owner.len() < FAILING_PODS_PER_DAEMONSET {
+                    of_owner.push(pod.key);
+                }
+            }
             self.out.write_all(std::mem::replace(&mut self.separator, ",\n").as_bytes())?;
             self.out.write_all(&redacted)?;
         }
         Ok(())
+    }
+
+    /// The pods whose events are worth adding.
+    pub fn failing_pods(&self) -> Vec<Key> {
+        let mut pods: Vec<Key> = self.failing_pods.values().flatten().cloned().collect();
+        pods.sort();
+        pods
     }
 
     /// The latest moment that the objects so far tell of.

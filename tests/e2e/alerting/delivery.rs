@@ -124,7 +124,8 @@ fn an_alertmanager_that_never_answers_delays_no_scrape() {
 fn a_server_error_is_retried_and_a_refusal_is_not() {
     let (failing, refusing) = (Mock::start(None, 503), Mock::start(None, 400));
     let urls = ["--alertmanager.url", &failing.url, "--alertmanager.url", &refusing.url];
-    let exporter = Exporter::demo(&[&urls[..], &["--alert.resend-interval=1h"]].concat());
+    // The alerts of this namespace have no remedies, which would be sent as they are found.
+    let exporter = Exporter::demo(&[&urls[..], &["--alert.resend-interval=1h", "--namespace=tracing"]].concat());
     wait_for("retries", || failing.posts().len() >= 3);
     assert_eq!(refusing.posts().len(), 1);
     assert_eq!([count(&exporter, UP, &refusing.url), count(&exporter, SENT, &refusing.url)], [0.0, 0.0]);

@@ -1,10 +1,11 @@
 //! Situations on a real control plane, each played through the rules and through direct alerting at once.
 
 use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::{Paths, told};
+use super::{Paths, set_network, told};
 use crate::support::api::{Api, DAEMONSET, NODE, POD, key};
 use crate::support::cluster::Cluster;
 use crate::support::objects::{Build, container, daemonset, namespace, node, pod, quota, requests_patch};
@@ -20,7 +21,7 @@ const NO_ROOM: &str = "DaemonSetHeadroomExhausted cluster=test daemonset=agent n
 const STALE: &str = "DaemonSetExporterStale cluster=test severity=warning";
 
 /// Adds a node with 4 cores, and a workload that takes `taken` of it.
-fn add_packed_node(api: &Api, name: &str, pool: &str, taken: &str) {
+pub(super) fn add_packed_node(api: &Api, name: &str, pool: &str, taken: &str) {
     api.create(&node(name, "").labels(&format!("agentpool={pool}")));
     api.create(&pod(&format!("work-{name}"), name, taken));
 }
@@ -29,7 +30,7 @@ fn on_pool(pool: &str, key: &str, requests: &str) -> Value {
     daemonset(key, requests).on(&format!("agentpool={pool}"))
 }
 
-fn app(pod: &Value) -> &str {
+pub(super) fn app(pod: &Value) -> &str {
     pod["metadata"]["labels"]["app"].as_str().unwrap_or_default()
 }
 
@@ -83,7 +84,9 @@ fn both_paths_give_the_same_alerts_and_labels() {
         api.create(&node(&format!("wide-{index}"), "").labels("agentpool=wide"));
     }
     api.create(&node("tiny", "cpu=200m,memory=1Gi").labels("agentpool=tiny"));
-    ["a", "b"].into_iter().for_each(|name| add_packed_node(api, name, "packed", "cpu=3"));
+    for name in ["a", "b"] {
+        add_packed_node(api, name, "packed", "cpu=3");
+    }
     add_packed_node(api, "busy", "busy", "cpu=4");
     api.merge(POD, "work-busy", &json!({"metadata": {"finalizers": ["test.example/never-ends"]}}));
     api.create(&namespace("full"));
@@ -116,6 +119,7 @@ fn both_paths_give_the_same_alerts_and_labels() {
         "DaemonSetPodsMissing cluster=test daemonset=refused namespace=full reason=quota severity=warning",
         "DaemonSetRequestDrift cluster=test daemonset=injected namespace=default severity=warning",
         "DaemonSetThunderingHerd cluster=test daemonset=herd namespace=default severity=warning",
+        "DaemonSetPodsUnhealthy cluster=test daemonset=herd namespace=default reason=not_ready severity=warning",
         "DaemonSetHerdRisk cluster=test daemonset=herd namespace=default severity=warning",
     ];
     paths.wait_until_told("firing", &expected);
@@ -131,7 +135,17 @@ fn both_paths_give_the_same_alerts_and_labels() {
     }
     let played: BTreeSet<_> = expected.iter().filter_map(|alert| alert.split(' ').next()).collect();
     let unplayed: Vec<_> = rules::alert_names().into_iter().filter(|name| !played.contains(&**name)).collect();
-    assert_eq!(unplayed, ["DaemonSetExporterStale", "DaemonSetExporterIncomplete", "DaemonSetExporterAbsent"]);
+    // The other tests play these.
+    assert_eq!(
+        unplayed,
+        [
+            "DaemonSetBlocksNode",
+            "DaemonSetPreemptedPods",
+            "DaemonSetExporterStale",
+            "DaemonSetExporterIncomplete",
+            "DaemonSetExporterAbsent"
+        ]
+    );
 }
 
 #[test]
@@ -177,14 +191,15 @@ fn a_daemonset_that_becomes_undecodable_keeps_its_page() {
 }
 
 #[test]
-fn a_cluster_packed_to_99_percent_raises_nothing_as_nodes_come_and_go_during_a_rollout() {
+fn a_cluster_packed_to_99_percent_raises_nothing_as_nodes_come_go_and_reboot_around_a_rollout() {
     const NODES: usize = 24;
     let cluster = Cluster::start();
     let api = &cluster.api;
-    cluster.kubelet.set(|pod| if app(pod) == "canary" { Behaviour::Waiting("ErrImagePull") } else { Behaviour::Ready });
+    let behave = |pod: &Value| if app(pod) == "canary" { Behaviour::Waiting("ErrImagePull") } else { Behaviour::Ready };
+    cluster.kubelet.set(behave);
     let join = |index: usize| add_packed_node(api, &format!("n{index}"), "main", "cpu=3860m,memory=8010Mi");
     (0..NODES).for_each(join);
-    cluster.deploy(&daemonset("agent", "cpu=100m,memory=100Mi").rolling_update(2, 0), NODES);
+    cluster.deploy(&daemonset("agent", "cpu=100m,memory=100Mi").rolling_update(2, 0).network_agent(), NODES);
     let paths = Paths::start(&cluster.kubeconfig);
 
     // The new request takes the last millicore.
@@ -198,6 +213,24 @@ fn a_cluster_packed_to_99_percent_raises_nothing_as_nodes_come_and_go_during_a_r
         }
     }
     wait_for_rollout(api, "agent", NODES);
+
+    // Nodes reboot in turn, and their agent is slow to start. Together that takes longer than any hold.
+    let began = Instant::now();
+    for name in (10..NODES).cycle().map(|index| format!("n{index}")) {
+        let starting = name.clone();
+        set_network(api, &name, false);
+        cluster.kubelet.set_for_all(move |pod| {
+            if pod["spec"]["nodeName"] == starting { Behaviour::NotReady } else { Behaviour::Ready }
+        });
+        paths.wait_for_value("daemonset_nodes_not_ready", 1.0);
+        set_network(api, &name, true);
+        paths.wait_for_value("daemonset_unhealthy_nodes", 1.0);
+        cluster.kubelet.set(behave);
+        paths.wait_for_value("daemonset_unhealthy_nodes", 0.0);
+        if began.elapsed() > Duration::from_secs(20) {
+            break;
+        }
+    }
 
     // Once a problem that began after all this has fired, every hold has had its time.
     api.create(&daemonset("canary", "").on("kubernetes.io/hostname=n9"));

@@ -31,9 +31,13 @@ fn spoils_only_its_own_node(cluster: Cluster, from: &str, to: &str) {
 
     // It ends in one of two ways: deleted while still spoilt, or readable again.
     api.delete_now(POD, "odd");
-    exporters.iter().for_each(|exporter| exporter.wait_for_value(SKIPPED, &[("kind", "Pod")], 0.0));
+    for exporter in &exporters {
+        exporter.wait_for_value(SKIPPED, &[("kind", "Pod")], 0.0);
+    }
     api.create(&pod("odd", "b", "cpu=1500m"));
-    exporters.iter().for_each(|exporter| exporter.wait_for_value(SKIPPED, &[("kind", "Pod")], 1.0));
+    for exporter in &exporters {
+        exporter.wait_for_value(SKIPPED, &[("kind", "Pod")], 1.0);
+    }
     cluster.proxy.stop_rewriting();
     api.patch(POD, "odd", &json!({}).labels("touched=yes"));
     cluster.change();

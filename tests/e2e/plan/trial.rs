@@ -157,7 +157,9 @@ impl Trial<'_> {
             .priority_class("bystander")
             .with_pod_spec("/tolerations", json!([{"operator": "Exists"}]));
         cluster.deploy(&bystander, NODES);
-        before.iter().for_each(|ds| cluster.deploy(ds, untainted));
+        for ds in &before {
+            cluster.deploy(ds, untainted);
+        }
         cluster.add(pods.clone());
         self.disturb(&pods, after["spec"]["template"]["spec"]["priorityClassName"] != "system-cluster-critical");
         after
@@ -168,7 +170,9 @@ impl Trial<'_> {
         let (mut used, count) = ([0; 5], self.rng.usize(1..=5));
         let filler = |number| {
             let (container, amounts) = self.container("main", false);
-            used.iter_mut().zip(amounts).for_each(|(total, amount)| *total += amount);
+            for (total, amount) in used.iter_mut().zip(amounts) {
+                *total += amount;
+            }
             let made = pod(&format!("{}/{node}-{number}", self.group), node, "")
                 .with("/spec/containers", json!([container]))
                 .priority_class(self.pick(&["low", "low", "", "", "middle", "high", "top"]));

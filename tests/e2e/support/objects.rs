@@ -129,6 +129,13 @@ pub trait Build: Sized {
         self.with_pod_spec("/containers/0/resources/limits", pairs(limits))
     }
 
+    /// On the host's network, with the node's CNI folder mounted.
+    fn network_agent(self) -> Self {
+        self.with_pod_spec("/hostNetwork", true)
+            .with_pod_spec("/volumes", json!([{"name": "cni", "hostPath": {"path": "/etc/cni/net.d"}}]))
+            .with_pod_spec("/containers/0/volumeMounts", json!([{"name": "cni", "mountPath": "/host/cni"}]))
+    }
+
     fn on_delete(self) -> Self {
         self.with("/spec/updateStrategy", json!({"type": "OnDelete"}))
     }

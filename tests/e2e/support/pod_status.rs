@@ -11,6 +11,8 @@ pub enum Behaviour {
     NotReady,
     /// Its containers wait, for a reason such as `ImagePullBackOff`.
     Waiting(&'static str),
+    /// Running, and its containers keep ending for a reason such as `OOMKilled`.
+    Crashing(&'static str),
     /// It fails, for a reason such as `OutOfcpu`.
     Reject(&'static str),
     /// Nothing, not even a resize.
@@ -41,6 +43,7 @@ pub fn shows(pod: &Value, behaviour: Behaviour) -> bool {
         Behaviour::Ready => is_ready(pod) && sized,
         Behaviour::NotReady => !is_ready(pod) && state["running"].is_object() && sized,
         Behaviour::Waiting(reason) => state["waiting"]["reason"] == reason,
+        Behaviour::Crashing(_) => state["waiting"]["reason"] == "CrashLoopBackOff",
         Behaviour::Reject(_) => pod["status"]["phase"] == "Failed",
         Behaviour::Ignore => true,
     }
@@ -56,6 +59,7 @@ pub fn status(pod: &Value, behaviour: Behaviour, start_time: Timestamp) -> Value
             return json!({"phase": "Failed", "reason": reason, "message": "Pod was rejected", "startTime": start_time});
         }
         Behaviour::Waiting(reason) => (pod["status"]["phase"].clone(), json!({"waiting": {"reason": reason}})),
+        Behaviour::Crashing(_) => ("Running".into(), json!({"waiting": {"reason": "CrashLoopBackOff"}})),
         _ => ("Running".into(), running.clone()),
     };
     let ready = behaviour == Behaviour::Ready;
@@ -68,7 +72,14 @@ pub fn status(pod: &Value, behaviour: Behaviour, start_time: Timestamp) -> Value
     let init = items(&pod["spec"]["initContainers"]).map(|container| {
         container_status(container, if container["restartPolicy"] == "Always" { &running } else { &finished }, true)
     });
-    let containers = items(&pod["spec"]["containers"]).map(|container| container_status(container, &state, ready));
+    let containers = items(&pod["spec"]["containers"]).map(|container| {
+        let mut status = container_status(container, &state, ready);
+        if let Behaviour::Crashing(reason) = behaviour {
+            status["restartCount"] = 5.into();
+            status["lastState"] = json!({"terminated": {"exitCode": 137, "reason": reason, "finishedAt": now}});
+        }
+        status
+    });
     json!({
         "phase": phase,
         "startTime": start_time,

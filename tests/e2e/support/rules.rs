@@ -8,8 +8,12 @@ use tempfile::NamedTempFile;
 pub const PATH: &str = "alerts/rules.yaml";
 
 /// The exporter's flags that match [`hastened`].
-pub const HASTENED_FLAGS: &[&str] =
-    &["--alert.critical-hold=5s", "--alert.warning-hold=15s", "--alert.keep-firing-for=5s"];
+pub const HASTENED_FLAGS: &[&str] = &[
+    "--alert.critical-hold=5s",
+    "--alert.warning-hold=15s",
+    "--alert.keep-firing-for=5s",
+    "--alert.preemption-window=10s",
+];
 
 /// Recording and alerting rules.
 pub fn all() -> Vec<Value> {

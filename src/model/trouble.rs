@@ -1,0 +1,76 @@
+//! What a pod's status and events say about why it does not work. All messages here have been redacted.
+
+use std::fmt;
+
+use super::{Key, Text, Time, count};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Trouble {
+    Gated,
+    Unschedulable {
+        since: Time,
+        message: Text,
+    },
+    /// Of a pod that is Pending on its node, or Running. The container may have recovered since.
+    Container(ContainerTrouble),
+    /// The pod has failed or succeeded, neither of which a DaemonSet's pod is meant to.
+    Ended {
+        reason: Text,
+        message: Text,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ContainerTrouble {
+    pub name: Text,
+    pub image: Text,
+    pub restarts: u32,
+    /// It is waiting or has terminated.
+    pub is_down: bool,
+    pub waiting_reason: Text,
+    pub waiting_message: Text,
+    pub last_exit: Option<Termination>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Termination {
+    pub reason: Text,
+    pub exit_code: i32,
+    pub message: Text,
+    pub finished_at: Time,
+}
+
+/// A warning event about a pod.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PodWarning {
+    /// The event's own.
+    pub key: Key,
+    pub pod: Key,
+    pub last: Time,
+    pub reason: Text,
+    pub message: Text,
+}
+
+/// "Reason: message", or whichever of the two there is.
+pub fn reason_and_message(reason: &str, message: &str) -> String {
+    if reason.is_empty() || message.is_empty() { format!("{reason}{message}") } else { format!("{reason}: {message}") }
+}
+
+impl fmt::Display for ContainerTrouble {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "container {}", self.name)?;
+        match &self.last_exit {
+            // The waiting message of a crash loop only repeats the container's name.
+            Some(exit) if matches!(&*self.waiting_reason, "" | "CrashLoopBackOff") => {
+                let how = reason_and_message(&exit.reason, &exit.message);
+                write!(
+                    f,
+                    " last ended with code {} ({how}), after {}",
+                    exit.exit_code,
+                    count(self.restarts as usize, "restart")
+                )
+            }
+            _ => write!(f, " waits with {}", reason_and_message(&self.waiting_reason, &self.waiting_message)),
+        }
+    }
+}

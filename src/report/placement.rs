@@ -1,0 +1,138 @@
+//! Where a DaemonSet's selector and tolerations no longer fit the nodes, or never did.
+
+use std::collections::BTreeMap;
+
+use super::pools::is_startup_taint;
+use crate::{
+    kubernetes::node_matching::{Mismatch, affinity_mismatch, mismatch},
+    model::*,
+    predict::{DaemonSetInfo, DaemonSetNode},
+};
+
+/// Charts ship a DaemonSet for each of these, and most are meant to select nothing.
+const PLATFORM_LABELS: &[&str] = &["kubernetes.io/os", "kubernetes.io/arch", INSTANCE_TYPE];
+
+/// Nodes that have a pod and are no longer eligible, with why. The controller will not replace those pods. A node
+/// that is not Ready is left out, since its taints go when it returns.
+pub fn misscheduled<'a>(
+    daemonset: &'a DaemonSetInfo<'a>,
+) -> impl Iterator<Item = (&'a DaemonSetNode<'a>, Mismatch<'a>)> {
+    let has_stray_pod = |node: &&DaemonSetNode| {
+        !node.eligible && !node.paced && node.node.readiness == Readiness::Ready && node.has_live_pod()
+    };
+    let nodes = daemonset.nodes.iter().filter(has_stray_pod);
+    nodes.filter_map(|node| Some((node, mismatch(&daemonset.placement, node.indexed.node)?)))
+}
+
+/// One text for each taint or label. A node that an autoscaler is removing is no news.
+pub(super) fn misscheduled_notices(daemonset: &DaemonSetInfo) -> Vec<String> {
+    let mut by_cause = BTreeMap::<String, Vec<&Text>>::new();
+    for (node, why) in misscheduled(daemonset).filter(|(node, _)| node.state != NodeState::Draining) {
+        let mut cause = why.to_string();
+        if why == Mismatch::Affinity {
+            let unmet = daemonset.placement.requirements().filter(|it| !it.matches(&node.node.labels));
+            cause += &format!(" for {}", some_of(unmet.map(|requirement| &requirement.key), 3));
+        }
+        by_cause.entry(cause).or_default().push(node.name());
+    }
+    let describe = |(cause, nodes): (String, Vec<&Text>)| {
+        let (number, names) = (count(nodes.len(), "node"), some_of(nodes, 3));
+        format!("Its pod on {number} ({names}) will not be replaced: the {cause} now keeps it off.")
+    };
+    by_cause.into_iter().map(describe).collect()
+}
+
+/// For a DaemonSet that selects no node: one that it misses by a single label or taint.
+pub(super) fn near_miss_notice(daemonset: &DaemonSetInfo) -> Option<String> {
+    if daemonset.nodes.iter().any(|node| node.eligible || node.paced || node.has_live_pod()) {
+        return None;
+    }
+    let mut nodes = daemonset.nodes.iter().filter(|node| node.state == NodeState::Healthy);
+    let near_miss = nodes.find_map(|node| near_miss(&daemonset.placement, node.node))?;
+    Some(format!("It selects no node. {near_miss}"))
+}
+
+fn near_miss(placement: &Placement, node: &Node) -> Option<String> {
+    if let Mismatch::Taint(taint) = mismatch(placement, node)? {
+        // A startup taint that lingers has a notice of its own.
+        if is_startup_taint(taint, None) {
+            return None;
+        }
+        return Some(format!("Node {} has the right labels, and the taint {taint}.", node.name));
+    }
+    let listed = placement.requirements().filter(|it| matches!(it.operator, Operator::In | Operator::Exists));
+    let by_affinity = listed.map(|it| (it.key.clone(), it.values.first().cloned().unwrap_or_default()));
+    for (key, value) in placement.node_selector.iter().cloned().chain(by_affinity) {
+        let Some((actual_key, actual_value)) = similar_label(&node.labels, &key, &value) else { continue };
+        let corrected = Labels::from_iter([(key.clone(), value.clone())]);
+        if affinity_mismatch(placement, &Node { labels: node.labels.with(&corrected), ..node.clone() }).is_none() {
+            let name = &node.name;
+            return Some(format!("It asks for {key}={value:?}, and node {name} has {actual_key}={actual_value:?}."));
+        }
+    }
+    None
+}
+
+/// The same key with another value, or the same value under a key that is easily confused with it.
+fn similar_label<'a>(labels: &'a Labels, key: &str, value: &str) -> Option<&'a (Text, Text)> {
+    let is_misspelt = |wanted: &str, actual: &str| closest(wanted, [actual]).is_some();
+    if let Some(label @ (_, actual)) = labels.iter().find(|(actual, _)| &**actual == key) {
+        let is_platform = PLATFORM_LABELS.contains(&key.trim_start_matches("beta."));
+        let is_near = &**actual != value && (!is_platform || actual.eq_ignore_ascii_case(value));
+        return if is_near { Some(label) } else { None };
+    }
+    let without_prefix = |key: &str| key.rsplit('/').next().unwrap_or_default().replace("master", "control-plane");
+    labels.iter().find(|(actual_key, actual_value)| {
+        &**actual_value == value && (is_misspelt(key, actual_key) || without_prefix(key) == without_prefix(actual_key))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::testing::*;
+
+    #[test]
+    fn a_near_miss_is_named_and_a_daemonset_for_other_clusters_is_left_alone() {
+        for (selector, labels, expected) in [
+            ("role=", "role=true", Some(r#"It asks for role="", and node a has role="true"."#)),
+            ("disktype=ssd", "disk-type=ssd", Some(r#"node a has disk-type="ssd"."#)),
+            ("x.io/master=", "x.io/control-plane=", Some(r#"node a has x.io/control-plane=""."#)),
+            ("kubernetes.io/os=Linux", "kubernetes.io/os=linux", Some(r#"has kubernetes.io/os="linux"."#)),
+            ("kubernetes.io/os=windows", "kubernetes.io/os=linux", None),
+            ("gpu=true", "role=true", None),
+            ("role=a,gpu=true", "role=b", None),
+        ] {
+            let notices = analyze([node("a").labels(labels), daemonset("agent", "").on(selector)]).notices;
+            assert_eq!(notices.len(), usize::from(expected.is_some()), "{selector}: {notices:?}");
+            assert!(notices.iter().all(|it| it.text.ends_with(expected.unwrap())), "{notices:?}");
+        }
+    }
+
+    #[test]
+    fn an_affinity_and_a_taint_can_be_near_misses_too() {
+        let terms = json!([{"matchExpressions": [requirement("tier", "In", &["edge"])]}]);
+        let by_affinity = [node("a").labels("tier=Edge"), daemonset("agent", "").with_pod_spec(REQUIRED_TERMS, terms)];
+        assert!(analyze(by_affinity).notices[0].text.ends_with(r#"has tier="Edge"."#));
+        let by_taint = [node("a").taint("gpu", "", "NoSchedule"), daemonset("agent", "")];
+        assert!(analyze(by_taint).notices[0].text.ends_with("the taint gpu:NoSchedule."));
+    }
+
+    #[test]
+    fn a_pod_that_will_not_be_replaced_is_a_notice_unless_its_node_is_rebooting_or_leaving() {
+        let tainted = |key| node("a").taint(key, "", "NoSchedule");
+        for (node, pods, notices) in [
+            (tainted("hold"), 1, 1),
+            (tainted("karpenter.sh/disrupted"), 1, 0),
+            (tainted("node.kubernetes.io/not-ready").not_ready(), 0, 0),
+            (tainted("node.kubernetes.io/unschedulable"), 0, 0),
+        ] {
+            let agent = daemonset("agent", "");
+            let report = analyze([node, running(&agent, "a"), agent]);
+            assert_eq!((report.daemonsets[0].misscheduled_pods, report.notices.len()), (pods, notices));
+            assert_eq!(report.alerts, []);
+            assert!(report.notices.iter().all(|notice| notice.text.contains("the taint hold:NoSchedule")));
+        }
+    }
+}

@@ -1,0 +1,257 @@
+//! Remedies for pods that have their room: a toleration for nodes that they are kept off, and a larger memory limit.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use serde_json::{Value, json};
+
+use super::remedy::{Remedy, RemedyKind};
+use crate::{
+    history::AnalysisMemory,
+    kubernetes::node_matching::Mismatch,
+    model::*,
+    predict::{ClusterIndex, DaemonSetInfo, Inputs, NextPod, Predictor},
+    report::{
+        health::unhealthy_pods,
+        network::{is_kept_off_by_not_ready_taint, nodes_without_network},
+        placement::misscheduled,
+    },
+};
+
+pub fn template_edits(inputs: &Inputs, index: &ClusterIndex, daemonset: &DaemonSetInfo, next: &NextPod) -> Vec<Remedy> {
+    let trial = Trial { inputs, index, daemonset };
+    let mut remedies = Vec::from_iter(trial.tolerate_not_ready());
+    remedies.extend(trial.raise_limits(next));
+    remedies.extend(trial.tolerate_new_taints());
+    remedies
+}
+
+/// Tries an edit of the template on the model.
+struct Trial<'a> {
+    inputs: &'a Inputs<'a>,
+    index: &'a ClusterIndex<'a>,
+    daemonset: &'a DaemonSetInfo<'a>,
+}
+
+/// What the rollout of an edited template would meet.
+struct Outcome {
+    eligible: Vec<Text>,
+    /// Nodes on which the pod would be blocked, or would evict others.
+    without_room: usize,
+    unknown: usize,
+}
+
+impl Trial<'_> {
+    fn outcome(&self, daemonset: &DaemonSetInfo, next: &NextPod) -> Outcome {
+        let outcomes = Predictor::new(self.inputs.cluster, self.index, daemonset, next).outcomes();
+        Outcome {
+            eligible: outcomes.iter().map(|it| it.node.name().clone()).collect(),
+            without_room: outcomes.iter().filter(|it| !it.reasons.is_empty()).count(),
+            unknown: outcomes.iter().filter(|it| it.verdict == Verdict::Unknown).count(),
+        }
+    }
+
+    fn tolerate_not_ready(&self) -> Option<Remedy> {
+        let daemonset = self.daemonset;
+        let mut nodes = nodes_without_network(self.inputs, self.index);
+        nodes.retain(|it| {
+            it.is_blocked_by(daemonset) && is_kept_off_by_not_ready_taint(&daemonset.placement, it.node.node)
+        });
+        let names: Vec<&Text> = nodes.iter().map(|it| &it.node.node.name).collect();
+        let taint = Taint { key: NOT_READY_TAINT.into(), value: Text::default(), effect: Effect::NoSchedule };
+        self.tolerate(&taint, &names, "so that it can start on a node that is NotReady without it.")
+    }
+
+    fn tolerate_new_taints(&self) -> Vec<Remedy> {
+        let mut kept_off = Vec::new();
+        for (node, why) in misscheduled(self.daemonset).filter(|(node, _)| node.state != NodeState::Draining) {
+            if let Mismatch::Taint(taint) = why {
+                kept_off.push((taint, node.name()));
+            }
+        }
+        let mut remedies = Vec::new();
+        for taint in kept_off.iter().map(|(taint, _)| *taint).collect::<BTreeSet<_>>() {
+            let nodes: Vec<&Text> =
+                kept_off.iter().filter(|(of_node, _)| *of_node == taint).map(|(_, name)| *name).collect();
+            remedies.extend(self.tolerate(taint, &nodes, "unless that taint is there to retire its nodes."));
+        }
+        remedies
+    }
+
+    /// `None` if the toleration would bring back none of `nodes`.
+    fn tolerate(&self, taint: &Taint, nodes: &[&Text], purpose: &str) -> Option<Remedy> {
+        if nodes.is_empty() {
+            return None;
+        }
+        let mut template = Template::clone(&self.daemonset.template);
+        let value = Tolerated::Equal(taint.value.clone());
+        template.spec.placement.tolerations.push(Toleration {
+            key: taint.key.clone(),
+            value,
+            effect: Some(taint.effect),
+        });
+        let edited = DaemonSet { template: Arc::new(template), ..DaemonSet::clone(self.daemonset) };
+        let edited = self.inputs.daemonset(self.index, &edited);
+        let outcome = self.outcome(&edited, &self.inputs.next_pod(&edited));
+        let regained: Vec<Text> = nodes
+            .iter()
+            .filter(|name| outcome.eligible.binary_search(name).is_ok())
+            .map(|name| Text::clone(name))
+            .collect();
+        if regained.is_empty() {
+            return None;
+        }
+        let gained = count(edited.eligible - self.daemonset.eligible, "more node");
+        let summary = format!("Tolerate {taint}, {purpose} It is then wanted on {gained}.");
+        if outcome.without_room > 0 {
+            let nodes = count(outcome.without_room, "node");
+            return Some(Remedy::advice(format!(
+                "{summary} Make room first: the rollout would not simply fit on {nodes}."
+            )));
+        }
+        let summary = format!("{summary} {}", outcome.reassurance());
+        let patch = toleration_patch(taint, &self.daemonset.template.spec.placement.tolerations);
+        Some(Remedy { nodes: regained, patch: Some(patch), ..Remedy::new(RemedyKind::AddToleration, summary) })
+    }
+
+    fn raise_limits(&self, next: &NextPod) -> Vec<Remedy> {
+        let pods = unhealthy_pods(self.inputs, self.daemonset, &mut AnalysisMemory::default());
+        let mut killed: Vec<_> = pods.iter().filter_map(|pod| pod.killed_container()).collect();
+        // For each container, the largest limit that was too small.
+        killed.sort_by(|a, b| b.cmp(a));
+        killed.dedup_by_key(|(name, _)| *name);
+        killed.into_iter().map(|(name, limit)| self.raise_limit(next, name, limit)).collect()
+    }
+
+    fn raise_limit(&self, next: &NextPod, name: &Text, too_small: Option<Quantity>) -> Remedy {
+        let Some(too_small) = too_small else {
+            return Remedy::advice(format!(
+                "Container {name} has no memory limit of its own, so its node or its pod ran out of memory. Raise its \
+                 request to what it uses."
+            ));
+        };
+        let in_template = self.daemonset.template.spec.resources.container(name);
+        let (Some(in_template), Some(predicted)) = (in_template, next.spec.resources.container(name)) else {
+            return Remedy::advice(format!(
+                "Container {name} is not in the template. Raise its limit where it is injected."
+            ));
+        };
+        if let Some(vpa) = &next.vpa {
+            return Remedy::advice(format!(
+                "VerticalPodAutoscaler {vpa} sizes container {name}. Check its maxAllowed."
+            ));
+        }
+        if predicted.resources.limits.get(MEMORY).is_none_or(|limit| *limit > too_small) {
+            return Remedy::advice(format!(
+                "The next pod gives container {name} more than {too_small}. Let it be replaced."
+            ));
+        }
+
+        // What it uses beyond its request is not reserved for it, so the request follows where there is room.
+        let limit = too_small.scaled(Quantity(2), Quantity(1));
+        let present = predicted.resources.requests.get(MEMORY).copied().unwrap_or_default();
+        let wanted = present.scaled(Quantity(2), Quantity(1));
+        let mut note = String::new();
+        let mut without_room = 0;
+        for request in [wanted, present] {
+            let edited = next.edited(|spec| {
+                if let Some(container) = spec.resources.container_mut(name) {
+                    container.resources.limits.insert(MEMORY.into(), limit);
+                    container.resources.requests.insert(MEMORY.into(), request);
+                }
+            });
+            let outcome = self.outcome(self.daemonset, &edited);
+            without_room = outcome.without_room;
+            if without_room == 0 {
+                let summary = format!(
+                    "Raise the memory limit of container {name} from {too_small} to {limit}, with a request of {request}. {}{note}",
+                    outcome.reassurance()
+                );
+                let resources =
+                    json!({"limits": {MEMORY: limit.to_string()}, "requests": {MEMORY: request.to_string()}});
+                let list = if in_template.role == Role::App { "containers" } else { "initContainers" };
+                let patch = json!({"template": {"spec": {list: [{"name": name, "resources": resources}]}}});
+                return Remedy::new(RemedyKind::RaiseLimit, summary).patching_spec(patch);
+            }
+            note = format!(" A request of {wanted} would not fit on {}.", count(without_room, "node"));
+        }
+        let nodes = count(without_room, "node");
+        Remedy::advice(format!(
+            "With a memory limit of {limit} for container {name}, the pod would be refused or not fit on {nodes}."
+        ))
+    }
+}
+
+impl Outcome {
+    fn reassurance(&self) -> String {
+        if self.unknown == 0 {
+            "The pod then fits on every node and evicts nothing.".into()
+        } else {
+            format!("There is room for it, but whether it runs is not known for {}.", count(self.unknown, "node"))
+        }
+    }
+}
+
+/// A strategic merge patch would replace the whole list, so where there is one, a JSON patch adds to it.
+fn toleration_patch(taint: &Taint, present: &[Toleration]) -> Value {
+    let toleration = if taint.value.is_empty() {
+        json!({"key": taint.key, "operator": "Exists", "effect": taint.effect})
+    } else {
+        json!({"key": taint.key, "operator": "Equal", "value": taint.value, "effect": taint.effect})
+    };
+    if present.is_empty() {
+        json!({"spec": {"template": {"spec": {"tolerations": [toleration]}}}})
+    } else {
+        json!([{"op": "add", "path": "/spec/template/spec/tolerations/-", "value": toleration}])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::*;
+
+    fn first_remedy(objects: impl IntoIterator<Item = Value>) -> Remedy {
+        explain(objects, "agent").remedies.remove(0)
+    }
+
+    #[test]
+    fn a_larger_limit_is_offered_only_as_far_as_it_fits() {
+        let agent = daemonset("agent", "memory=1Gi").limits("memory=1Gi");
+        let killed = running(&agent, "a").not_ready().crashed("OOMKilled", 60);
+        let beside = |other: Value| first_remedy([node("a"), agent.clone(), killed.clone(), other]);
+        let resources = |remedy: &Remedy| {
+            remedy.patch.as_ref().unwrap()["spec"]["template"]["spec"]["containers"][0]["resources"].clone()
+        };
+
+        let roomy = beside(pod("web", "a", "memory=6Gi"));
+        assert_eq!(resources(&roomy), json!({"limits": {"memory": "2Gi"}, "requests": {"memory": "2Gi"}}));
+        let packed = beside(pod("web", "a", "memory=7Gi"));
+        assert_eq!(resources(&packed), json!({"limits": {"memory": "2Gi"}, "requests": {"memory": "1Gi"}}));
+        assert!(packed.summary.ends_with("A request of 2Gi would not fit on 1 node."), "{}", packed.summary);
+        assert_eq!(beside(limit_range("default", "max", "memory=1Gi")).kind, RemedyKind::Advice);
+    }
+
+    #[test]
+    fn a_toleration_is_added_to_the_others_and_only_if_the_rollout_fits() {
+        let other = json!([{"key": "other", "operator": "Exists", "tolerationSeconds": 5}]);
+        let agent = daemonset("agent", "cpu=1").with_pod_spec("/tolerations", other);
+        let held = |name| node(name).taint("hold", "yes", "NoSchedule");
+        let objects = [held("a"), held("b"), running(&agent, "a"), agent];
+
+        let remedy = first_remedy(objects.clone());
+        let added = json!({"key": "hold", "operator": "Equal", "value": "yes", "effect": "NoSchedule"});
+        assert_eq!(
+            remedy.patch,
+            Some(json!([{"op": "add", "path": "/spec/template/spec/tolerations/-", "value": added}]))
+        );
+        assert!(remedy.summary.contains("2 more nodes"), "{}", remedy.summary);
+        assert_eq!(first_remedy(objects.into_iter().chain([pod("web", "b", "cpu=4")])).patch, None);
+    }
+
+    #[test]
+    fn only_the_network_agent_is_told_to_tolerate_a_node_that_is_not_ready() {
+        let remedies = |agent: Value| explain([node("a").without_network(), agent], "agent").remedies;
+        assert_eq!(remedies(daemonset("agent", "").network_agent())[0].kind, RemedyKind::AddToleration);
+        assert_eq!(remedies(daemonset("agent", "")).len(), 0);
+    }
+}

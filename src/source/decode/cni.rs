@@ -1,0 +1,52 @@
+//! Tells a network agent by its template: it is on the host's network, and can write to the node's CNI folders.
+
+use serde_json::Value;
+
+/// Distributions move these folders, and keep their last components.
+const FOLDERS: &[&str] = &["/cni/net.d", "/cni/bin", "/etc/cni", "/opt/cni", "/cni-network"];
+
+pub fn is_network_agent(template: &Value) -> bool {
+    let spec = &template["spec"];
+    let is_cni_folder = |volume: &&Value| {
+        let path = volume["hostPath"]["path"].as_str().unwrap_or_default().trim_end_matches('/');
+        FOLDERS.iter().any(|folder| path.ends_with(folder))
+    };
+    // A scanner mounts the same folders, to read them.
+    let is_writable = |volume: &Value| {
+        let containers = list(&spec["initContainers"]).iter().chain(list(&spec["containers"]));
+        let mut mounts = containers.flat_map(|container| list(&container["volumeMounts"]));
+        mounts.any(|mount| mount["name"] == volume["name"] && mount["readOnly"] != true)
+    };
+    spec["hostNetwork"] == true && list(&spec["volumes"]).iter().filter(is_cni_folder).any(is_writable)
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn only_what_can_install_a_plugin_without_one_is_a_network_agent() {
+        for (path, host_network, read_only, expected) in [
+            ("/etc/cni/net.d", true, false, true),
+            ("/var/lib/rancher/k3s/agent/etc/cni/net.d/", true, false, true),
+            ("/opt/cni/bin", true, false, true),
+            ("/etc/cni/net.d", true, true, false),
+            ("/etc/cni/net.d", false, false, false),
+            ("/var/lib/cni", true, false, false),
+            ("/", true, false, false),
+        ] {
+            let template = json!({"spec": {
+                "hostNetwork": host_network,
+                "volumes": [{"name": "v", "hostPath": {"path": path}}],
+                "initContainers": [{"volumeMounts": [{"name": "v", "readOnly": read_only}]}],
+            }});
+            assert_eq!(is_network_agent(&template), expected, "{path} {host_network} {read_only}");
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! Events: the controller's about pods that were refused, and the kubelet's warnings about pods that exist.
+
+use super::{
+    intern::Interner,
+    redact::{Author, code, redact},
+    slim::{Slim, Wire},
+    wire,
+};
+use crate::model::*;
+
+impl Wire for wire::Event {
+    fn meta(&self) -> &wire::Meta {
+        &self.metadata
+    }
+
+    fn slim(&self, key: Key, interner: &mut Interner) -> Slim<Option<Object>> {
+        let (about, namespace) = (&self.involved_object, &self.metadata.namespace);
+        let mut message = || interner.text(&redact(&self.message, Author::Kubernetes));
+        if self.reason == "FailedCreate" && about.is_daemonset() {
+            let message = message();
+            return Ok(Some(Object::Refusal(Refusal {
+                owner: Uid::of(namespace, &about.name, &about.uid),
+                key,
+                first: if self.first_timestamp == Time(0) { self.latest() } else { self.first_timestamp },
+                last: self.latest(),
+                cause: RefusalCause::of_message(&message),
+                message,
+            })));
+        }
+        // We work out for ourselves why a pod is not scheduled.
+        if self.kind_of_event == "Warning" && about.kind == "Pod" && self.reason != "FailedScheduling" {
+            return Ok(Some(Object::PodWarning(PodWarning {
+                key,
+                message: message(),
+                pod: interner.key(namespace, &about.name),
+                last: self.latest(),
+                reason: interner.text(code(&self.reason)),
+            })));
+        }
+        Ok(None)
+    }
+
+    fn latest(&self) -> Time {
+        self.last_timestamp.max(self.metadata.creation_timestamp)
+    }
+
+    fn redact(&mut self) {
+        self.message = redact(&self.message, Author::Kubernetes);
+    }
+}

@@ -1,0 +1,118 @@
+//! What a pod's status says about why it does not work.
+
+use super::{
+    intern::Interner,
+    redact::{Author, code, on_one_line, redact},
+    wire,
+};
+use crate::model::*;
+
+impl wire::Pod {
+    pub(super) fn statuses(&self) -> impl Iterator<Item = &wire::ContainerStatus> {
+        self.status.init_container_statuses.iter().chain(&self.status.container_statuses)
+    }
+
+    pub(super) fn is_preempted(&self) -> bool {
+        let target = wire::condition(&self.status.conditions, "DisruptionTarget");
+        target.is_some_and(|it| it.status == "True" && it.reason == "PreemptionByScheduler")
+    }
+
+    pub(super) fn trouble(&self, phase: Phase, interner: &mut Interner) -> Option<Trouble> {
+        let status = &self.status;
+        match phase {
+            Phase::Succeeded | Phase::Failed => Some(Trouble::Ended {
+                reason: interner.text(code(&status.reason)),
+                message: interner.text(&redact(&status.message, Author::Kubernetes)),
+            }),
+            Phase::Pending if !self.spec.scheduling_gates.is_empty() => Some(Trouble::Gated),
+            Phase::Pending if self.spec.node_name.is_empty() => {
+                let scheduled = wire::condition(&status.conditions, "PodScheduled")?;
+                if scheduled.reason != "Unschedulable" {
+                    return None;
+                }
+                let message = interner.text(&redact(&scheduled.message, Author::Kubernetes));
+                Some(Trouble::Unschedulable { since: scheduled.last_transition_time, message })
+            }
+            Phase::Pending | Phase::Running => {
+                Some(Trouble::Container(self.container_trouble(self.worst_container()?, interner)))
+            }
+        }
+    }
+
+    /// The container that says most about what is wrong, if any has something to say.
+    fn worst_container(&self) -> Option<&wire::ContainerStatus> {
+        let has_finished = |status: &wire::ContainerStatus| {
+            let is_init = self.status.init_container_statuses.iter().any(|init| init.name == status.name);
+            is_init && status.state.terminated.as_ref().is_some_and(|exit| exit.exit_code == 0)
+        };
+        let rank = |status: &&wire::ContainerStatus| {
+            let waiting = &*status.state.waiting.reason;
+            let has_fault =
+                status.state.terminated.is_some() || !matches!(waiting, "" | "ContainerCreating" | "PodInitializing");
+            (has_fault, last_exit(status).map(|exit| exit.finished_at))
+        };
+        let telling =
+            self.statuses().filter(|status| !status.state.waiting.reason.is_empty() || last_exit(status).is_some());
+        // Of equals, the first.
+        telling.filter(|status| !has_finished(status)).min_by_key(|status| std::cmp::Reverse(rank(status)))
+    }
+
+    fn container_trouble(&self, status: &wire::ContainerStatus, interner: &mut Interner) -> ContainerTrouble {
+        let mut containers = self.spec.init_containers.iter().chain(&self.spec.containers);
+        let image = containers.find(|container| container.name == status.name).map_or("", |container| &container.image);
+        ContainerTrouble {
+            name: interner.text(code(&status.name)),
+            image: interner.text(&on_one_line(image)),
+            restarts: status.restart_count,
+            is_down: status.state.terminated.is_some() || !status.state.waiting.reason.is_empty(),
+            waiting_reason: interner.text(code(&status.state.waiting.reason)),
+            waiting_message: interner.text(&redact(&status.state.waiting.message, Author::Kubernetes)),
+            last_exit: last_exit(status).map(|exit| Termination {
+                reason: interner.text(code(&exit.reason)),
+                exit_code: exit.exit_code,
+                message: interner.text(&redact(&exit.message, Author::Anybody)),
+                finished_at: exit.finished_at,
+            }),
+        }
+    }
+
+    /// Leaves in a snapshot only the text that [`Self::trouble`] would keep.
+    pub(super) fn redact_status(&mut self) {
+        let of_daemonset = self.metadata.daemonset().is_some();
+        let worst = if of_daemonset { self.worst_container().map(|status| status.name.clone()) } else { None };
+        let is_worst = |name: &String| worst.as_ref() == Some(name);
+        for container in self.spec.init_containers.iter_mut().chain(&mut self.spec.containers) {
+            if !is_worst(&container.name) {
+                container.image.clear();
+            }
+        }
+        let status = &mut self.status;
+        status.message = if of_daemonset { redact(&status.message, Author::Kubernetes) } else { String::new() };
+        for container in status.init_container_statuses.iter_mut().chain(&mut status.container_statuses) {
+            if !is_worst(&container.name) {
+                (container.state, container.last_state) = Default::default();
+            }
+            for state in [&mut container.state, &mut container.last_state] {
+                state.waiting.message = redact(&state.waiting.message, Author::Kubernetes);
+                if let Some(exit) = &mut state.terminated {
+                    exit.message = redact(&exit.message, Author::Anybody);
+                }
+            }
+        }
+        status.conditions.retain(|condition| match &*condition.kind {
+            "PodResizePending" | "DisruptionTarget" => true,
+            "Ready" | "PodScheduled" => of_daemonset,
+            _ => false,
+        });
+        for condition in &mut status.conditions {
+            let is_used = condition.kind == "PodScheduled";
+            condition.message = if is_used { redact(&condition.message, Author::Kubernetes) } else { String::new() };
+            // Protobuf has the time of the last probe there.
+            condition.last_heartbeat_time = Time::default();
+        }
+    }
+}
+
+fn last_exit(status: &wire::ContainerStatus) -> Option<&wire::Terminated> {
+    status.state.terminated.as_ref().or(status.last_state.terminated.as_ref())
+}

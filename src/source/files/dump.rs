@@ -1,0 +1,75 @@
+//! What `kubectl cluster-info dump` prints or writes: lists of objects, with containers' logs among them.
+
+use std::{
+    fs,
+    io::BufRead,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Result, anyhow, bail};
+
+const LOG_START: &str = "==== START logs for ";
+
+/// The path itself, or for a folder the JSON and YAML files in and below it, by name.
+pub fn files_of(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.into()]);
+    }
+    let mut files = Vec::new();
+    collect(path, &mut files).map_err(|error| anyhow!("cannot read the folder {} ({error})", path.display()))?;
+    if files.is_empty() {
+        bail!("the folder {} holds no .json or .yaml file", path.display());
+    }
+    files.sort();
+    Ok(files)
+}
+
+fn collect(folder: &Path, files: &mut Vec<PathBuf>) -> std::io::Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        let name = entry.file_name().to_string_lossy().to_lowercase();
+        // Archives made on macOS hold a hidden twin of every file.
+        if name.starts_with('.') {
+            continue;
+        }
+        let name = name.trim_end_matches(".gz");
+        if entry.file_type()?.is_dir() {
+            collect(&entry.path(), files)?;
+        } else if [".json", ".yaml", ".yml"].iter().any(|ending| name.ends_with(ending)) {
+            files.push(entry.path());
+        }
+    }
+    Ok(())
+}
+
+/// Reads past the log that `reader` is at the start of, and returns its length. A log may hold anything, also JSON.
+pub fn skip_log(reader: &mut impl BufRead) -> Result<usize> {
+    let mut line = Vec::new();
+    let mut length = reader.read_until(b'\n', &mut line)?;
+    let Some(whose) = line.trim_ascii_end().strip_prefix(LOG_START.as_bytes()) else {
+        bail!("a line starts with \"=\" and is not the start of a container's log");
+    };
+    let end = [b"==== END logs for ", whose].concat();
+    // If the log's last line is unfinished, the marker follows on that line.
+    while !line.trim_ascii_end().ends_with(&end) {
+        line.clear();
+        match reader.read_until(b'\n', &mut line)? {
+            0 => bail!("the dump is cut short within a container's log; take or copy it again"),
+            read => length += read,
+        }
+    }
+    Ok(length)
+}
+
+/// For a dump in YAML.
+pub fn without_logs(mut text: &str) -> Result<String> {
+    let mut kept = String::new();
+    while let Some(newline) = text.find(&format!("\n{LOG_START}")) {
+        let (before, log) = text.split_at(newline + 1);
+        kept += before;
+        // The newline is left, since another log may follow.
+        text = &log[skip_log(&mut log.as_bytes())? - 1..];
+        text = if text.starts_with('\n') { text } else { "" };
+    }
+    Ok(kept + text)
+}
