@@ -28,7 +28,7 @@ macro_rules! cluster {
             by_node: BTreeMap<Text, Arc<NodeEntry>>,
             /// Pods that wait for the scheduler to choose a node.
             pub queued_pods: Table<Pod>,
-            /// The latest of each pod, by the pod's key. They are never watched, so only files and `explain` have any.
+            /// The latest telling one of each pod, by the pod's key. They are never watched, so only files and `explain` have any.
             pub pod_warnings: Table<PodWarning>,
             unreadable: BTreeMap<Kind, Table<Unreadable>>,
             $(pub $table: Table<$type>,)*
@@ -191,8 +191,7 @@ impl Cluster {
     }
 
     fn put_pod_warning(&mut self, warning: PodWarning) {
-        // The kubelet's bare "Error: ImagePullBackOff" comes in the same second as the event that says why.
-        let rank = |warning: &PodWarning| (warning.last, warning.message.len(), warning.key.clone());
+        let rank = |warning: &PodWarning| (warning.tells_a_cause(), warning.last, warning.key.clone());
         if self.pod_warnings.get(&warning.pod).is_none_or(|kept| rank(kept) < rank(&warning)) {
             self.pod_warnings.insert(warning.pod.clone(), warning);
         }

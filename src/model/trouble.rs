@@ -40,6 +40,13 @@ pub struct Termination {
     pub finished_at: Time,
 }
 
+impl Termination {
+    /// False if the container merely vanished, as in a reboot.
+    pub fn is_crash(&self) -> bool {
+        !matches!(&*self.reason, "Unknown" | "ContainerStatusUnknown")
+    }
+}
+
 /// A warning event about a pod.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PodWarning {
@@ -49,6 +56,14 @@ pub struct PodWarning {
     pub last: Time,
     pub reason: Text,
     pub message: Text,
+}
+
+impl PodWarning {
+    /// The kubelet repeats that it backs off for as long as the trouble lasts, and says why far less often.
+    pub fn tells_a_cause(&self) -> bool {
+        let is_bare_code = self.message.strip_prefix("Error: ").is_some_and(|rest| !rest.contains(' '));
+        &*self.reason != "BackOff" && !is_bare_code
+    }
 }
 
 /// "Reason: message", or whichever of the two there is.
@@ -70,6 +85,7 @@ impl fmt::Display for ContainerTrouble {
                     count(self.restarts as usize, "restart")
                 )
             }
+            None if self.waiting_reason.is_empty() => f.write_str(" has not finished initializing the pod"),
             _ => write!(f, " waits with {}", reason_and_message(&self.waiting_reason, &self.waiting_message)),
         }
     }

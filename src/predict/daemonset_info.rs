@@ -81,9 +81,9 @@ impl<'a> DaemonSetNode<'a> {
         self.live_pods().next().is_some()
     }
 
-    /// Whether a pod has started here and not finished.
+    /// Whether a pod has started here and not finished. One that is being deleted counts only while it is Ready.
     pub fn is_covered(&self) -> bool {
-        self.own_pods.iter().any(|pod| pod.is_running())
+        self.own_pods.iter().any(|pod| pod.is_running() && (pod.deletion.is_none() || pod.daemon.ready))
     }
 }
 

@@ -10,6 +10,12 @@ pub fn write(doc: &mut Document, it: &NodeExplanation) {
     doc.heading(format!("Node {}", it.node));
     let taints = if it.taints.is_empty() { String::new() } else { format!(" Taints: {}.", all_of(&it.taints)) };
     doc.say(format!("It is {}, in the pool {}.{taints}", it.state, it.nodepool));
+    if it.lacks_network {
+        doc.item(Tone::Bad, "It is NotReady for want of its network plugin.");
+    }
+    for failing in &it.not_working {
+        doc.item(Tone::Warning, format!("Pod {} has started and does not work ({}).", failing.pod, failing.reason));
+    }
 
     let growths = || it.daemonsets.iter().map(|ds| &ds.growth);
     let columns = Columns::of(it.pods.iter().map(|pod| &pod.request).chain(growths()));

@@ -202,8 +202,12 @@ impl UncoveredTimers<'_> {
     fn since_by_timestamps(&self, daemonset: &DaemonSetInfo, absence: &Absence) -> Time {
         let now = self.clock.now;
         let pods = absence.node.own_pods.iter().filter(|pod| pod.deletion.is_none());
-        let began = match (pods.map(|pod| pod.daemon.created).min(), daemonset.refusal) {
-            (Some(created), _) => created,
+        let down_since = |pod: &DaemonPod| {
+            let ended = if pod.is_terminal() { pod.daemon.ready_changed } else { Time::default() };
+            pod.daemon.created.max(ended)
+        };
+        let began = match (pods.map(down_since).min(), daemonset.refusal) {
+            (Some(since), _) => since,
             (None, Some(refusal)) if absence.reason.blocks() => refusal.first,
             // The next analysis tells a lasting absence from the instant between two pods.
             (None, _) if self.is_watching => now,
@@ -229,6 +233,12 @@ impl<'a> Absence<'a> {
     pub fn lasting_reason(&self) -> Reason {
         let is_looping = self.reason.is_transient() && self.node.eligible && self.rejection.is_some();
         if is_looping { Reason::KubeletRejected } else { self.reason }
+    }
+
+    /// Whether the pod is Pending because an init container keeps failing.
+    pub(super) fn is_crashing(&self) -> bool {
+        let last_exit = self.pod.and_then(|pod| pod.daemon.container_trouble()?.last_exit.as_ref());
+        last_exit.is_some_and(Termination::is_crash)
     }
 
     pub(super) fn shortfalls(&self) -> impl Iterator<Item = Amount<'_>> {

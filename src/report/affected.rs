@@ -16,6 +16,9 @@ pub struct Affected {
     pub shortfall: Resources,
     /// For the one that has had it longest.
     pub since: Option<Time>,
+    /// On one of them, a pod that seems to be starting is in fact crashing.
+    #[serde(skip)]
+    pub has_crashing_pod: bool,
     /// What they all have, and no node on which the pod works.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub in_common: Vec<String>,

@@ -120,7 +120,7 @@ fn about_nodes(ds: &DaemonSetReport, name: AlertName, what: &str, reason: Reason
         nodes: on.nodes.clone(),
         in_common: on.in_common.clone(),
         victims: on.victims.clone(),
-        is_transient: reason.is_transient(),
+        is_transient: reason.is_transient() && !on.has_crashing_pod,
         ..alert
     }
 }

@@ -26,6 +26,7 @@ pub(super) fn uncovered(
         let (affected, nodes) = by_reason.entry(absence.lasting_reason()).or_default();
         nodes.push(absence.node);
         affected.add_node(absence.node.name());
+        affected.has_crashing_pod |= absence.is_crashing();
         affected.add_shortfalls(absence.shortfalls());
         affected.add_since(since);
         if affected.victims.len() < NAMED_NODES {
@@ -105,18 +106,22 @@ pub(super) fn is_only_starting(
     let blocked: HashSet<usize> =
         without_network.iter().filter(|it| it.is_blocked_by(daemonset)).map(|it| it.node.position).collect();
     let is_kept_off = |node: &DaemonSetNode| !node.eligible && !node.has_live_pod();
-    // A reboot counts as one restart.
-    let crashing = unhealthy.iter().filter(|it| it.restarts() > 1).map(|it| (it.node, it.reason));
-    let mut troubles = absences.iter().map(|it| (it.node, it.reason)).chain(crashing);
+    let lasting_absences = absences.iter().filter(|it| !it.reason.is_transient() || it.is_crashing()).map(|it| it.node);
+    let crashing = unhealthy.iter().filter(|it| !it.reason.is_transient()).map(|it| it.node);
     !blocked.iter().any(|position| is_kept_off(&daemonset.nodes[*position]))
-        && !troubles.any(|(node, reason)| !reason.is_transient() && blocked.contains(&node.position))
+        && !lasting_absences.chain(crashing).any(|node| blocked.contains(&node.position))
 }
 
-/// The positions of the nodes whose trouble raises nothing because they are new, draining or not Ready.
+/// The positions of the nodes whose trouble raises nothing because they are new, draining, not Ready or no longer
+/// eligible.
 pub(super) fn held_back(absences: &[Absence], unhealthy: &[UnhealthyPod], outcomes: &[NodeOutcome]) -> Vec<usize> {
     let uncovered = absences.iter().filter(|it| it.uncovered_since.is_none()).map(|it| it.node);
     let not_ready = unhealthy.iter().filter(|it| !it.pod.daemon.ready).map(|it| it.node);
     let blocked = outcomes.iter().filter(|it| it.verdict == Verdict::Blocked).map(|it| it.node);
-    let is_muted = |node: &&DaemonSetNode| !matches!(node.state, NodeState::Healthy | NodeState::Virtual);
+    let is_muted = |node: &&DaemonSetNode| match node.state {
+        NodeState::Healthy => !node.eligible && !node.paced && !node.is_covered(),
+        NodeState::Virtual => false,
+        NodeState::New | NodeState::Unready | NodeState::Draining | NodeState::Dead => true,
+    };
     uncovered.chain(not_ready).chain(blocked).filter(is_muted).map(|node| node.position).collect()
 }

@@ -60,11 +60,11 @@ pub fn unhealthy_pods<'a>(
 }
 
 /// The reason stays the same through all phases of a crash loop.
-pub(super) fn why_unhealthy(pod: DaemonPod, inputs: &Inputs) -> Option<Reason> {
+pub fn why_unhealthy(pod: DaemonPod, inputs: &Inputs) -> Option<Reason> {
     if let Some(container) = pod.daemon.container_trouble() {
         let is_recent = |exit: &&Termination| {
             let finished_at = exit.finished_at.unless_far_ahead_of(inputs.clock.now);
-            container.is_down || !inputs.clock.has_passed(finished_at + BACKOFF_RESET)
+            exit.is_crash() && (container.is_down || !inputs.clock.has_passed(finished_at + BACKOFF_RESET))
         };
         match container.last_exit.as_ref().filter(is_recent) {
             Some(exit) if &*exit.reason == "OOMKilled" => return Some(Reason::OomKilled),
@@ -88,6 +88,10 @@ fn beginning(inputs: &Inputs, it: &UnhealthyPod) -> Time {
 
 fn counted_since(it: &UnhealthyPod, timer: Time, inputs: &Inputs) -> Option<Time> {
     let hold = inputs.settings.thresholds.warning_hold;
+    if it.pod.daemon.ready && !inputs.history.is_watching {
+        // There is no later analysis to see the next crash.
+        return if it.restarts() >= MANY_RESTARTS { Some(timer) } else { None };
+    }
     if it.pod.daemon.ready {
         // It may have recovered. So it can keep an alert firing, and cannot make one fire.
         let last_crash = it.pod.daemon.container_trouble()?.last_exit.as_ref()?.finished_at;
@@ -103,23 +107,23 @@ fn counted_since(it: &UnhealthyPod, timer: Time, inputs: &Inputs) -> Option<Time
 }
 
 impl UnhealthyPod<'_> {
-    pub(super) fn restarts(&self) -> u32 {
+    fn restarts(&self) -> u32 {
         self.pod.daemon.container_trouble().map_or(0, |container| container.restarts)
     }
 
     fn unready_since(&self, now: Time) -> Time {
         self.pod.daemon.ready_changed.unless_far_ahead_of(now).max(self.pod.daemon.created).min(now)
     }
+}
 
-    /// The container that was killed for its memory, with the limit that it had.
-    pub fn killed_container(&self) -> Option<(&Text, Option<Quantity>)> {
-        if self.reason != Reason::OomKilled {
-            return None;
-        }
-        let name = &self.pod.daemon.container_trouble()?.name;
-        let container = self.pod.daemon.spec.resources.container(name);
-        Some((name, container.and_then(|container| container.resources.limits.get(MEMORY)).copied()))
+/// The container that was lately killed for its memory, with the limit that it had. It may be an init container.
+pub fn killed_container<'a>(pod: DaemonPod<'a>, inputs: &Inputs) -> Option<(&'a Text, Option<Quantity>)> {
+    if why_unhealthy(pod, inputs) != Some(Reason::OomKilled) {
+        return None;
     }
+    let name = &pod.daemon.container_trouble()?.name;
+    let container = pod.daemon.spec.resources.container(name);
+    Some((name, container.and_then(|container| container.resources.limits.get(MEMORY)).copied()))
 }
 
 #[cfg(test)]

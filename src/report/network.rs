@@ -8,7 +8,9 @@ use crate::{
 };
 
 /// Plugins that are chained to another one. They write to the same folders, and fail for as long as that one does.
-const CHAINED_PLUGINS: &[&str] = &["multus", "whereabouts", "istio-cni", "linkerd-cni", "kuma-cni", "cni-plugins"];
+const CHAINED_PLUGINS: &[&str] = &["whereabouts", "istio-cni", "linkerd-cni", "kuma-cni", "cni-plugins"];
+/// Multus waits for another plugin too, but the node cannot do without it.
+const META_PLUGIN: &str = "multus";
 
 /// A node past its grace that is NotReady for its network plugin.
 pub struct NodeWithoutNetwork<'a> {
@@ -29,7 +31,8 @@ pub fn nodes_without_network<'a>(inputs: &'a Inputs<'a>, index: &'a ClusterIndex
     if nodes.is_empty() {
         return nodes;
     }
-    for ds in inputs.cluster.active_daemonsets().filter(|ds| ds.template.is_network_agent) {
+    let is_chained = |ds: &DaemonSet| CHAINED_PLUGINS.iter().any(|plugin| ds.key.name.contains(plugin));
+    for ds in inputs.cluster.active_daemonsets().filter(|ds| ds.template.is_network_agent && !is_chained(ds)) {
         let daemonset = inputs.daemonset(index, ds);
         for waiting in &mut nodes {
             if fails_on(inputs, &daemonset, &daemonset.nodes[waiting.node.position]) {
@@ -37,9 +40,8 @@ pub fn nodes_without_network<'a>(inputs: &'a Inputs<'a>, index: &'a ClusterIndex
             }
         }
     }
-    let is_chained = |ds: &DaemonSet| CHAINED_PLUGINS.iter().any(|plugin| ds.key.name.contains(plugin));
-    for waiting in nodes.iter_mut().filter(|waiting| !waiting.suspects.iter().all(|ds| is_chained(ds))) {
-        waiting.suspects.retain(|ds| !is_chained(ds));
+    for waiting in nodes.iter_mut().filter(|waiting| waiting.suspects.len() > 1) {
+        waiting.suspects.retain(|ds| !ds.key.name.contains(META_PLUGIN));
     }
     nodes
 }
@@ -96,6 +98,7 @@ mod tests {
                 Some("cni"),
             ),
             ("it cannot start", vec![pending(&cni(), "a").with("/spec/nodeName", "a"), cni()], Some("cni")),
+            ("only a chained plugin", crashing(tolerant("istio-cni-node").network_agent()), None),
             ("it has no pod", vec![cni()], Some("cni")),
             ("the taint keeps it off", vec![intolerant()], Some("cni")),
             ("it is for other nodes", vec![intolerant().on("pool=other")], None),

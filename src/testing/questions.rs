@@ -88,7 +88,9 @@ pub fn filter(objects: impl IntoIterator<Item = Value>, pod: Value) -> Filtered 
 }
 
 pub fn analyze(objects: impl IntoIterator<Item = Value>) -> Report {
-    Watched::of(objects).analyze()
+    let mut once = Watched::of(objects);
+    once.history.is_watching = false;
+    once.analyze()
 }
 
 pub fn explain(objects: impl IntoIterator<Item = Value>, name: &str) -> DaemonSetExplanation {

@@ -47,6 +47,8 @@ fn a_dump_gives_the_same_report_printed_or_written_and_whatever_its_logs_hold() 
     write("written/default/web/logs.txt", &logs);
     write("cut.json", &[&*nodes.0, &pods.0, &logs[..logs.len() - 20]].concat());
     write("empty/notes.txt", "");
+    write("bundle/objects.json", &plain);
+    write("bundle/version.json", r#"{"major": "1"}"#);
 
     let report = |name: &str| run(&["--snapshot", folder.path().join(name).to_str().unwrap(), "report", "-o", "json"]);
     for name in ["printed.json", "printed.yaml", "written"] {
@@ -54,6 +56,7 @@ fn a_dump_gives_the_same_report_printed_or_written_and_whatever_its_logs_hold() 
         assert_eq!(output.code, 1, "{name}: {output:#?}");
         assert_eq!(output.stdout, report("plain.json").stdout, "{name}");
     }
+    assert!(report("bundle").stderr.contains("version.json is passed over"));
     for (name, cause) in [("cut.json", "cut short"), ("empty", "holds no .json or .yaml file")] {
         let output = report(name);
         assert!(output.code == 2 && output.stderr.contains(cause), "{name}: {output:#?}");

@@ -83,10 +83,10 @@ impl Page {
 fn the_demo_leads_from_the_worst_finding_to_its_remedy() {
     let exporter = serve(&["--demo"]);
     let front = Page::open(&exporter, "");
-    front.assert_says(&["Data of 20", "demo data", "1 Critical", "40 Nodes", "Needs attention", "logging/fluent-bit"]);
+    front.assert_says(&["Data of 20", "demo data", "2 Critical", "40 Nodes", "Needs attention", "logging/fluent-bit"]);
     front.assert_says(&["Headroom by DaemonSet", "logging/fluent-bit 40 -120m", "kube-proxy", "Nodes by tightness"]);
     let squares = ["blocked", "short", "tight", "snug", "roomy"].map(|it| front.links(&format!("class=\"{it}\"")));
-    assert_eq!((squares[0].len(), squares.concat().len()), (5, 40));
+    assert_eq!((squares[0].len(), squares.concat().len()), (6, 40));
 
     let daemonset = Page::open(&exporter, &front.links("daemonset?")[0]);
     daemonset.assert_says(&["DaemonSet logging/fluent-bit", "Remedies", "kubectl -n logging", "= pod headroom -120m"]);

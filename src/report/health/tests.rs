@@ -32,12 +32,27 @@ fn started_pods_that_are_not_ready_are_counted_by_reason() {
         ("crashing", pod().not_ready().crashed("Error", 60), Some(Reason::CrashLoop)),
         ("out of memory", pod().not_ready().crashed("OOMKilled", 60), Some(Reason::OomKilled)),
         ("killed last week", pod().not_ready().crashed("OOMKilled", 600_000), Some(Reason::NotReady)),
+        ("after a reboot", pod().not_ready().crashed("Unknown", 60), Some(Reason::NotReady)),
         ("up again", pod().crashed("Error", 60), None),
         ("shutting down", pod().not_ready().terminating(), None),
     ] {
         let report = analyze([node("a"), agent(), pod]);
         assert_eq!(report.daemonsets[0].unhealthy_pods.keys().next().copied(), expected, "{case}");
         assert_eq!(report.alerts.iter().find(|alert| alert.firing).and_then(|alert| alert.reason), expected, "{case}");
+    }
+}
+
+#[test]
+fn a_single_look_finds_a_loop_in_any_phase_and_a_pod_that_is_stuck_terminating() {
+    let initializing = pending(&agent(), "a").with("/spec/nodeName", "a").created(60).crashed("Error", 5);
+    let stuck = running(&agent(), "a").not_ready().with("/metadata/deletionTimestamp", ago(1800));
+    for (pod, expected) in [
+        (running(&agent(), "a").crashed("OOMKilled", 60), AlertName::PodsUnhealthy),
+        (initializing, AlertName::PodsPending),
+        (stuck, AlertName::PodsMissing),
+    ] {
+        let report = analyze([node("a"), agent(), pod]);
+        assert_eq!(report.findings().map(|alert| alert.name).collect::<Vec<_>>(), [expected]);
     }
 }
 

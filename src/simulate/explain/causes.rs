@@ -4,8 +4,11 @@ use serde::Serialize;
 
 use crate::{
     model::*,
-    predict::DaemonSetNode,
-    report::{absence::Absence, health::UnhealthyPod},
+    predict::{DaemonSetNode, Inputs},
+    report::{
+        absence::Absence,
+        health::{UnhealthyPod, killed_container},
+    },
 };
 
 #[derive(Debug, Serialize)]
@@ -19,18 +22,14 @@ pub struct UnhealthyPodExplanation {
     pub details: Vec<String>,
 }
 
-pub(super) fn of_unhealthy_pod(cluster: &Cluster, it: &UnhealthyPod) -> UnhealthyPodExplanation {
+pub(super) fn of_unhealthy_pod(inputs: &Inputs, it: &UnhealthyPod) -> UnhealthyPodExplanation {
     let mut details = Vec::new();
     match it.pod.daemon.container_trouble() {
         Some(container) if it.reason != Reason::NotReady || container.is_down => details.push(container.to_string()),
         _ => details.push("its containers run, and a readiness probe or gate does not pass".into()),
     }
-    match it.killed_container() {
-        Some((_, Some(limit))) => details.push(format!("its memory limit is {limit}")),
-        Some((_, None)) => details.push("it has no memory limit of its own".into()),
-        None => {}
-    }
-    details.extend(image(it.pod).into_iter().chain(latest_warning(cluster, it.pod)));
+    details.extend(memory_limit(inputs, it.pod));
+    details.extend(image(it.pod).into_iter().chain(latest_warning(inputs.cluster, it.pod)));
     UnhealthyPodExplanation {
         node: it.node.name().clone(),
         node_state: it.node.state,
@@ -43,9 +42,10 @@ pub(super) fn of_unhealthy_pod(cluster: &Cluster, it: &UnhealthyPod) -> Unhealth
 }
 
 /// What can be said beyond the absence's own details.
-pub(super) fn of_absence(cluster: &Cluster, absence: &Absence) -> Vec<String> {
-    let Some(pod) = absence.pod else { return of_previous_pods(absence.node) };
-    let mut details = Vec::new();
+pub(super) fn of_absence(inputs: &Inputs, absence: &Absence) -> Vec<String> {
+    let cluster = inputs.cluster;
+    let Some(pod) = absence.pod else { return of_previous_pods(cluster, absence.node) };
+    let mut details = Vec::from_iter(memory_limit(inputs, pod));
     if absence.reason == Reason::ImagePull {
         details.extend(image(pod));
     }
@@ -58,15 +58,23 @@ pub(super) fn of_absence(cluster: &Cluster, absence: &Absence) -> Vec<String> {
     details
 }
 
-fn of_previous_pods(node: &DaemonSetNode) -> Vec<String> {
+fn of_previous_pods(cluster: &Cluster, node: &DaemonSetNode) -> Vec<String> {
     let describe = |pod: &DaemonPod| match pod.daemon.trouble.as_deref() {
         Some(Trouble::Ended { reason, message }) if !reason.is_empty() || !message.is_empty() => {
             format!("pod {} was left behind with {}", pod.key.name, reason_and_message(reason, message))
         }
         Some(Trouble::Ended { .. }) => format!("pod {} has ended and was left behind", pod.key.name),
-        _ => format!("pod {} is still terminating", pod.key.name),
+        _ => format!("the previous pod, {}, is still terminating", pod.key.name),
     };
-    node.own_pods.iter().map(describe).collect()
+    let warnings = node.own_pods.iter().filter_map(|pod| latest_warning(cluster, *pod));
+    node.own_pods.iter().map(describe).chain(warnings).collect()
+}
+
+fn memory_limit(inputs: &Inputs, pod: DaemonPod) -> Option<String> {
+    match killed_container(pod, inputs)? {
+        (_, Some(limit)) => Some(format!("its memory limit is {limit}")),
+        (_, None) => Some("it has no memory limit of its own".into()),
+    }
 }
 
 fn image(pod: DaemonPod) -> Option<String> {

@@ -95,7 +95,7 @@ pub fn daemonset(inputs: &Inputs, key: &Key) -> Option<DaemonSetExplanation> {
     let mut absent = Vec::new();
     for absence in absences(inputs, &daemonset, &mut predictor, &mut filters, memory) {
         let mut details = absence.details(&daemonset, &predictor, &mut filters);
-        details.extend(causes::of_absence(cluster, &absence));
+        details.extend(causes::of_absence(inputs, &absence));
         absent.push(AbsentPod {
             node: absence.node.name().clone(),
             node_state: absence.node.state,
@@ -108,7 +108,7 @@ pub fn daemonset(inputs: &Inputs, key: &Key) -> Option<DaemonSetExplanation> {
     absent.sort_by_key(|absent| (absent.uncovered_since.is_none(), absent.uncovered_since));
 
     let unhealthy = unhealthy_pods(inputs, &daemonset, memory);
-    let mut not_working: Vec<_> = unhealthy.iter().map(|pod| causes::of_unhealthy_pod(cluster, pod)).collect();
+    let mut not_working: Vec<_> = unhealthy.iter().map(|pod| causes::of_unhealthy_pod(inputs, pod)).collect();
     not_working.sort_by_key(|pod| (pod.unhealthy_since.is_none(), pod.reason, pod.unhealthy_since));
 
     let nodes = predictor.describe_all();

@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::{
     model::*,
     predict::{Inputs, NodeVerdict, Predictor},
-    report::growth,
+    report::{growth, health::why_unhealthy},
 };
 
 #[derive(Debug, Serialize)]
@@ -15,6 +15,10 @@ pub struct NodeExplanation {
     pub node: Text,
     pub nodepool: Text,
     pub state: NodeState,
+    /// It is NotReady for its network plugin.
+    pub lacks_network: bool,
+    /// DaemonSets' pods that have started here and are not Ready.
+    pub not_working: Vec<FailingPod>,
     pub taints: Vec<Taint>,
     pub allocatable: Resources,
     /// Largest first.
@@ -24,6 +28,12 @@ pub struct NodeExplanation {
     pub daemonsets: Vec<DaemonSetVerdict>,
     /// `None` if the node holds a pod that could not be read.
     pub headroom: Option<Resources>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct FailingPod {
+    pub pod: Key,
+    pub reason: Reason,
 }
 
 #[derive(Debug, Serialize)]
@@ -69,10 +79,15 @@ pub fn node(inputs: &Inputs, name: &str) -> Option<NodeExplanation> {
     };
     let mut pods: Vec<_> = indexed.info.pods.iter().filter(|pod| pod.occupies_node()).map(bound_pod).collect();
     pods.sort_by_key(|pod| Reverse((pod.request.cpu, pod.request.memory)));
+    let unready = indexed.info.pods.iter().filter(|pod| pod.is_running() && pod.is_failing_on_its_node());
+    let failing =
+        |pod: &Pod| Some(FailingPod { pod: pod.key.clone(), reason: why_unhealthy(pod.as_daemon_pod()?, inputs)? });
     Some(NodeExplanation {
         node: indexed.node.name.clone(),
         nodepool: index.pool_of(indexed).clone(),
         state: indexed.state,
+        lacks_network: indexed.node.lacks_network,
+        not_working: unready.filter_map(failing).collect(),
         taints: indexed.node.taints.clone(),
         allocatable: indexed.node.allocatable.clone(),
         pods,

@@ -6,14 +6,14 @@ use serde_json::{Value, json};
 
 use super::remedy::{Remedy, RemedyKind};
 use crate::{
-    history::AnalysisMemory,
     kubernetes::node_matching::Mismatch,
     model::*,
     predict::{ClusterIndex, DaemonSetInfo, Inputs, NextPod, Predictor},
     report::{
-        health::unhealthy_pods,
+        health::killed_container,
         network::{is_kept_off_by_not_ready_taint, nodes_without_network},
         placement::misscheduled,
+        pools::is_startup_taint,
     },
 };
 
@@ -22,6 +22,11 @@ pub fn template_edits(inputs: &Inputs, index: &ClusterIndex, daemonset: &DaemonS
     let mut remedies = Vec::from_iter(trial.tolerate_not_ready());
     remedies.extend(trial.raise_limits(next));
     remedies.extend(trial.tolerate_new_taints());
+    if daemonset.strategy == Strategy::OnDelete {
+        for remedy in remedies.iter_mut().filter(|remedy| remedy.patch.is_some()) {
+            remedy.summary += " Under OnDelete, a pod that exists gets the change only once it is deleted.";
+        }
+    }
     remedies
 }
 
@@ -64,7 +69,9 @@ impl Trial<'_> {
     fn tolerate_new_taints(&self) -> Vec<Remedy> {
         let mut kept_off = Vec::new();
         for (node, why) in misscheduled(self.daemonset).filter(|(node, _)| node.state != NodeState::Draining) {
-            if let Mismatch::Taint(taint) = why {
+            if let Mismatch::Taint(taint) = why
+                && !tells_of_node_state(taint)
+            {
                 kept_off.push((taint, node.name()));
             }
         }
@@ -114,8 +121,8 @@ impl Trial<'_> {
     }
 
     fn raise_limits(&self, next: &NextPod) -> Vec<Remedy> {
-        let pods = unhealthy_pods(self.inputs, self.daemonset, &mut AnalysisMemory::default());
-        let mut killed: Vec<_> = pods.iter().filter_map(|pod| pod.killed_container()).collect();
+        let pods = self.daemonset.pods.iter().filter(|pod| pod.is_live());
+        let mut killed: Vec<_> = pods.filter_map(|pod| killed_container(*pod, self.inputs)).collect();
         // For each container, the largest limit that was too small.
         killed.sort_by(|a, b| b.cmp(a));
         killed.dedup_by_key(|(name, _)| *name);
@@ -146,10 +153,21 @@ impl Trial<'_> {
             ));
         }
 
-        // What it uses beyond its request is not reserved for it, so the request follows where there is room.
         let limit = too_small.scaled(Quantity(2), Quantity(1));
+        let nodes = self.daemonset.nodes.iter().filter(|node| node.needs_pod());
+        if let Some(node) = nodes.min_by_key(|node| node.node.allocatable.memory)
+            && limit > Amount(MEMORY, node.node.allocatable.memory / 2).quantity()
+        {
+            return Remedy::advice(format!(
+                "Twice the limit of container {name} is over half of node {}, and would starve its other pods. Find out \
+                 why it needs more than {too_small}.",
+                node.name()
+            ));
+        }
+
+        // What it uses beyond its request is not reserved for it, so the request follows where there is room.
         let present = predicted.resources.requests.get(MEMORY).copied().unwrap_or_default();
-        let wanted = present.scaled(Quantity(2), Quantity(1));
+        let wanted = present.scaled(Quantity(2), Quantity(1)).max(too_small);
         let mut note = String::new();
         let mut without_room = 0;
         for request in [wanted, present] {
@@ -172,7 +190,10 @@ impl Trial<'_> {
                 let patch = json!({"template": {"spec": {list: [{"name": name, "resources": resources}]}}});
                 return Remedy::new(RemedyKind::RaiseLimit, summary).patching_spec(patch);
             }
-            note = format!(" A request of {wanted} would not fit on {}.", count(without_room, "node"));
+            note = format!(
+                " A request of {wanted} would not fit on {}, so the extra memory is not reserved.",
+                count(without_room, "node")
+            );
         }
         let nodes = count(without_room, "node");
         Remedy::advice(format!(
@@ -189,6 +210,12 @@ impl Outcome {
             format!("There is room for it, but whether it runs is not known for {}.", count(self.unknown, "node"))
         }
     }
+}
+
+/// Such a taint protects pods from a node that is starting, broken or about to go, so tolerating it does harm.
+fn tells_of_node_state(taint: &Taint) -> bool {
+    let prefixes = ["node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "aws-node-termination-handler/"];
+    is_startup_taint(taint, None) || prefixes.iter().any(|prefix| taint.key.starts_with(prefix))
 }
 
 /// A strategic merge patch would replace the whole list, so where there is one, a JSON patch adds to it.
@@ -227,7 +254,8 @@ mod tests {
         assert_eq!(resources(&roomy), json!({"limits": {"memory": "2Gi"}, "requests": {"memory": "2Gi"}}));
         let packed = beside(pod("web", "a", "memory=7Gi"));
         assert_eq!(resources(&packed), json!({"limits": {"memory": "2Gi"}, "requests": {"memory": "1Gi"}}));
-        assert!(packed.summary.ends_with("A request of 2Gi would not fit on 1 node."), "{}", packed.summary);
+        assert!(packed.summary.contains("A request of 2Gi would not fit on 1 node"), "{}", packed.summary);
+        assert_eq!(beside(node("a").allocatable("memory=3Gi")).kind, RemedyKind::Advice);
         assert_eq!(beside(limit_range("default", "max", "memory=1Gi")).kind, RemedyKind::Advice);
     }
 
@@ -246,6 +274,19 @@ mod tests {
         );
         assert!(remedy.summary.contains("2 more nodes"), "{}", remedy.summary);
         assert_eq!(first_remedy(objects.into_iter().chain([pod("web", "b", "cpu=4")])).patch, None);
+    }
+
+    #[test]
+    fn a_taint_that_tells_of_the_nodes_state_is_not_to_be_tolerated() {
+        for key in [
+            "node.kubernetes.io/out-of-service",
+            "node.cilium.io/agent-not-ready",
+            "aws-node-termination-handler/spot-itn",
+        ] {
+            let agent = daemonset("agent", "");
+            let explained = explain([node("a").taint(key, "", "NoSchedule"), running(&agent, "a"), agent], "agent");
+            assert_eq!(explained.remedies.len(), 0, "{key}");
+        }
     }
 
     #[test]

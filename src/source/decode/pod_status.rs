@@ -1,11 +1,24 @@
 //! What a pod's status says about why it does not work.
 
+use std::cmp::Reverse;
+
 use super::{
     intern::Interner,
     redact::{Author, code, on_one_line, redact},
     wire,
 };
 use crate::model::*;
+
+/// The most telling first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Symptom {
+    OutOfMemory,
+    CannotStart,
+    Crashed,
+    Initializing,
+    CrashedEarlier,
+    Waiting,
+}
 
 impl wire::Pod {
     pub(super) fn statuses(&self) -> impl Iterator<Item = &wire::ContainerStatus> {
@@ -41,20 +54,28 @@ impl wire::Pod {
 
     /// The container that says most about what is wrong, if any has something to say.
     fn worst_container(&self) -> Option<&wire::ContainerStatus> {
-        let has_finished = |status: &wire::ContainerStatus| {
-            let is_init = self.status.init_container_statuses.iter().any(|init| init.name == status.name);
-            is_init && status.state.terminated.as_ref().is_some_and(|exit| exit.exit_code == 0)
-        };
-        let rank = |status: &&wire::ContainerStatus| {
-            let waiting = &*status.state.waiting.reason;
-            let has_fault =
-                status.state.terminated.is_some() || !matches!(waiting, "" | "ContainerCreating" | "PodInitializing");
-            (has_fault, last_exit(status).map(|exit| exit.finished_at))
-        };
-        let telling =
-            self.statuses().filter(|status| !status.state.waiting.reason.is_empty() || last_exit(status).is_some());
         // Of equals, the first.
-        telling.filter(|status| !has_finished(status)).min_by_key(|status| std::cmp::Reverse(rank(status)))
+        let ranked = self.statuses().filter_map(|status| Some((self.symptom(status)?, status)));
+        ranked
+            .min_by_key(|(symptom, status)| (*symptom, Reverse(last_exit(status).map(|exit| exit.finished_at))))
+            .map(|(_, status)| status)
+    }
+
+    fn symptom(&self, status: &wire::ContainerStatus) -> Option<Symptom> {
+        let runs_once =
+            self.spec.init_containers.iter().any(|it| it.name == status.name && it.restart_policy != "Always");
+        let (waiting, has_ended) = (&*status.state.waiting.reason, status.state.terminated.is_some());
+        let is_down = has_ended || waiting == "CrashLoopBackOff";
+        match last_exit(status) {
+            Some(exit) if runs_once && has_ended && exit.exit_code == 0 => None,
+            Some(exit) if is_down && exit.reason == "OOMKilled" => Some(Symptom::OutOfMemory),
+            _ if is_down => Some(Symptom::Crashed),
+            _ if !matches!(waiting, "" | "ContainerCreating" | "PodInitializing") => Some(Symptom::CannotStart),
+            None if runs_once && waiting.is_empty() => Some(Symptom::Initializing),
+            Some(_) => Some(Symptom::CrashedEarlier),
+            None if waiting.is_empty() => None,
+            None => Some(Symptom::Waiting),
+        }
     }
 
     fn container_trouble(&self, status: &wire::ContainerStatus, interner: &mut Interner) -> ContainerTrouble {

@@ -12,8 +12,7 @@ const WITHHELD: &str = "…";
 
 /// Messages that Kubernetes builds from names, amounts and taints alone. They are kept whole.
 const HARMLESS_MESSAGES: &[&str] = &[
-    // Authorization and conflicts
-    "User \"",
+    // A conflict
     "Operation cannot be fulfilled on ",
     // Admission
     "exceeded quota: ",
@@ -24,10 +23,6 @@ const HARMLESS_MESSAGES: &[&str] = &[
     "error looking up service account ",
     "no PriorityClass with name ",
     "pod rejected: RuntimeClass ",
-    "maximum ",
-    "minimum ",
-    "[maximum ",
-    "[minimum ",
     // The scheduler
     "0/",
     // The kubelet
@@ -35,7 +30,8 @@ const HARMLESS_MESSAGES: &[&str] = &[
     "The node had condition: ",
     "Pod was rejected: ",
     "couldn't find key ",
-    "back-off ",
+    "Predicate ",
+    "Pod Predicate ",
     "Back-off restarting failed container ",
 ];
 
@@ -56,6 +52,7 @@ const NAMED_THINGS: &[&str] = &[
     "pod",
     "pods",
     "runtimeclass",
+    "runtimehandler",
     "secret",
     "serviceaccount",
     "validatingadmissionpolicy",
@@ -63,8 +60,9 @@ const NAMED_THINGS: &[&str] = &[
     "webhook",
 ];
 
-/// What follows these was written by a webhook or a policy.
-const DENIALS: &[&str] = &["denied the request", "denied request"];
+/// What follows these was written by a webhook, a policy, a probe or a hook.
+const QUOTATIONS: &[&str] =
+    &["denied the request", "denied request", "error occurred", "probe failed", "probe errored", " hook"];
 
 static ORDINARY_WORDS: LazyLock<HashSet<&str>> =
     LazyLock::new(|| include_str!("ordinary_words.txt").split_whitespace().collect());
@@ -80,15 +78,31 @@ pub enum Author {
 pub fn redact(message: &str, author: Author) -> String {
     let message = on_one_line(message);
     if author == Author::Anybody {
-        return shorten(&keep_harmless_words(&message, author));
+        return shorten(&keep_harmless_words(&text_of_log_line(&message), author));
     }
-    if HARMLESS_MESSAGES.iter().any(|start| without_preamble(&message).starts_with(start)) {
-        return shorten(&message);
+    // The recorder puts this before an event that recurs.
+    let message = message.trim_start_matches("(combined from similar events): ");
+    if is_harmless_message(without_preamble(message)) {
+        return shorten(message);
     }
-    let denial = DENIALS.iter().filter_map(|words| message.find(words)).min();
-    let (own, quoted) = message.split_at(denial.unwrap_or(message.len()));
+    let quotation = QUOTATIONS.iter().filter_map(|words| message.find(words)).min();
+    let (own, quoted) = message.split_at(quotation.unwrap_or(message.len()));
     let parts = [keep_harmless_words(own, Author::Kubernetes), keep_harmless_words(quoted, Author::Anybody)];
     shorten(parts.join(" ").trim())
+}
+
+fn is_harmless_message(message: &str) -> bool {
+    let words: Vec<&str> = message.trim_start_matches('[').splitn(5, ' ').collect();
+    let is_of_limit_range = matches!(words[..], ["maximum" | "minimum", _, "usage", "per", _]);
+    let is_of_authorization = matches!(words[..], ["User", _, "cannot", _, _]);
+    is_of_limit_range || is_of_authorization || HARMLESS_MESSAGES.iter().any(|start| message.starts_with(start))
+}
+
+/// A termination message is often the end of a structured log. All of its text would be withheld as a value.
+fn text_of_log_line(message: &str) -> String {
+    let text = ["msg=\"", "\"msg\":\"", "\"message\":\""].iter().find_map(|key| Some(message.rsplit_once(key)?.1));
+    let Some(text) = text else { return message.into() };
+    text.replace("\\\"", "`").split('"').next().unwrap_or_default().into()
 }
 
 /// For a reason such as `OOMKilled` or `OutOfnvidia.com/gpu`.
@@ -100,7 +114,7 @@ pub fn code(reason: &str) -> &str {
 pub fn on_one_line(message: &str) -> String {
     let is_invisible = |c: char| {
         c.is_control()
-            || matches!(c, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
+            || matches!(c, '\u{ad}' | '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}')
     };
     let words = message.split_whitespace().map(|word| word.replace(is_invisible, ""));
     words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
@@ -123,14 +137,14 @@ fn keep_harmless_words(message: &str, author: Author) -> String {
     let mut kept: Vec<&str> = Vec::new();
     let mut open_quote = None;
     for word in message.split_whitespace() {
-        let bare = word.trim_start_matches(['(', '[']).trim_end_matches([':', ',', '.', ';', '!', ')', ']']);
+        let bare = word.trim_start_matches(['(', '[']).trim_end_matches([':', ',', '.', ';', '!', '?', ')', ']']);
         let is_harmless = open_quote.is_none()
             && (bare.is_empty()
                 || is_ordinary(bare)
                 || is_small_number(bare)
                 || is_path(bare)
                 || is_field(word)
-                || (author == Author::Kubernetes && is_quoted_name(bare) && is_followed_by_name(&kept)));
+                || (author == Author::Kubernetes && is_named_thing(&kept, bare)));
         if is_harmless {
             kept.push(word);
         } else if kept.last() != Some(&WITHHELD) {
@@ -173,7 +187,10 @@ fn is_small_number(word: &str) -> bool {
 fn is_path(word: &str) -> bool {
     let folders = ["/bin/", "/dev/", "/etc/", "/host/", "/lib/", "/opt/", "/proc/", "/run/", "/sys/", "/usr/", "/var/"];
     let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "/._-".contains(c);
-    folders.iter().any(|folder| word.starts_with(folder)) && word.chars().all(is_plain)
+    let may_be_key = |part: &str| part.len() > 8 && part.contains(|c: char| c.is_ascii_digit());
+    folders.iter().any(|folder| word.starts_with(folder))
+        && word.chars().all(is_plain)
+        && !word.split(['/', '.', '-', '_']).any(may_be_key)
 }
 
 /// Such as `spec.containers[0].env[1].name:`.
@@ -184,19 +201,27 @@ fn is_field(word: &str) -> bool {
 }
 
 fn is_name(text: &str) -> bool {
-    !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-._/:@".contains(c))
+    !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-._/:".contains(c))
+}
+
+fn is_object_or_image(text: &str) -> bool {
+    let without_digest = text.split("@sha256:").next().unwrap_or_default();
+    is_name(&text.replace("@sha256:", ""))
+        && !without_digest.split(':').next().unwrap_or_default().contains(char::is_uppercase)
 }
 
 fn is_quoted_name(word: &str) -> bool {
     ['"', '\'']
         .into_iter()
-        .any(|quote| word.strip_prefix(quote).and_then(|it| it.strip_suffix(quote)).is_some_and(is_name))
+        .any(|quote| word.strip_prefix(quote).and_then(|it| it.strip_suffix(quote)).is_some_and(is_object_or_image))
 }
 
-fn is_followed_by_name(words: &[&str]) -> bool {
-    match words {
-        [.., "runtime", "for"] => true,
-        [.., last] => NAMED_THINGS.contains(&&*last.to_ascii_lowercase()),
+/// Whether `word` is a name, going by the words before it.
+fn is_named_thing(before: &[&str], word: &str) -> bool {
+    match before {
+        [.., "runtime", "handler"] if is_object_or_image(word) => true,
+        [.., "runtime", "for"] => is_quoted_name(word),
+        [.., last] => is_quoted_name(word) && NAMED_THINGS.contains(&&*last.to_ascii_lowercase()),
         [] => false,
     }
 }
@@ -218,6 +243,8 @@ mod tests {
             r#"Error creating: pods "agent-" is forbidden: exceeded quota: cap, requested: cpu=1, used: cpu=1"#,
             r#"Error creating: admission webhook "policy.example" denied the request: privileged pods are not allowed"#,
             r#"namespaces "agents" not found"#,
+            "failed to find runtime handler nvidia",
+            r#"pods "a" is forbidden: maximum cpu usage per Container is 1, but limit is 2"#,
             "Readiness probe failed: HTTP probe failed with statuscode: 503",
         ] {
             assert_eq!(redact(message, Author::Kubernetes), message);
@@ -256,6 +283,29 @@ mod tests {
     }
 
     #[test]
+    fn the_cause_is_found_in_a_recurring_event_and_in_a_structured_log() {
+        let quota = "Error creating: exceeded quota: cap, requested: cpu=1";
+        assert_eq!(redact(&format!("(combined from similar events): {quota}"), Author::Kubernetes), quota);
+        for line in [r#"level=fatal msg="invalid token \"a b\" given" key=1"#, r#"{"msg":"invalid token xk29 given"}"#]
+        {
+            assert_eq!(redact(line, Author::Anybody), "invalid token … given");
+        }
+    }
+
+    #[test]
+    fn what_kubernetes_merely_passes_on_gets_none_of_its_trust() {
+        for message in [
+            "Liveness probe failed: invalid client secret 'hunter2'",
+            r#"Internal error occurred: bad secret "hunter2""#,
+            r#"Failed to pull image "user:hunter2@registry.example/a:1""#,
+            "Error creating: maximum retries exceeded for PASSWORD=hunter2",
+            "cannot open /var/run/secrets/hunter2f3a7c",
+        ] {
+            assert!(!redact(message, Author::Kubernetes).contains("hunter2"), "{message}");
+        }
+    }
+
+    #[test]
     fn a_validation_error_keeps_its_field_and_loses_its_value() {
         let message = r#"Pod "a" is invalid: spec.containers[0].args[1]: Invalid value: "open the file now": too long"#;
         let expected = r#"Pod "a" is invalid: spec.containers[0].args[1]: Invalid value: … too long"#;
@@ -264,7 +314,7 @@ mod tests {
 
     #[test]
     fn nothing_moves_the_cursor_or_reorders_the_line() {
-        assert_eq!(redact("back-off \x1b[2J\r\nnow\u{202e}\u{200f}", Author::Kubernetes), "back-off [2J now");
+        assert_eq!(redact("0/1 \x1b[2J\r\nnow\u{202e}\u{200f}", Author::Kubernetes), "0/1 [2J now");
         assert_eq!(code("Evicted\u{202e}"), WITHHELD);
     }
 }

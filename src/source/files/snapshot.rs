@@ -38,6 +38,10 @@ controllerrevisions,priorityclasses,runtimeclasses,limitranges,resourcequotas,po
 events \
 -A -o json --show-managed-fields";
 
+#[derive(Debug, thiserror::Error)]
+#[error("it holds something that is not a Kubernetes object; make a snapshot with: {HOW_TO_TAKE}")]
+struct NotKubernetes;
+
 /// What the files said about themselves.
 #[derive(Default)]
 pub struct Contents {
@@ -63,7 +67,13 @@ pub fn read(paths: &[PathBuf], each: &mut dyn FnMut(Kind, &[u8]) -> Result<()>) 
     }
     for path in &files {
         let mut input = Input::open(path)?;
-        read_one(&mut input, &mut contents, each).map_err(|error| match error.downcast_ref::<std::io::Error>() {
+        let read = read_one(&mut input, &mut contents, each);
+        // Support bundles keep other files, such as version.json, beside the objects.
+        if read.as_ref().is_err_and(|error| error.is::<NotKubernetes>()) && !paths.contains(path) {
+            contents.notes.push(format!("{} is passed over, since it holds no Kubernetes objects", input.name));
+            continue;
+        }
+        read.map_err(|error| match error.downcast_ref::<std::io::Error>() {
             Some(closed) if closed.kind() == std::io::ErrorKind::BrokenPipe => error,
             _ => anyhow!("{}: {}", input.name, shorten(&error.to_string())),
         })?;
@@ -125,9 +135,9 @@ pub fn load(paths: &[PathBuf], progress: &dyn Fn(Kind, usize)) -> Result<Loaded>
 fn check_references(cluster: &Cluster, contents: &mut Contents) -> Result<()> {
     let has_none = |kind| cluster.keys(kind).next().is_none();
     let orphans = missing::pods_without_daemonset(cluster);
-    if !orphans.is_empty() && !contents.has_all_daemonsets {
+    if !orphans.is_empty() {
         let (pods, examples) = (count(orphans.len(), "pod"), some_of(orphans, 3));
-        if has_none(Kind::DaemonSet) {
+        if has_none(Kind::DaemonSet) && !contents.has_all_daemonsets {
             bail!("the snapshot has no daemonsets, yet they own {pods} in it; make a whole one with: {HOW_TO_TAKE}");
         }
         contents
@@ -154,7 +164,7 @@ fn read_one(input: &mut Input, contents: &mut Contents, each: &mut dyn FnMut(Kin
             let of_list =
                 || type_of(list).and_then(|(version, kind)| Some((version, kind.strip_suffix("List")?.into())));
             let Some((api_version, kind)) = type_of(json).or_else(of_list).filter(|(_, kind)| !kind.is_empty()) else {
-                bail!("it holds something that is not a Kubernetes object; make a snapshot with: {HOW_TO_TAKE}");
+                bail!(NotKubernetes);
             };
             let Some(kind) = Endpoint::recognise(&api_version, &kind) else { return Ok(()) };
             contents.kinds.insert(kind);

@@ -157,7 +157,7 @@ impl Trial<'_> {
             .priority_class("bystander")
             .with_pod_spec("/tolerations", json!([{"operator": "Exists"}]));
         cluster.deploy(&bystander, NODES);
-        for ds in &before {
+        if let Some(ds) = &before {
             cluster.deploy(ds, untainted);
         }
         cluster.add(pods.clone());
