@@ -1,5 +1,7 @@
 //! The Cluster as a source fills it.
 
+use std::hash::{BuildHasher, RandomState};
+
 use super::{Change, Cluster, HashMap, Key, Kind, Object, Pod, Text};
 
 /// A Cluster together with the index that finds a pod by its name. Only applying changes needs that index, and it
@@ -7,7 +9,9 @@ use super::{Change, Cluster, HashMap, Key, Kind, Object, Pod, Text};
 #[derive(Debug, Default)]
 pub struct Store {
     cluster: Cluster,
-    node_of_pod: HashMap<Key, Text>,
+    /// By the hash of the pod's key, which halves its size. With 64 bits and a secret seed, two never collide in practice.
+    node_of_pod: HashMap<u64, Text>,
+    hasher: RandomState,
 }
 
 impl Store {
@@ -20,7 +24,7 @@ impl Store {
     }
 
     pub fn pod(&self, key: &Key) -> Option<&Pod> {
-        self.cluster.pod(self.node_of_pod.get(key)?, key)
+        self.cluster.pod(self.node_of_pod.get(&self.hasher.hash_one(key))?, key)
     }
 
     pub fn set_server_minor(&mut self, minor: Option<u32>) {
@@ -31,7 +35,7 @@ impl Store {
     pub fn is_changed_by(&self, change: &Change) -> bool {
         match change {
             Change::Put(object) => !self.cluster.holds(object),
-            Change::Remove(Kind::Pod, key) if self.node_of_pod.contains_key(key) => true,
+            Change::Remove(Kind::Pod, key) if self.pod(key).is_some() => true,
             Change::Remove(kind, key) => self.cluster.contains(*kind, key),
         }
     }
@@ -40,7 +44,7 @@ impl Store {
         match change {
             Change::Put(Object::Pod(pod)) => {
                 self.make_room_in_index();
-                let previous_node = self.node_of_pod.insert(pod.key.clone(), pod.node.clone());
+                let previous_node = self.node_of_pod.insert(self.hasher.hash_one(&pod.key), pod.node.clone());
                 if let Some(node) = previous_node
                     && node != pod.node
                 {
@@ -59,7 +63,7 @@ impl Store {
 
     fn remove(&mut self, kind: Kind, key: &Key) {
         if kind == Kind::Pod
-            && let Some(node) = self.node_of_pod.remove(key)
+            && let Some(node) = self.node_of_pod.remove(&self.hasher.hash_one(key))
         {
             self.cluster.remove_pod(&node, key);
         }
@@ -79,7 +83,8 @@ impl Store {
 
 impl From<Cluster> for Store {
     fn from(cluster: Cluster) -> Store {
-        let node_of_pod = cluster.pods().map(|pod| (pod.key.clone(), pod.node.clone())).collect();
-        Store { cluster, node_of_pod }
+        let hasher = RandomState::new();
+        let node_of_pod = cluster.pods().map(|pod| (hasher.hash_one(&pod.key), pod.node.clone())).collect();
+        Store { cluster, node_of_pod, hasher }
     }
 }

@@ -1,9 +1,9 @@
 //! Text from a cluster, and the wording helpers that keep it harmless.
 
-use std::{borrow::Cow, fmt::Display, sync::Arc};
+use std::{borrow::Cow, fmt::Display};
 
-/// A string that many objects share.
-pub type Text = Arc<str>;
+/// A string that many objects share. It is one pointer wide, where `Arc<str>` is two.
+pub type Text = arcstr::ArcStr;
 
 /// Escapes whatever could move a terminal's cursor or reorder a line. All cluster text passes through here.
 pub fn printable(text: &str) -> Cow<'_, str> {

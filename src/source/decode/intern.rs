@@ -1,43 +1,65 @@
 //! Shares equal values between objects, and lets go of those that nothing uses any more.
 
-use std::{borrow::Borrow, hash::Hash, sync::Arc};
+use std::{hash::Hash, sync::Arc};
 
 use super::wire::Strings;
 use crate::model::*;
 
-pub struct Shared<T: ?Sized> {
-    values: HashSet<Arc<T>>,
+/// A pointer that knows whether it has clones.
+pub trait Counted: Clone + Hash + Eq {
+    fn is_in_use(&self) -> bool;
+}
+
+impl<T: Hash + Eq> Counted for Arc<T> {
+    fn is_in_use(&self) -> bool {
+        Arc::strong_count(self) > 1
+    }
+}
+
+impl Counted for Text {
+    fn is_in_use(&self) -> bool {
+        Text::strong_count(self) != Some(1)
+    }
+}
+
+pub struct Shared<P> {
+    values: HashSet<P>,
     sweep_at: usize,
 }
 
-impl<T: ?Sized> Default for Shared<T> {
+impl<P> Default for Shared<P> {
     fn default() -> Self {
         Shared { values: HashSet::default(), sweep_at: 0 }
     }
 }
 
-impl<T: ?Sized + Hash + Eq> Shared<T> {
-    pub fn share<V: Borrow<T> + Into<Arc<T>>>(&mut self, value: V) -> Arc<T> {
-        if let Some(known) = self.values.get(value.borrow()) {
-            return known.clone();
-        }
+impl<P: Counted> Shared<P> {
+    fn add(&mut self, value: P) -> P {
         if self.values.len() >= self.sweep_at {
-            self.values.retain(|value| Arc::strong_count(value) > 1);
+            self.values.retain(P::is_in_use);
             self.sweep_at = self.values.len() + self.values.len() / 8 + 64;
         }
-        let shared = value.into();
-        self.values.insert(shared.clone());
-        shared
+        self.values.insert(value.clone());
+        value
+    }
+}
+
+impl<T: Hash + Eq> Shared<Arc<T>> {
+    pub fn share(&mut self, value: T) -> Arc<T> {
+        match self.values.get(&value) {
+            Some(known) => known.clone(),
+            None => self.add(Arc::new(value)),
+        }
     }
 }
 
 #[derive(Default)]
 pub struct Interner {
-    texts: Shared<str>,
-    pub label_sets: Shared<Labels>,
-    pub pod_infos: Shared<PodInfo>,
-    pub pod_specs: Shared<PodSpec>,
-    pub daemon_metas: Shared<DaemonMeta>,
+    texts: Shared<Text>,
+    pub label_sets: Shared<Arc<Labels>>,
+    pub pod_infos: Shared<Arc<PodInfo>>,
+    pub pod_specs: Shared<Arc<PodSpec>>,
+    pub daemon_metas: Shared<Arc<DaemonMeta>>,
 }
 
 impl Interner {
@@ -45,7 +67,7 @@ impl Interner {
         // What is shared is printable already, and nearly every text is.
         match self.texts.values.get(text) {
             Some(known) => known.clone(),
-            None => self.texts.share(&*printable(text)),
+            None => self.texts.add(printable(text).into()),
         }
     }
 
@@ -69,12 +91,12 @@ mod tests {
 
     #[test]
     fn values_that_nothing_uses_are_let_go() {
-        let mut shared = Shared::<str>::default();
-        let kept = shared.share("kept");
+        let mut shared = Interner::default();
+        let kept = shared.text("kept");
         for n in 0..10_000 {
-            shared.share(&*n.to_string());
+            shared.text(&n.to_string());
         }
-        assert!(shared.values.len() < 100);
-        assert!(Arc::ptr_eq(&kept, &shared.share("kept")));
+        assert!(shared.texts.values.len() < 100);
+        assert!(Text::ptr_eq(&kept, &shared.text("kept")));
     }
 }
