@@ -28,7 +28,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 /// The files are read for each request, so that rotated ones are picked up.
 #[derive(Clone, Debug, Default)]
-pub struct Credentials {
+pub struct AlertmanagerCredentials {
     pub bearer_token_file: Option<PathBuf>,
     /// The user, and the file with the password.
     pub basic_auth: Option<(String, PathBuf)>,
@@ -37,7 +37,7 @@ pub struct Credentials {
     pub client_certificate: Option<(PathBuf, PathBuf)>,
 }
 
-impl Credentials {
+impl AlertmanagerCredentials {
     fn authorization(&self) -> Result<Option<HeaderValue>> {
         let value = match (&self.bearer_token_file, &self.basic_auth) {
             (Some(file), _) => format!("Bearer {}", secret(file)?),
@@ -63,12 +63,12 @@ impl Credentials {
 
 pub struct Sender {
     endpoint: Uri,
-    credentials: Credentials,
+    credentials: AlertmanagerCredentials,
     pub delivery: Arc<Delivery>,
 }
 
 impl Sender {
-    pub fn new(url: &str, credentials: Credentials) -> Result<Sender> {
+    pub fn new(url: &str, credentials: AlertmanagerCredentials) -> Result<Sender> {
         ensure!(!url.contains('@'), "--alertmanager.url must not hold credentials; use --alertmanager.basic-auth-user");
         let base = url.trim_end_matches('/').trim_end_matches("/api/v2/alerts");
         let is_usable =

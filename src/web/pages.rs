@@ -23,7 +23,7 @@ pub struct Pages {
 
 #[derive(Template)]
 #[template(path = "page.html")]
-struct Page<'a> {
+struct HtmlPage<'a> {
     title: String,
     metrics_link: &'a str,
     /// The address of this page with nothing cut.
@@ -152,7 +152,7 @@ impl Pages {
             }
             _ => message(StatusCode::NOT_FOUND, "There is no such page."),
         };
-        let page = Page {
+        let page = HtmlPage {
             title: if name.is_empty() { "Status".into() } else { printable(&name).into() },
             metrics_link: self.metrics_path.trim_start_matches('/'),
             all_link: if !all && status.is_success() { Some(format!("{}&all", link("", &name))) } else { None },

@@ -50,7 +50,7 @@ fn each_herd_has_its_cause_and_an_orderly_rollout_is_none() {
     wait_for_ready_pods(&cluster, "ailing", 20);
     let exporter = cluster.exporter(&[]);
     assert_eq!(exporter.scrape().sum("daemonset_cluster_pod_starts_total", &[]), 0.0);
-    assert_eq!(exporter.alerts_of("default/ailing"), ["DaemonSetHerdRisk"]);
+    assert_eq!(exporter.alerts_of("default/ailing"), ["DaemonSetPodsUnhealthy", "DaemonSetHerdRisk"]);
 
     cluster.api.apply(&agent("orderly", "new", 0).rolling_update("20%", 0));
     wait_for_rollout(&cluster.api, "orderly", 100);

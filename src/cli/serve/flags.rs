@@ -7,7 +7,7 @@ use clap::{Args, ValueEnum};
 
 use crate::{
     cli::{settings::MetricsFlags, values::*},
-    notify::{self, Credentials, Sender},
+    notify::{self, AlertmanagerCredentials, Sender},
 };
 
 #[derive(Args)]
@@ -105,7 +105,7 @@ pub struct AlertingFlags {
 
 impl AlertingFlags {
     pub fn senders(&self) -> Result<Vec<Sender>> {
-        let credentials = Credentials {
+        let credentials = AlertmanagerCredentials {
             bearer_token_file: self.bearer_token_file.clone(),
             basic_auth: self.user.clone().zip(self.password_file.clone()),
             ca_file: self.ca_file.clone(),

@@ -121,7 +121,8 @@ impl<'a> Framework<'a> {
 mod tests {
     use serde_json::json;
 
-    use crate::testing::*;
+    use super::*;
+    use crate::{kubernetes::releases::Release, testing::*};
 
     #[test]
     fn every_failing_filter_is_reported() {
@@ -132,6 +133,17 @@ mod tests {
             filtered.obstacles,
             "short 1000m cpu, port 80/TCP is held by default/other, node selector disk=ssd, taint gpu:NoSchedule"
         );
+    }
+
+    #[test]
+    fn a_bare_node_has_neither_its_pods_nor_those_nominated_to_it() {
+        let cluster = cluster([node("a"), pod("bound", "a", "cpu=3"), pod("nominated", "", "cpu=1").nominated_to("a")]);
+        let (new, cache) =
+            (decoded_pod(pod("new", "", "cpu=1")), SchedulerCache::new(Release(34), &cluster.namespaces));
+        let node = NodeInfo::new(cluster.node("a").unwrap(), cluster.pods_on("a"));
+        let mut framework = Framework::new(&new, &cache);
+        framework.set_bare_node(&node);
+        assert_eq!(framework.headroom().cpu, 3000);
     }
 
     #[test]

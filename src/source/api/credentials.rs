@@ -20,10 +20,10 @@ pub struct Credentials {
     token_file: Option<TokenFile>,
     /// The least time between renewals, so that credentials which stay bad do not run a plugin for every request.
     pause: Duration,
-    state: tokio::sync::Mutex<State>,
+    state: tokio::sync::Mutex<CurrentClient>,
 }
 
-struct State {
+struct CurrentClient {
     client: Arc<Client>,
     /// Outlives the request that began it, since a plugin may wait for somebody to log in.
     renewal: Option<oneshot::Receiver<Result<Client, String>>>,
@@ -33,7 +33,8 @@ struct State {
 impl Credentials {
     pub fn new(mut config: Config, pause: Duration) -> Result<Credentials, String> {
         let token_file = TokenFile::take_from(&mut config)?;
-        let state = State { client: Arc::new(build(config.clone())?), renewal: None, next_renewal: Instant::now() };
+        let state =
+            CurrentClient { client: Arc::new(build(config.clone())?), renewal: None, next_renewal: Instant::now() };
         Ok(Credentials { config, token_file, pause, state: state.into() })
     }
 

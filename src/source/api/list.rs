@@ -55,14 +55,14 @@ pub enum Cache {
     Unused,
 }
 
-pub enum Step {
+pub enum ListStep {
     Items(Items),
     /// The items so far are void, and all of them follow.
     StartOver,
     Done,
 }
 
-enum State {
+enum ListState {
     FirstPage(Page),
     NextPage { token: String },
     Streaming { body: Body, list: ProtobufList },
@@ -73,7 +73,7 @@ pub struct List<'a> {
     api: &'a Api,
     kind: Kind,
     cache: Cache,
-    state: State,
+    state: ListState,
     /// Where a watch goes on, once the list is done.
     pub resource_version: String,
 }
@@ -81,43 +81,43 @@ pub struct List<'a> {
 impl<'a> List<'a> {
     /// Makes the first request, once. Later ones are retried, since starting again would waste what has been read.
     pub async fn begin(api: &'a Api, kind: Kind, cache: Cache) -> Result<List<'a>, ApiError> {
-        let state = State::FirstPage(page(api, kind, "").await?);
+        let state = ListState::FirstPage(page(api, kind, "").await?);
         Ok(List { api, kind, cache, state, resource_version: String::new() })
     }
 
     /// After an error the list is over.
-    pub async fn next(&mut self) -> Result<Step, ApiError> {
+    pub async fn next(&mut self) -> Result<ListStep, ApiError> {
         loop {
-            match std::mem::replace(&mut self.state, State::Done) {
-                State::FirstPage(first) => match self.open_cache(&first).await {
-                    Some(body) => self.state = State::Streaming { body, list: ProtobufList::default() },
+            match std::mem::replace(&mut self.state, ListState::Done) {
+                ListState::FirstPage(first) => match self.open_cache(&first).await {
+                    Some(body) => self.state = ListState::Streaming { body, list: ProtobufList::default() },
                     None => return Ok(self.hand_on(first)),
                 },
-                State::NextPage { token } => {
+                ListState::NextPage { token } => {
                     let request = || page(self.api, self.kind, &token);
                     let next = retry(self.api.timeout, ApiError::is_transient, request).await?;
                     return Ok(self.hand_on(next));
                 }
-                State::Streaming { body, list } => match self.read_stream(body, list).await {
-                    Ok(items) => return Ok(Step::Items(items)),
+                ListState::Streaming { body, list } => match self.read_stream(body, list).await {
+                    Ok(items) => return Ok(ListStep::Items(items)),
                     // The server ends a request after a minute, so on a slow link another try would fail as well.
                     Err(error) => {
                         tracing::warn!(kind = %self.kind, "the list broke off, so it is read in pages: {error}");
-                        self.state = State::NextPage { token: String::new() };
-                        return Ok(Step::StartOver);
+                        self.state = ListState::NextPage { token: String::new() };
+                        return Ok(ListStep::StartOver);
                     }
                 },
-                State::Done => return Ok(Step::Done),
+                ListState::Done => return Ok(ListStep::Done),
             }
         }
     }
 
-    fn hand_on(&mut self, page: Page) -> Step {
+    fn hand_on(&mut self, page: Page) -> ListStep {
         if !page.is_last() {
-            self.state = State::NextPage { token: page.metadata.continue_token };
+            self.state = ListState::NextPage { token: page.metadata.continue_token };
         }
         self.resource_version = page.metadata.resource_version;
-        Step::Items(page.items)
+        ListStep::Items(page.items)
     }
 
     /// `None` if the list is to go on in pages.
@@ -159,7 +159,7 @@ impl<'a> List<'a> {
             list.push(&chunk);
         }
         let items = list.take_items()?;
-        self.state = State::Streaming { body, list };
+        self.state = ListState::Streaming { body, list };
         Ok(items)
     }
 }

@@ -6,7 +6,7 @@ use super::{
     backoff::retry,
     client::Api,
     error::ApiError,
-    list::{Cache, List, Step, missing_rule},
+    list::{Cache, List, ListStep, missing_rule},
 };
 use crate::{
     model::*,
@@ -33,8 +33,8 @@ pub async fn list_all(
     progress: Progress<'_>,
     mut each: impl FnMut(Kind, Encoded) -> Result<()>,
 ) -> Result<Listed> {
-    let take = |kind, step: &Step| {
-        if let Step::Items(items) = step {
+    let take = |kind, step: &ListStep| {
+        if let ListStep::Items(items) = step {
             for object in items.iter() {
                 each(kind, object)?;
             }
@@ -46,20 +46,20 @@ pub async fn list_all(
 
 pub async fn load(api: &Api, progress: Progress<'_>) -> Result<Loaded> {
     let (mut store, mut decoder) = (Store::default(), Decoder::default());
-    let take = |kind, step: &Step| {
+    let take = |kind, step: &ListStep| {
         match step {
-            Step::Items(items) => {
+            ListStep::Items(items) => {
                 for object in items.iter() {
                     store.apply(decoder.decode_encoded(kind, object));
                 }
             }
-            Step::StartOver => {
+            ListStep::StartOver => {
                 let void: Vec<Key> = store.cluster().keys(kind).collect();
                 for key in void {
                     store.apply(Change::Remove(kind, key));
                 }
             }
-            Step::Done => {}
+            ListStep::Done => {}
         }
         Ok(())
     };
@@ -72,7 +72,7 @@ async fn list_kinds(
     api: &Api,
     cache: Cache,
     progress: Progress<'_>,
-    mut take: impl FnMut(Kind, &Step) -> Result<()>,
+    mut take: impl FnMut(Kind, &ListStep) -> Result<()>,
 ) -> Result<Listed> {
     let minor = retry(api.timeout, ApiError::is_overload, || api.minor()).await?;
     let mut listed = Listed { minor, kinds: Vec::new(), notes: Vec::new() };
@@ -100,7 +100,7 @@ async fn list_kind(
     kind: Kind,
     cache: &Cache,
     progress: Progress<'_>,
-    take: &mut impl FnMut(Kind, &Step) -> Result<()>,
+    take: &mut impl FnMut(Kind, &ListStep) -> Result<()>,
 ) -> Result<()> {
     let mut objects = 0;
     progress(kind, objects);
@@ -109,9 +109,9 @@ async fn list_kind(
         let step = list.next().await?;
         take(kind, &step)?;
         match step {
-            Step::Items(items) => objects += items.iter().len(),
-            Step::StartOver => objects = 0,
-            Step::Done => return Ok(()),
+            ListStep::Items(items) => objects += items.iter().len(),
+            ListStep::StartOver => objects = 0,
+            ListStep::Done => return Ok(()),
         }
         progress(kind, objects);
     }

@@ -12,7 +12,7 @@ use super::{
     backoff::Backoff,
     client::{Answer, Api},
     error::ApiError,
-    list::{Cache, List, Step, collection, current_version, missing_rule},
+    list::{Cache, List, ListStep, collection, current_version, missing_rule},
     watch_body::{Frames, WatchEvent},
 };
 use crate::{
@@ -24,7 +24,7 @@ use crate::{
 const ANY_VERSION: &str = "0";
 
 #[derive(Clone, Copy, PartialEq)]
-enum State {
+enum WatchState {
     /// Nothing short of a list brings us up to date.
     Listing,
     /// A list or a watch has just ended well, and a watch goes on from there.
@@ -72,13 +72,13 @@ impl Watcher {
     }
 
     pub async fn run(mut self) {
-        let mut state = State::Listing;
+        let mut state = WatchState::Listing;
         loop {
             self.reachable.wait_for(|reachable| *reachable).await.ok();
             let outcome = match state {
-                State::Listing => self.list().await,
-                State::Watching => self.watch(Duration::ZERO).await,
-                State::Resuming => self.resume().await,
+                WatchState::Listing => self.list().await,
+                WatchState::Watching => self.watch(Duration::ZERO).await,
+                WatchState::Resuming => self.resume().await,
             };
             state = match outcome {
                 Ok(next) => next,
@@ -87,21 +87,21 @@ impl Watcher {
         }
     }
 
-    async fn list(&mut self) -> Result<State, ApiError> {
+    async fn list(&mut self) -> Result<WatchState, ApiError> {
         let kind = self.kind;
         self.send(Event::Listing(kind)).await;
         let mut list = List::begin(&self.api, kind, Cache::NotOlderThan(self.resource_version.clone())).await?;
         loop {
             let event = match list.next().await? {
-                Step::Items(items) => {
+                ListStep::Items(items) => {
                     let objects = items.iter().filter_map(|item| match self.decoder.decode_encoded(kind, item) {
                         Change::Put(object) => Some(object),
                         Change::Remove(..) => None,
                     });
                     Event::Page(kind, objects.collect())
                 }
-                Step::StartOver => Event::Listing(kind),
-                Step::Done => break,
+                ListStep::StartOver => Event::Listing(kind),
+                ListStep::Done => break,
             };
             self.send(event).await;
         }
@@ -112,10 +112,10 @@ impl Watcher {
         }
         self.resource_version = list.resource_version;
         self.send(Event::Listed(kind)).await;
-        Ok(State::Watching)
+        Ok(WatchState::Watching)
     }
 
-    async fn resume(&mut self) -> Result<State, ApiError> {
+    async fn resume(&mut self) -> Result<WatchState, ApiError> {
         self.reconnect.mark_unchanged();
         // After a restore of etcd, the server accepts a watch from a revision yet to come, and stays silent.
         if is_older(&current_version(&self.api, self.kind).await?, &self.resource_version) {
@@ -126,7 +126,7 @@ impl Watcher {
     }
 
     /// Follows one watch to its end. We count as synced once it has been open for `probation`.
-    async fn watch(&mut self, probation: Duration) -> Result<State, ApiError> {
+    async fn watch(&mut self, probation: Duration) -> Result<WatchState, ApiError> {
         let unit = self.api.timeout;
         // Events get no bookmarks, so silence says nothing about their watch.
         let lifetime = if self.kind == Kind::Refusal { 3000 } else { 300 } + fastrand::u64(..300);
@@ -170,8 +170,8 @@ impl Watcher {
                 Wakeup::Closed if opened.elapsed() < unit / 30 => {
                     return Err(self.api.unreachable("the watch ended at once".into()));
                 }
-                Wakeup::Closed => return Ok(State::Watching),
-                Wakeup::Silence | Wakeup::ReconnectAsked => return Ok(State::Resuming),
+                Wakeup::Closed => return Ok(WatchState::Watching),
+                Wakeup::Silence | Wakeup::ReconnectAsked => return Ok(WatchState::Resuming),
                 Wakeup::ProbeFailed => return Err(self.api.unreachable("the probe failed".into())),
             }
         }
@@ -192,7 +192,7 @@ impl Watcher {
     }
 
     /// Reports the failure, waits, and says how to go on.
-    async fn recover(&mut self, failed: State, error: ApiError) -> State {
+    async fn recover(&mut self, failed: WatchState, error: ApiError) -> WatchState {
         let (kind, degradation) = (self.kind, error.degradation());
         let expired = error.code() == Some(410);
         let problem = if degradation == Degradation::Forbidden { missing_rule(kind) } else { error.to_string() };
@@ -212,7 +212,7 @@ impl Watcher {
         sleep(if withheld && !kind.is_required() { self.api.timeout } else { self.backoff.after(&error) }).await;
         // After a garbled event we cannot tell what we missed.
         let lost_track = expired || withheld || matches!(error, ApiError::VersionTooLarge | ApiError::Garbled(_));
-        if lost_track || failed == State::Listing { State::Listing } else { State::Resuming }
+        if lost_track || failed == WatchState::Listing { WatchState::Listing } else { WatchState::Resuming }
     }
 
     async fn send(&self, event: Event) {

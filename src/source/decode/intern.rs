@@ -6,17 +6,17 @@ use super::wire::Strings;
 use crate::model::*;
 
 /// A pointer that knows whether it has clones.
-pub trait Counted: Clone + Hash + Eq {
+pub trait SharedPointer: Clone + Hash + Eq {
     fn is_in_use(&self) -> bool;
 }
 
-impl<T: Hash + Eq> Counted for Arc<T> {
+impl<T: Hash + Eq> SharedPointer for Arc<T> {
     fn is_in_use(&self) -> bool {
         Arc::strong_count(self) > 1
     }
 }
 
-impl Counted for Text {
+impl SharedPointer for Text {
     fn is_in_use(&self) -> bool {
         Text::strong_count(self) != Some(1)
     }
@@ -33,7 +33,7 @@ impl<P> Default for Shared<P> {
     }
 }
 
-impl<P: Counted> Shared<P> {
+impl<P: SharedPointer> Shared<P> {
     fn add(&mut self, value: P) -> P {
         if self.values.len() >= self.sweep_at {
             self.values.retain(P::is_in_use);

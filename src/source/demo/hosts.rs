@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::parts::{container, minutes_ago};
 use crate::model::{NOT_READY_TAINT, Uid};
 
-pub struct Pool {
+pub struct DemoPool {
     name: &'static str,
     instance_type: &'static str,
     pub nodes: usize,
@@ -13,17 +13,17 @@ pub struct Pool {
     mebibytes: i64,
 }
 
-pub const POOLS: [Pool; 3] = [
-    Pool { name: "general", instance_type: "m6i.xlarge", nodes: 24, millicores: 3920, mebibytes: 14_560 },
-    Pool { name: "memory", instance_type: "r6i.2xlarge", nodes: 12, millicores: 7910, mebibytes: 61_440 },
-    Pool { name: "gpu", instance_type: "g5.2xlarge", nodes: 4, millicores: 7910, mebibytes: 30_720 },
+pub const POOLS: [DemoPool; 3] = [
+    DemoPool { name: "general", instance_type: "m6i.xlarge", nodes: 24, millicores: 3920, mebibytes: 14_560 },
+    DemoPool { name: "memory", instance_type: "r6i.2xlarge", nodes: 12, millicores: 7910, mebibytes: 61_440 },
+    DemoPool { name: "gpu", instance_type: "g5.2xlarge", nodes: 4, millicores: 7910, mebibytes: 30_720 },
 ];
 
 pub struct Host {
     /// Over all pools.
     pub index: usize,
     pub name: String,
-    pub pool: &'static Pool,
+    pub pool: &'static DemoPool,
 }
 
 impl Host {

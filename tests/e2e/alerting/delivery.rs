@@ -126,8 +126,9 @@ fn a_server_error_is_retried_and_a_refusal_is_not() {
     let urls = ["--alertmanager.url", &failing.url, "--alertmanager.url", &refusing.url];
     // The alerts of this namespace have no remedies, which would be sent as they are found.
     let exporter = Exporter::demo(&[&urls[..], &["--alert.resend-interval=1h", "--namespace=tracing"]].concat());
-    wait_for("retries", || failing.requests().len() >= 3);
-    assert_eq!(refusing.requests().len(), 1);
+    let attempts = |mock: &Mock| mock.requests().iter().filter(|request| request.body != "[]").count();
+    wait_for("retries", || attempts(&failing) >= 3);
+    assert_eq!(attempts(&refusing), 1);
     assert_eq!([count(&exporter, UP, &refusing.url), count(&exporter, SENT, &refusing.url)], [0.0, 0.0]);
 }
 

@@ -100,6 +100,10 @@ mod tests {
         for (version, reasons) in [("v1.33.0", ""), ("v1.34.0", "host_port")] {
             let node = node("a").with("/status/nodeInfo/kubeletVersion", version);
             assert_eq!(filter([node.clone(), by_sidecar(other.clone())], new.clone().host_port(80)).reasons, reasons);
+            assert_eq!(
+                filter([node.clone(), other.clone().host_port(80)], new.clone().host_port(80)).reasons,
+                "host_port"
+            );
             assert_eq!(filter([node, other.clone().host_port(80)], by_sidecar(new.clone())).reasons, reasons);
         }
     }
