@@ -32,6 +32,7 @@ mod text;
 mod time;
 mod trouble;
 mod watch_event;
+mod workload;
 
 pub use autoscaling::*;
 pub use cluster::*;
@@ -64,3 +65,4 @@ pub use text::*;
 pub use time::*;
 pub use trouble::*;
 pub use watch_event::*;
+pub use workload::*;

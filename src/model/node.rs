@@ -1,5 +1,7 @@
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Key, Labels, Resources, Taint, Text, Time, named_enum};
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
@@ -29,10 +31,29 @@ pub struct Node {
     pub cordoned: bool,
     /// The DaemonSet for which `make-room` has cordoned it.
     pub cordoned_for: Option<Key>,
+    pub claim: Option<Box<NodeClaim>>,
     /// Disk or PID pressure, under which the kubelet rejects every pod that is not critical.
     pub under_pressure: bool,
     pub kubelet_version: Text,
     pub declared_features: Vec<Text>,
+}
+
+/// The node annotation by which a run of `make-room` or `pace` holds a node. It is stored, so fields are only added.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct NodeClaim {
+    pub namespace: Text,
+    pub daemonset: Text,
+    /// The run's identity, as in the DaemonSet's Lease.
+    pub holder: Text,
+    /// How many long-running workload pods the run leaves on the node. If most of them go, somebody is draining it.
+    pub staying_pods: usize,
+}
+
+impl NodeClaim {
+    pub fn daemonset_key(&self) -> Key {
+        Key { namespace: self.namespace.clone(), name: self.daemonset.clone() }
+    }
 }
 
 named_enum!(

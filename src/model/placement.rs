@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{Labels, Operator, Requirement, Text, named_enum};
+use super::{Labels, Requirement, Text, named_enum};
 
 named_enum!(Effect { NoSchedule = "NoSchedule", PreferNoSchedule = "PreferNoSchedule", NoExecute = "NoExecute" });
 
@@ -69,19 +69,6 @@ pub struct Placement {
 
 /// Node labels by which `pace` holds a DaemonSet's pods back start with this.
 pub const GATE_PREFIX: &str = "daemonset-exporter.io/pace-";
-
-impl NodeTerm {
-    /// Drivers of local volumes have labels of their own for a node's name.
-    pub fn names_one_node(&self) -> bool {
-        let is_name = |key: &str| {
-            key == "metadata.name" || ["/hostname", "/node", "/nodename"].iter().any(|it| key.ends_with(it))
-        };
-        self.labels
-            .iter()
-            .chain(&self.names)
-            .any(|it| it.operator == Operator::In && it.values.len() == 1 && is_name(&it.key))
-    }
-}
 
 impl Placement {
     pub fn requirements(&self) -> impl Iterator<Item = &Requirement> {

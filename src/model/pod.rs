@@ -3,8 +3,8 @@
 use std::{ops::Deref, sync::Arc, time::Duration};
 
 use super::{
-    Constraints, ContainerTrouble, HostPort, Key, Labels, Placement, PodAffinityTerm, PodSpec, Resources, Text, Time,
-    Trouble, Uid,
+    Constraints, ContainerTrouble, EvictionTraits, HostPort, Key, Labels, Placement, PodAffinityTerm, PodHealth,
+    PodSpec, Resources, Text, Time, Trouble, Uid, Workload,
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -14,15 +14,6 @@ pub enum Phase {
     Running,
     Succeeded,
     Failed,
-}
-
-/// What makes a new pod when this one is gone.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Controller {
-    #[default]
-    None,
-    Job,
-    Other,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -35,13 +26,7 @@ pub struct Pod {
     /// The scheduler has chosen it as a victim.
     pub preempted: bool,
     pub phase: Phase,
-    pub controller: Controller,
-    /// It has an `emptyDir` or a `hostPath`, whose content does not follow it to another node.
-    pub has_local_data: bool,
-    /// Its selector or affinity names one node.
-    pub is_pinned: bool,
-    /// Its owner has asked autoscalers not to evict it.
-    pub do_not_disrupt: bool,
+    pub health: PodHealth,
     pub started: Option<Time>,
     /// When its grace period ends, once it is terminating.
     pub deletion: Option<Time>,
@@ -62,10 +47,12 @@ pub struct PodInfo {
     pub is_static: bool,
     pub ports: Vec<HostPort>,
     pub anti_affinity: Vec<PodAffinityTerm>,
-    /// Kept only for DaemonSets' pods and for pods that wait for a node.
-    pub placement: Option<Box<Placement>>,
-    /// Of other pods than DaemonSets', only the volume claims are kept.
+    /// Where the pod may go, or its replacement once it is bound.
+    pub placement: Arc<Placement>,
+    /// `None` if there are none.
     pub constraints: Option<Box<Constraints>>,
+    /// The default for a DaemonSet's pod, which we never evict.
+    pub eviction: EvictionTraits,
 }
 
 impl PodInfo {
@@ -77,7 +64,8 @@ impl PodInfo {
             is_static: false,
             ports: spec.ports.clone(),
             anti_affinity: spec.anti_affinity.clone(),
-            placement: Some(Box::new(spec.placement.clone())),
+            placement: Arc::new(spec.placement.clone()),
+            eviction: EvictionTraits::default(),
             constraints: Some(Box::new(spec.constraints.clone())),
         }
     }
@@ -138,15 +126,13 @@ impl Pod {
         self.daemon.is_none() && !self.info.per_node
     }
 
-    /// The name of the Deployment, StatefulSet or Job, as far as the pod's own name and labels tell.
-    pub fn workload_name(&self) -> &str {
-        let name = &*self.key.name;
-        if self.controller == Controller::None {
-            return name;
-        }
-        let stem = name.rsplit_once('-').map_or(name, |(stem, _)| stem);
-        let of_deployment = |hash: &Text| stem.strip_suffix(&**hash)?.strip_suffix('-');
-        self.labels.get("pod-template-hash").and_then(of_deployment).unwrap_or(stem)
+    pub fn workload(&self) -> Option<&Workload> {
+        self.info.eviction.workload.as_ref()
+    }
+
+    /// Whether it serves now. A terminating pod does not, whatever its conditions say.
+    pub fn is_ready(&self) -> bool {
+        self.health == PodHealth::Ready && self.is_live()
     }
 
     /// The DaemonSet that controls it.

@@ -59,6 +59,8 @@ pub struct DisruptionBudget {
     pub selector: Option<Selector>,
     pub allowed: i64,
     pub disrupted: Vec<Text>,
+    /// The Eviction API lets a pod that is not Ready go without charging the budget.
+    pub frees_unhealthy_pods: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]

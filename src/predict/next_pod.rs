@@ -65,7 +65,6 @@ impl NextPod {
         let pod = Pod {
             key: Key { namespace: namespace.clone(), name: Text::default() },
             labels: Arc::new(pod_labels(daemonset)),
-            controller: Controller::Other,
             daemon: Some(Box::new(DaemonInfo { owner: daemonset.uid, ..DaemonInfo::default() })),
             ..Pod::default()
         };

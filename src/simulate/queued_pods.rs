@@ -82,9 +82,8 @@ fn takes_the_gap<'a>(
     for Replicas { pod, count } in pinned.map(|pod| Replicas { pod, count: 1 }).chain(queued.iter().copied()) {
         let request = &pod.info.request;
         // One that fits already is waiting for some other reason.
-        let waits_for_this_room = room.holds(request)
-            && !node.info.free.holds(request)
-            && pod.info.placement.as_ref().is_none_or(|placement| mismatch(placement, node.node).is_none());
+        let waits_for_this_room =
+            room.holds(request) && !node.info.free.holds(request) && mismatch(&pod.info.placement, node.node).is_none();
         if !waits_for_this_room {
             continue;
         }

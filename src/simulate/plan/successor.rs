@@ -66,7 +66,8 @@ pub(super) fn changes_selector(existing: &DaemonSet, proposed: &DaemonSet) -> bo
 /// `kubectl delete --cascade=orphan`. It then replaces them like its own.
 fn adopt_orphans(cluster: &mut Cluster, ds: &DaemonSet) {
     let Some(selector) = &ds.selector else { return };
-    let is_orphan = |pod: &&Pod| pod.controller == Controller::None && pod.key.namespace == ds.key.namespace;
+    let is_orphan =
+        |pod: &&Pod| pod.daemon.is_none() && pod.workload().is_none() && pod.key.namespace == ds.key.namespace;
     let orphans = cluster.pods().filter(is_orphan).filter(|pod| pod.is_live() && selector.matches(&pod.labels));
     for mut pod in orphans.cloned().collect::<Vec<_>>() {
         cluster.remove_pod(&pod.node, &pod.key);
@@ -89,7 +90,6 @@ fn adopt_orphans(cluster: &mut Cluster, ds: &DaemonSet) {
             meta: Arc::new(meta),
             ..DaemonInfo::default()
         }));
-        pod.controller = Controller::Other;
         cluster.put(Object::Pod(pod));
     }
 }

@@ -39,7 +39,7 @@ pub(super) fn of<'a>(cluster: &Cluster, index: &ClusterIndex, pods: impl IntoIte
         }
         let workload = match pod.owner().and_then(|owner| daemonsets.get(&owner)) {
             Some(daemonset) => Key::clone(daemonset),
-            None => Key::new(&pod.key.namespace, pod.workload_name()),
+            None => Key::new(&pod.key.namespace, pod.workload().map_or(&pod.key.name, |workload| &workload.name)),
         };
         let (key, node, of_daemonset) = (pod.key.clone(), pod.node.clone(), pod.daemon.is_some());
         victims.push(Victim { pod: key, node, workload, of_daemonset, breaks_budget: None, covered_by });

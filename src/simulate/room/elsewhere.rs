@@ -20,10 +20,9 @@ pub fn have_room_elsewhere(index: &ClusterIndex, successors: &[Pod], plan: &Room
             *room -= growth;
         }
     }
-    let anywhere = Placement::default();
     let mut found = Vec::new();
     for pod in successors {
-        let placement = pod.info.placement.as_deref().unwrap_or(&anywhere);
+        let placement = &pod.info.placement;
         let mut framework = Framework::new(pod, &index.scheduler);
         let room = rooms.iter_mut().find(|(node, room)| {
             room.holds(&pod.info.request) && mismatch(placement, node.node).is_none() && {

@@ -35,10 +35,13 @@ impl EvictionPolicy {
 
     pub(super) fn lacking_flags(&self, pod: &Pod) -> impl Iterator<Item = &'static str> {
         let flags = [
-            ("--force", pod.controller == Controller::None && !self.without_controller),
-            ("--evict-jobs", pod.controller == Controller::Job && !self.of_jobs),
-            ("--delete-emptydir-data", pod.has_local_data && !self.with_local_data),
-            ("--ignore-do-not-disrupt", pod.do_not_disrupt && !self.marked_do_not_disrupt),
+            ("--force", pod.workload().is_none() && !self.without_controller),
+            ("--evict-jobs", pod.info.eviction.runs_once && !self.of_jobs),
+            ("--delete-emptydir-data", pod.info.eviction.has_local_data && !self.with_local_data),
+            (
+                "--ignore-do-not-disrupt",
+                pod.info.eviction.do_not_disrupt != DoNotDisrupt::No && !self.marked_do_not_disrupt,
+            ),
         ];
         flags.into_iter().filter(|(_, is_lacking)| *is_lacking).map(|(flag, _)| flag)
     }
@@ -50,8 +53,12 @@ pub(super) fn can_move(cluster: &Cluster, pod: &Pod) -> bool {
         let Some(claim) = cluster.volume_claims.get(&Key::new(&pod.key.namespace, name)) else { return false };
         let ClaimState::Bound(volume) = &claim.state else { return true };
         let volume = cluster.persistent_volumes.named(volume);
-        volume
-            .is_some_and(|it| it.node_affinity.as_ref().is_none_or(|terms| !terms.iter().all(NodeTerm::names_one_node)))
+        volume.is_some_and(|it| {
+            it.node_affinity
+                .as_ref()
+                .is_none_or(|terms| terms.iter().flat_map(|term| &term.labels).all(|label| label.key != HOSTNAME))
+        })
     };
-    !pod.is_pinned && pod.info.constraints.iter().flat_map(|it| &it.volume_claims).all(is_on_any_node)
+    pod.info.placement.node_selector.get(HOSTNAME).is_none()
+        && pod.info.constraints.iter().flat_map(|it| &it.volume_claims).all(is_on_any_node)
 }

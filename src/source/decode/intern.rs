@@ -58,6 +58,7 @@ pub struct Interner {
     texts: Shared<Text>,
     pub label_sets: Shared<Arc<Labels>>,
     pub pod_infos: Shared<Arc<PodInfo>>,
+    pub placements: Shared<Arc<Placement>>,
     pub pod_specs: Shared<Arc<PodSpec>>,
     pub daemon_metas: Shared<Arc<DaemonMeta>>,
 }

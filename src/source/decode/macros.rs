@@ -23,16 +23,20 @@ macro_rules! json {
     )*};
 }
 
-/// Like `json!`, with each field's protobuf number. `Name in N` has its fields one level down, in field `N`.
+/// Like `json!`, with each field's protobuf number. `Name in N beside text = M` has its fields one level down, in
+/// field `N`, except for the string `text`.
 macro_rules! json_and_protobuf {
-    ($($name:ident $(in $outer:literal)? {
+    ($($name:ident $(in $outer:literal beside $beside:ident = $beside_number:literal)? {
         $($field:ident $(as $key:literal)?: $type:ty = $number:literal),* $(,)?
     })*) => {$(
-        json! { $name { $($field $(as $key)?: $type),* } }
+        json! { $name { $($beside: String,)? $($field $(as $key)?: $type),* } }
 
         impl super::protobuf::Merge for $name {
             fn merge_from(&mut self, value: super::protobuf::Value) -> Result<(), super::protobuf::Malformed> {
-                $(let value = value.field($outer)?;)?
+                $(
+                    self.$beside.merge_from(value.field($beside_number)?)?;
+                    let value = value.field($outer)?;
+                )?
                 let mut fields = value.fields()?;
                 while let Some(field) = fields.next_field()? {
                     match field {

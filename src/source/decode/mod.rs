@@ -7,6 +7,7 @@ mod devices;
 mod digest;
 mod encoded;
 mod event;
+mod eviction;
 mod fields;
 mod intern;
 mod karpenter;

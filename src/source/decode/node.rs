@@ -46,6 +46,8 @@ impl Wire for wire::Node {
                 .cordoned_for
                 .split_once('/')
                 .map(|(namespace, name)| interner.key(namespace, name)),
+            // A claim that somebody has mangled holds nothing.
+            claim: serde_json::from_str(&self.metadata.annotations.claim).ok(),
             under_pressure: is_true("DiskPressure") || is_true("PIDPressure"),
             kubelet_version: interner.text(&status.node_info.kubelet_version),
             declared_features: interner.texts(&status.declared_features),

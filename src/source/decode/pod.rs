@@ -50,14 +50,7 @@ impl Wire for wire::Pod {
             nominated: !bound && !status.nominated_node_name.is_empty(),
             preempted: self.is_preempted(),
             phase,
-            controller: match meta.controller() {
-                None => Controller::None,
-                Some(owner) if owner.kind == "Job" => Controller::Job,
-                Some(_) => Controller::Other,
-            },
-            has_local_data: self.spec.volumes.iter().any(wire::Volume::is_local),
-            is_pinned: owner.is_none() && self.names_one_node(interner),
-            do_not_disrupt: self.asks_not_to_be_evicted(),
+            health: self.health(phase),
             started: status.start_time,
             deletion: meta.deletion_timestamp,
             labels: interner.label_sets.share(labels),
@@ -78,23 +71,6 @@ impl Wire for wire::Pod {
 }
 
 impl wire::Pod {
-    fn names_one_node(&self, interner: &mut Interner) -> bool {
-        let required = self.spec.affinity.node_affinity.required.as_ref();
-        let terms = required.and_then(|required| parts::node_terms(required, interner).ok());
-        self.spec.node_selector.contains_key(HOSTNAME)
-            || terms.is_some_and(|it| it.iter().all(NodeTerm::names_one_node))
-    }
-
-    /// Karpenter's mark can also be a duration, which we take as not yet over.
-    fn asks_not_to_be_evicted(&self) -> bool {
-        let marks = &self.metadata.annotations;
-        !matches!(&*marks.do_not_disrupt, "" | "false")
-            || marks.do_not_evict == "true"
-            || marks.safe_to_evict == "false"
-            || marks.removal_disabled == "true"
-            || self.metadata.labels.get("autoscaling.cast.ai/removal-disabled").is_some_and(|value| value == "true")
-    }
-
     /// In the middle of a resize the scheduler charges the largest of what is asked, allocated and in force.
     /// `None` if those agree.
     fn as_charged(&self, spec: &PodResources, interner: &mut Interner) -> Slim<Option<PodResources>> {
@@ -138,12 +114,12 @@ impl wire::Pod {
         let resources = parts::pod_resources(&self.spec, false, interner)?;
         let is_static = meta.annotations.mirror.is_some();
         let has_daemonset_look_alike = meta.owner_references.iter().any(|it| it.controller && it.kind == "DaemonSet");
-        let mut placement = None;
-        if self.spec.node_name.is_empty() {
-            placement = Some(Box::new(parts::placement(&self.spec, false, interner)?));
+        let mut placement = parts::placement(&self.spec, false, interner)?;
+        // The scheduler's binding leaves no managed field. So if one has nodeName, the pod was created with it.
+        if meta.managed_fields.iter().all(|writer| writer.fields_v1.spec.node_name.is_none()) {
+            placement.node_name = None;
         }
-        let volume_claims = pod_spec::volume_claims(&self.spec, interner);
-        let has_claims = !volume_claims.is_empty();
+        let constraints = pod_spec::constraints(&self.spec, interner)?;
         Ok(PodInfo {
             request: self.as_charged(&resources, interner)?.unwrap_or(resources).request(),
             priority: self.spec.priority.unwrap_or(0),
@@ -151,8 +127,9 @@ impl wire::Pod {
             is_static,
             ports: parts::host_ports(&self.spec, interner),
             anti_affinity: pod_spec::affinity_terms(&self.spec.affinity.pod_anti_affinity, interner)?,
-            placement,
-            constraints: has_claims.then(|| Box::new(Constraints { volume_claims, ..Constraints::default() })),
+            placement: interner.placements.share(placement),
+            constraints: if constraints == Constraints::default() { None } else { Some(Box::new(constraints)) },
+            eviction: self.eviction_traits(interner),
         })
     }
 

@@ -43,7 +43,7 @@ pub fn affinity_terms(affinity: &wire::PodAffinity, interner: &mut Interner) -> 
     affinity.required.iter().map(term).collect()
 }
 
-pub fn volume_claims(spec: &wire::PodSpec, interner: &mut Interner) -> Vec<Text> {
+fn volume_claims(spec: &wire::PodSpec, interner: &mut Interner) -> Vec<Text> {
     let claims = spec.volumes.iter().filter_map(|volume| Some(&volume.persistent_volume_claim.as_ref()?.claim_name));
     claims.filter(|name| !name.is_empty()).map(|name| interner.text(name)).collect()
 }
@@ -55,7 +55,7 @@ fn label_keys(matching: &[String], mismatching: &[String], interner: &mut Intern
 }
 
 /// A snapshot of format 1 has these without their topology keys and names. Such ones are left out.
-fn constraints(spec: &wire::PodSpec, interner: &mut Interner) -> Slim<Constraints> {
+pub fn constraints(spec: &wire::PodSpec, interner: &mut Interner) -> Slim<Constraints> {
     let mut spread = Vec::new();
     for wire in &spec.topology_spread_constraints {
         if wire.when_unsatisfiable != "DoNotSchedule" || wire.topology_key.is_empty() {

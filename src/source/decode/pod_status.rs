@@ -30,6 +30,18 @@ impl wire::Pod {
         target.is_some_and(|it| it.status == "True" && it.reason == "PreemptionByScheduler")
     }
 
+    pub(super) fn health(&self, phase: Phase) -> PodHealth {
+        // A running pod always has this condition, except in an older snapshot.
+        let ready = wire::condition(&self.status.conditions, "Ready");
+        if ready.map_or(phase == Phase::Running, |ready| ready.status == "True") {
+            return PodHealth::Ready;
+        }
+        let has_failed = |status| {
+            matches!(self.symptom(status), Some(Symptom::OutOfMemory | Symptom::CannotStart | Symptom::Crashed))
+        };
+        if self.statuses().any(has_failed) { PodHealth::Crashing } else { PodHealth::NotReady }
+    }
+
     pub(super) fn trouble(&self, phase: Phase, interner: &mut Interner) -> Option<Trouble> {
         let status = &self.status;
         match phase {
@@ -97,32 +109,34 @@ impl wire::Pod {
         }
     }
 
-    /// Leaves in a snapshot only the text that [`Self::trouble`] would keep.
+    /// Leaves in a snapshot only the text that [`Self::trouble`] would keep, and what [`Self::health`] goes by.
     pub(super) fn redact_status(&mut self) {
         let of_daemonset = self.metadata.daemonset().is_some();
-        let worst = if of_daemonset { self.worst_container().map(|status| status.name.clone()) } else { None };
+        let is_telling = of_daemonset || self.health(Phase::Running) == PodHealth::Crashing;
+        let worst = if is_telling { self.worst_container().map(|status| status.name.clone()) } else { None };
         let is_worst = |name: &String| worst.as_ref() == Some(name);
         for container in self.spec.init_containers.iter_mut().chain(&mut self.spec.containers) {
-            if !is_worst(&container.name) {
+            if !of_daemonset || !is_worst(&container.name) {
                 container.image.clear();
             }
         }
         let status = &mut self.status;
-        status.message = if of_daemonset { redact(&status.message, Author::Kubernetes) } else { String::new() };
+        let keep = |message: &str, author| if of_daemonset { redact(message, author) } else { String::new() };
+        status.message = keep(&status.message, Author::Kubernetes);
         for container in status.init_container_statuses.iter_mut().chain(&mut status.container_statuses) {
             if !is_worst(&container.name) {
                 (container.state, container.last_state) = Default::default();
             }
             for state in [&mut container.state, &mut container.last_state] {
-                state.waiting.message = redact(&state.waiting.message, Author::Kubernetes);
+                state.waiting.message = keep(&state.waiting.message, Author::Kubernetes);
                 if let Some(exit) = &mut state.terminated {
-                    exit.message = redact(&exit.message, Author::Anybody);
+                    exit.message = keep(&exit.message, Author::Anybody);
                 }
             }
         }
         status.conditions.retain(|condition| match &*condition.kind {
-            "PodResizePending" | "DisruptionTarget" => true,
-            "Ready" | "PodScheduled" => of_daemonset,
+            "PodResizePending" | "DisruptionTarget" | "Ready" => true,
+            "PodScheduled" => of_daemonset,
             _ => false,
         });
         for condition in &mut status.conditions {

@@ -97,6 +97,8 @@ impl Wire for wire::Budget {
             selector: parts::optional_selector(&self.spec.selector, interner)?,
             allowed: self.status.disruptions_allowed,
             disrupted: self.status.disrupted_pods.keys().map(|pod| interner.text(pod)).collect(),
+            frees_unhealthy_pods: self.spec.unhealthy_pod_eviction_policy == "AlwaysAllow"
+                || (1..=self.status.current_healthy).contains(&self.status.desired_healthy),
         })))
     }
 }

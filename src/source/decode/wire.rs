@@ -3,12 +3,16 @@
 //! Snapshots are written from these same structs. So they hold all that the answers depend on, and cannot hold a
 //! pod's environment, command or arguments. Of a DaemonSet's template they hold checksums of those.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::LazyLock};
 
+use memchr::memmem::Finder;
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
 use serde_json::Value;
 
-use super::macros::{annotations, json, json_and_protobuf};
+use super::{
+    macros::{annotations, json, json_and_protobuf},
+    protobuf,
+};
 use crate::model::{
     Needs, Ownership, Time,
     pool_template::{AttributeValue, QuantityText, QuantityTexts},
@@ -25,6 +29,7 @@ annotations! {
     do_not_disrupt as "karpenter.sh/do-not-disrupt": String,
     do_not_evict as "karpenter.sh/do-not-evict": String,
     safe_to_evict as "cluster-autoscaler.kubernetes.io/safe-to-evict": String,
+    safe_to_evict_volumes as "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes": String,
     removal_disabled as "autoscaling.cast.ai/removal-disabled": String,
     bind_completed as "pv.kubernetes.io/bind-completed": Option<String>,
     helm_release as "meta.helm.sh/release-name": String,
@@ -32,6 +37,7 @@ annotations! {
     helm_policy as "helm.sh/resource-policy": String,
     argo_tracking as "argocd.argoproj.io/tracking-id": String,
     cordoned_for as "daemonset-exporter.io/cordoned-for": String,
+    claim as "daemonset-exporter.io/claim": String,
     pace_state as "daemonset-exporter.io/pace": Option<String>,
     paced_rate as "daemonset-exporter.io/paced-rate": String,
     allow_harm as "daemonset-exporter.io/allow-harm": String,
@@ -54,7 +60,7 @@ json_and_protobuf! {
         api_version: String = 5, kind: String = 1, name: String = 3, namespace: String = 0, uid: String = 4,
         controller: bool = 6,
     }
-    Writer { subresource: String = 8, time: Time = 4 }
+    Writer { subresource: String = 8, time: Time = 4, fields_v1: OwnedFields = 7 }
     // In a pod's condition, number 3 is the time of the last probe.
     Condition {
         kind as "type": String = 1, status: String = 2, reason: String = 5, message: String = 6,
@@ -86,7 +92,7 @@ json_and_protobuf! {
         tolerations: Vec<Toleration> = 22, host_network: bool = 11, os: Named = 36, runtime_class_name: String = 29,
         scheduler_name: String = 19, priority: Option<i32> = 25, priority_class_name: String = 24,
         preemption_policy: String = 31, scheduling_gates: Vec<Present> = 38, resource_claims: Vec<PodClaim> = 39,
-        topology_spread_constraints: Vec<Spread> = 33, volumes: Vec<Volume> = 1,
+        topology_spread_constraints: Vec<Spread> = 33, volumes: Vec<Volume> = 1, restart_policy: String = 3,
     }
     Named { name: String = 1 }
     PodClaim { resource_claim_template_name: String = 4 }
@@ -117,10 +123,11 @@ json_and_protobuf! {
         label_selector: Option<Selector> = 4, min_domains: u32 = 5, node_affinity_policy: String = 6,
         node_taints_policy: String = 7, match_label_keys: Vec<String> = 8,
     }
+    EmptyDir { medium: String = 1 }
     ClaimReference { claim_name: String = 1 }
     // JSON inlines the VolumeSource that protobuf has as field 2.
-    Volume in 2 {
-        host_path: Option<Present> = 1, empty_dir: Option<Present> = 2,
+    Volume in 2 beside name = 1 {
+        host_path: Option<Present> = 1, empty_dir: Option<EmptyDir> = 2,
         persistent_volume_claim: Option<ClaimReference> = 10,
         ephemeral: Option<Present> = 29,
         gce_persistent_disk: Option<Present> = 3, aws_elastic_block_store: Option<Present> = 4,
@@ -143,6 +150,10 @@ json_and_protobuf! {
 }
 
 json! {
+    // Of the fields that a writer owns, we need only one.
+    OwnedFields { spec as "f:spec": OwnedSpec }
+    OwnedSpec { node_name as "f:nodeName": Option<Present> }
+
     DaemonSet { metadata: Meta, spec: DaemonSetSpec, rollout_fields: Value, ownership: Ownership }
     DaemonSetSpec {
         selector: Option<Selector>, template: Digested, update_strategy: UpdateStrategy, min_ready_seconds: u32,
@@ -176,8 +187,8 @@ json! {
     QuotaSpec { hard: QuantityTexts, scopes: Vec<String>, scope_selector: Selector }
     QuotaStatus { used: QuantityTexts }
     Budget { metadata: Meta, spec: BudgetSpec, status: BudgetStatus }
-    BudgetSpec { selector: Option<Selector> }
-    BudgetStatus { disruptions_allowed: i64, disrupted_pods: Strings }
+    BudgetSpec { selector: Option<Selector>, unhealthy_pod_eviction_policy: String }
+    BudgetStatus { disruptions_allowed: i64, disrupted_pods: Strings, current_healthy: i64, desired_healthy: i64 }
     Namespace { metadata: Meta }
     ServiceAccount { metadata: Meta }
 
@@ -299,10 +310,23 @@ impl<'de> Deserialize<'de> for WholeDaemonSet {
     }
 }
 
+impl protobuf::Merge for OwnedFields {
+    /// In protobuf the set is JSON text of a few kilobytes, so it is parsed only if it has the field's name.
+    fn merge_from(&mut self, value: protobuf::Value) -> Result<(), protobuf::Malformed> {
+        static NODE_NAME: LazyLock<Finder> = LazyLock::new(|| Finder::new("f:nodeName"));
+        let json = value.field(1)?.bytes()?;
+        if NODE_NAME.find(json).is_some() {
+            *self = serde_json::from_slice(json).map_err(|_| protobuf::Malformed::default())?;
+        }
+        Ok(())
+    }
+}
+
 impl Volume {
     /// Whether it needs provisioning or an in-tree attachment, which the scheduler judges by state that we lack.
     pub fn is_unmodelled(&self) -> bool {
-        !self.is_local() && self.persistent_volume_claim.is_none() && *self != Volume::default()
+        let only_name = Volume { name: self.name.clone(), ..Volume::default() };
+        !self.is_local() && self.persistent_volume_claim.is_none() && *self != only_name
     }
 
     pub fn is_local(&self) -> bool {

@@ -21,7 +21,7 @@ pub struct NodeAffinity<'a> {
 
 impl<'a> NodeAffinity<'a> {
     pub fn pre_filter(pod: &'a Pod) -> Option<Self> {
-        let placement = pod.info.placement.as_deref()?;
+        let placement = &*pod.info.placement;
         if placement.node_selector.is_empty() && placement.affinity.is_none() {
             return None;
         }

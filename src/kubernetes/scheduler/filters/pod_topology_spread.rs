@@ -75,7 +75,7 @@ fn count_by_domain<'a>(
     for entry in cache.cluster.entries() {
         let Some(node) = &entry.node else { continue };
         let has_all_keys = all.iter().all(|it| node.labels.get(&it.topology_key).is_some());
-        let is_tainted = || pod.info.placement.as_ref().is_some_and(|it| untolerated_taint(it, node).is_some());
+        let is_tainted = || untolerated_taint(&pod.info.placement, node).is_some();
         if let Some(domain) = node.labels.get(&constraint.topology_key)
             && has_all_keys
             && !(constraint.honors_taints && is_tainted())

@@ -21,7 +21,7 @@ pub struct TaintToleration<'a> {
 
 impl<'a> TaintToleration<'a> {
     pub fn pre_filter(pod: &'a Pod) -> Option<Self> {
-        Some(TaintToleration { placement: pod.info.placement.as_deref()?, untolerated: None })
+        Some(TaintToleration { placement: &pod.info.placement, untolerated: None })
     }
 }
 
