@@ -12,6 +12,8 @@ mod report;
 
 mod simulate;
 
+mod reconcile;
+
 mod source;
 
 mod engine;

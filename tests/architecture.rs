@@ -14,6 +14,7 @@ const LAYERS: &[&[&str]] = &[
     &["predict"],
     &["report"],
     &["simulate"],
+    &["reconcile"],
     &["source"],
     &["engine"],
     &["present"],
@@ -32,7 +33,7 @@ fn read_modules(folder: &Path, parent: &Module, modules: &mut BTreeMap<Module, S
         let path = entry.unwrap().path();
         let name = path.file_stem().unwrap().to_str().unwrap();
         let module = if name == "mod" { parent.clone() } else { [parent.clone(), vec![name.to_owned()]].concat() };
-        if matches!(name, "tests" | "testing" | "any_order" | "main") {
+        if matches!(name, "tests" | "testing" | "any_order" | "simulation" | "main") {
             continue;
         } else if path.is_dir() {
             read_modules(&path, &module, modules);

@@ -1,35 +1,39 @@
-//! Keeps two runs on one DaemonSet apart. It compares no clocks: a lease is free once it has been seen not to be
-//! renewed for its duration.
+//! Keeps two runs on one DaemonSet apart, and holds the evictions that a run still answers for. It compares no
+//! clocks: a Lease is free once it has been seen not to be renewed for its duration.
 
-use std::time::Duration;
+use std::{cell::Cell, time::Duration};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 use http::Method;
-use k8s_openapi::{
-    api::coordination::v1::{Lease, LeaseSpec},
-    apimachinery::pkg::apis::meta::v1::{DeleteOptions, MicroTime, ObjectMeta, Preconditions},
-    jiff::Timestamp,
+use serde_json::{Value, json};
+use tokio::{
+    sync::Mutex,
+    time::{Instant, sleep},
 };
-use serde_json::json;
-use tokio::time::{Instant, sleep};
 
+use super::failure::failure;
 use crate::{
     model::*,
-    source::{Endpoint, api::Api},
+    reconcile::{Failure, LeaseSeen},
+    source::{
+        Endpoint,
+        api::{Api, ApiError},
+        now,
+    },
 };
 
 const LEASES: Endpoint = Endpoint { group: "coordination.k8s.io", version: "v1", plural: "leases" };
+const LEDGER: &str = "daemonset-exporter.io/evictions";
 
-pub struct HeldLease {
-    api: Api,
-    key: Key,
-    /// As the API server last stored it.
-    stored: Lease,
-    pub renew_at: Instant,
-}
-
-fn duration(api: &Api) -> Duration {
-    Duration::from_secs((api.timeout.as_secs() / 2).max(2))
+pub struct Lease<'a> {
+    api: &'a Api,
+    daemonset: &'a Key,
+    pub holder: String,
+    /// By the wall clock, which goes on while a laptop sleeps.
+    valid_until: Cell<Time>,
+    is_lost: Cell<bool>,
+    /// Our own writes would conflict with each other.
+    writing: Mutex<()>,
 }
 
 fn key_for(daemonset: &Key) -> Key {
@@ -38,27 +42,45 @@ fn key_for(daemonset: &Key) -> Key {
     Key::new(&daemonset.namespace, &format!("pace-{name}-{hash:08x}"))
 }
 
-fn holder(lease: &Lease) -> Option<&str> {
-    lease.spec.as_ref()?.holder_identity.as_deref()
+fn seen(lease: &Value) -> LeaseSeen {
+    let text = |field: &str| lease["spec"][field].as_str().unwrap_or_default().to_owned();
+    let seconds = lease["spec"]["leaseDurationSeconds"].as_u64().unwrap_or(15).min(600);
+    LeaseSeen { holder: text("holderIdentity"), renewed: text("renewTime"), duration: Duration::from_secs(seconds) }
 }
 
-async fn read(api: &Api, key: &Key) -> Result<Option<Lease>> {
-    Ok(api.get(&LEASES.path(key)).await?.map(serde_json::from_value).transpose()?)
+pub async fn read(api: &Api, daemonset: &Key) -> Result<Option<LeaseSeen>, ApiError> {
+    Ok(api.get(&LEASES.path(&key_for(daemonset))).await?.as_ref().map(seen))
 }
 
-impl HeldLease {
-    /// `say` takes a line of progress.
-    pub async fn acquire(api: &Api, daemonset: &Key, say: &dyn Fn(&str)) -> Result<HeldLease> {
-        let key = key_for(daemonset);
-        let busy = || {
-            anyhow!(
-                "another run of pace or make-room is working on {daemonset} (Lease {key}); let it finish, or stop it"
-            )
-        };
-        let mut existing = read(api, &key).await?;
-        if let Some(first) = existing.clone() {
-            let seconds = first.spec.as_ref().and_then(|spec| spec.lease_duration_seconds).unwrap_or(15);
-            let span = Duration::from_secs(seconds.clamp(0, 600) as u64);
+impl<'a> Lease<'a> {
+    /// Not yet acquired.
+    pub fn new(api: &'a Api, daemonset: &'a Key) -> Lease<'a> {
+        let holder = format!("pid {} ({:08x})", std::process::id(), fastrand::u32(..));
+        Lease {
+            api,
+            daemonset,
+            holder,
+            valid_until: Cell::default(),
+            is_lost: Cell::new(false),
+            writing: Mutex::new(()),
+        }
+    }
+
+    fn path(&self) -> String {
+        LEASES.path(&key_for(self.daemonset))
+    }
+
+    fn duration(&self) -> Duration {
+        Duration::from_secs((self.api.timeout.as_secs() / 2).max(2))
+    }
+
+    /// Returns the ledger that a dead run has left. It may be tried again. `say` takes a line of progress.
+    pub async fn acquire(&self, say: &dyn Fn(&str)) -> Result<String> {
+        let key = key_for(self.daemonset);
+        let cannot = |error: ApiError| failure(&format!("cannot take the Lease {key}"), &error);
+        let mut existing = self.api.get(&self.path()).await.map_err(cannot)?;
+        if let Some(first) = existing.as_ref().map(seen).filter(|lease| lease.holder != self.holder) {
+            let span = first.duration;
             say(&format!(
                 "An earlier run holds the Lease {key}. Waiting up to {} to see whether it is alive.",
                 age(span)
@@ -66,60 +88,79 @@ impl HeldLease {
             let free_at = Instant::now() + span;
             while existing.is_some() && Instant::now() < free_at {
                 sleep(span / 10).await;
-                existing = read(api, &key).await?;
-                if existing.as_ref().is_some_and(|seen| seen.spec != first.spec) {
-                    bail!(busy());
+                existing = self.api.get(&self.path()).await.map_err(cannot)?;
+                if existing.as_ref().is_some_and(|lease| seen(lease) != first) {
+                    let daemonset = self.daemonset;
+                    bail!(
+                        "another run of pace or make-room is working on {daemonset} (Lease {key}); let it finish, or stop it"
+                    );
                 }
             }
         }
-
-        let (method, path, metadata) = match existing {
-            Some(abandoned) => (Method::PUT, LEASES.path(&key), abandoned.metadata),
-            None => {
-                let metadata = ObjectMeta { name: Some(key.name.to_string()), ..ObjectMeta::default() };
-                (Method::POST, LEASES.path(&Key::new(&key.namespace, "")), metadata)
-            }
+        let (method, path, lease) = match existing {
+            Some(abandoned) => (Method::PUT, self.path(), abandoned),
+            None => (Method::POST, LEASES.path(&Key::new(&key.namespace, "")), json!({"metadata": {"name": key.name}})),
         };
-        let spec = LeaseSpec {
-            holder_identity: Some(format!("pid {} ({:08x})", std::process::id(), fastrand::u32(..))),
-            lease_duration_seconds: Some(duration(api).as_secs() as i32),
-            renew_time: Some(MicroTime(Timestamp::now())),
-            ..LeaseSpec::default()
-        };
-        let stored = match api.call(method, &path, Some(&json!(Lease { metadata, spec: Some(spec) }))).await {
-            Ok(stored) => serde_json::from_value(stored)?,
-            Err(error) if error.code() == Some(409) => bail!(busy()),
-            Err(error) => bail!("cannot take the Lease {key}: {error}"),
-        };
-        Ok(HeldLease { api: api.clone(), key, stored, renew_at: Instant::now() + duration(api) / 4 })
+        let ledger = lease["metadata"]["annotations"][LEDGER].as_str().unwrap_or_default().to_owned();
+        self.write(method, &path, lease).await.map_err(cannot)?;
+        Ok(ledger)
     }
 
-    /// Called before every write, so that a run which was suspended learns that it has been taken over.
-    pub async fn keep(&mut self) -> Result<()> {
-        let began = Instant::now();
-        if began < self.renew_at {
-            return Ok(());
-        }
-        self.stored.spec.get_or_insert_default().renew_time = Some(MicroTime(Timestamp::now()));
-        self.stored = match self.api.call(Method::PUT, &LEASES.path(&self.key), Some(&json!(self.stored))).await {
-            Ok(stored) => serde_json::from_value(stored)?,
-            Err(error) if matches!(error.code(), Some(404 | 409)) => {
-                bail!("another run has taken over the Lease, so this one stops")
-            }
-            Err(error) => bail!("cannot renew the Lease: {error}. The same command resumes"),
-        };
-        self.renew_at = began + duration(&self.api) / 4;
+    async fn write(&self, method: Method, path: &str, mut lease: Value) -> Result<(), ApiError> {
+        let began = now();
+        lease["spec"] = json!({
+            "holderIdentity": self.holder,
+            "leaseDurationSeconds": self.duration().as_secs(),
+            "renewTime": format!("{:.6}", jiff::Timestamp::now()),
+        });
+        self.api.call(method, path, Some(&lease)).await?;
+        self.valid_until.set(began + self.duration() * 3 / 4);
         Ok(())
     }
 
-    /// If this fails, the lease runs out by itself.
-    pub async fn release(self) {
-        // An interrupted renewal may have gone through, so our copy's version cannot be trusted.
-        let Ok(Some(lease)) = read(&self.api, &self.key).await else { return };
-        if holder(&lease) == holder(&self.stored) {
-            let preconditions = Preconditions { resource_version: lease.metadata.resource_version, uid: None };
-            let options = DeleteOptions { preconditions: Some(preconditions), ..DeleteOptions::default() };
-            self.api.call(Method::DELETE, &LEASES.path(&self.key), Some(&json!(options))).await.ok();
+    /// It reads first, since an earlier renewal may have gone through without a reply.
+    pub async fn renew(&self, ledger: Option<&str>) -> Result<(), Failure> {
+        let _only_writer = self.writing.lock().await;
+        let cannot = |error: ApiError| failure("cannot renew the Lease", &error);
+        let stored = self.api.get(&self.path()).await.map_err(cannot)?;
+        let Some(mut lease) = stored.filter(|lease| seen(lease).holder == self.holder) else {
+            self.is_lost.set(true);
+            return self.ensure_not_lost();
+        };
+        if let Some(ledger) = ledger {
+            lease["metadata"]["annotations"][LEDGER] = ledger.into();
         }
+        self.write(Method::PUT, &self.path(), lease).await.map_err(cannot)
+    }
+
+    /// A failed renewal shows at the next write, which then renews by itself.
+    pub async fn keep_renewing(&self) {
+        loop {
+            sleep(self.duration() / 4).await;
+            self.renew(None).await.ok();
+        }
+    }
+
+    pub fn ensure_not_lost(&self) -> Result<(), Failure> {
+        if self.is_lost.get() {
+            return Err(Failure::Fatal("another run has taken over the Lease, so this one stops".into()));
+        }
+        Ok(())
+    }
+
+    /// Called before every write, so that a run which was suspended learns that it has been taken over.
+    pub async fn ensure_held(&self) -> Result<(), Failure> {
+        self.ensure_not_lost()?;
+        if now() < self.valid_until.get() { Ok(()) } else { self.renew(None).await }
+    }
+
+    pub async fn release(&self) -> Result<(), Failure> {
+        let cannot = |error: ApiError| failure("cannot delete the Lease", &error);
+        let stored = self.api.get(&self.path()).await.map_err(cannot)?;
+        if let Some(lease) = stored.filter(|lease| seen(lease).holder == self.holder) {
+            let options = json!({"preconditions": {"resourceVersion": lease["metadata"]["resourceVersion"]}});
+            self.api.call(Method::DELETE, &self.path(), Some(&options)).await.map_err(cannot)?;
+        }
+        Ok(())
     }
 }

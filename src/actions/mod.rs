@@ -1,14 +1,16 @@
-//! The only code that writes to a cluster.
+//! The only code that writes to a cluster. What to write is decided in `reconcile/`.
 
-mod cordons;
+mod executor;
+mod failure;
+mod fresh;
 mod lease;
 pub mod make_room;
 pub mod nodepool_status;
 pub mod pace;
-mod run;
+mod perform;
 mod session;
 mod try_pod;
 
-pub use run::{CHANGED_BY_OTHERS, RunOptions, RunOutcome};
-pub use session::Session;
+pub use fresh::replicas;
+pub use session::{Interrupts, Terms};
 pub use try_pod::try_pod;

@@ -1,176 +1,186 @@
-//! A run's hold on the cluster: the lease, a mirror that watches keep current, and the nodes that it has cordoned.
+//! A run's hold on the cluster: its Lease, and a mirror that watches keep current.
 
-use std::time::Duration;
+use std::{
+    cell::{Ref, RefCell},
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::{Result, bail};
 use tokio::{
-    sync::mpsc,
+    sync::{Notify, watch},
     task::JoinSet,
-    time::{Instant, timeout_at},
+    time::{Instant, sleep, timeout},
 };
 
-use super::{
-    cordons::Cordons,
-    lease::HeldLease,
-    run::{RunOptions, RunOutcome},
-};
+use super::{failure::failure, lease::Lease};
 use crate::{
     engine::{Health, Mirror},
     model::*,
-    predict::{Inputs, Settings},
+    predict::Settings,
+    reconcile::{Failure, RunOptions, RunOutcome, Summary},
     source::{
-        api::{Api, spawn_watches},
+        api::{Api, ApiError, Backoff, spawn_consistent_watches},
         now,
     },
 };
 
-/// How often a condition is looked at.
-pub const TICK: Duration = Duration::from_millis(100);
+/// How often the person has asked the run to stop. After the first time it releases its nodes, and after the second
+/// it does not wait for that.
+pub type Interrupts = watch::Receiver<usize>;
 
-/// Takes a line of progress.
-pub type Say<'a> = &'a dyn Fn(&str);
-
-pub struct Session<'a> {
+/// What a run is given.
+pub struct Terms<'a> {
     pub api: &'a Api,
+    pub daemonset: &'a Key,
+    pub settings: Arc<Settings>,
     pub options: &'a RunOptions,
-    pub say: Say<'a>,
-    pub lease: HeldLease,
-    pub cordons: Cordons,
-    settings: &'a Settings,
-    last_said: String,
-    mirror: Mirror,
-    events: mpsc::Receiver<Event>,
-    _watches: JoinSet<()>,
+    /// Takes a line of progress.
+    pub say: &'a dyn Fn(&str),
+    pub interrupts: Interrupts,
 }
 
-impl<'a> Session<'a> {
-    /// Does `work` under the DaemonSet's Lease. However it ends, the nodes that it or a killed run has
-    /// cordoned are uncordoned.
-    pub async fn run(
-        api: &'a Api,
-        daemonset: &Key,
-        settings: &'a Settings,
-        options: &'a RunOptions,
-        say: Say<'a>,
-        interrupted: impl Future<Output = ()>,
-        work: impl AsyncFnOnce(&mut Session<'a>) -> Result<RunOutcome>,
-    ) -> Result<RunOutcome> {
-        let mut interrupted = std::pin::pin!(interrupted);
-        let mut session = tokio::select! {
-            session = Session::open(api, daemonset, settings, options, say) => session?,
-            () = &mut interrupted => return Ok(RunOutcome::Interrupted),
-        };
-        let whole = async {
-            session.wait_for_first_lists().await?;
-            session.cordons.adopt(session.mirror.cluster());
-            work(&mut session).await
-        };
-        let outcome = tokio::select! {
-            outcome = whole => outcome,
-            () = interrupted => Ok(RunOutcome::Interrupted),
-        };
-        let uncordoned = session.cordons.uncordon_all().await;
-        session.lease.release().await;
-        match (outcome, uncordoned) {
-            (Err(error), Err(too)) => bail!("{error}. Also, {too}"),
-            (outcome, uncordoned) => uncordoned.and(outcome),
+pub struct Session<'a> {
+    pub terms: &'a Terms<'a>,
+    pub api: &'a Api,
+    pub lease: &'a Lease<'a>,
+    /// The evictions that a dead run has left in the Lease.
+    pub ledger: String,
+    pub mirror: RefCell<Mirror>,
+    /// Wakes whoever waits for an event.
+    pub changed: Notify,
+}
+
+impl Terms<'_> {
+    /// Resolves once the run has been asked to stop that many times.
+    pub async fn interrupted(&self, times: usize) {
+        if self.interrupts.clone().wait_for(|asked| *asked >= times).await.is_err() {
+            std::future::pending().await
         }
     }
 
-    async fn open(
-        api: &'a Api,
-        daemonset: &Key,
-        settings: &'a Settings,
-        options: &'a RunOptions,
-        say: Say<'a>,
-    ) -> Result<Session<'a>> {
-        let lease = HeldLease::acquire(api, daemonset, say).await?;
+    /// `None` if the run is asked to stop that many times first.
+    pub async fn unless_interrupted<T>(&self, times: usize, work: impl Future<Output = T>) -> Option<T> {
+        tokio::select! {
+            biased;
+            () = self.interrupted(times) => None,
+            result = work => Some(result),
+        }
+    }
+
+    pub fn backoff(&self) -> Backoff {
+        Backoff::new(self.api.timeout / 3)
+    }
+
+    /// Repeats `work` from its start while the API server is in trouble, for up to `limit`.
+    pub async fn retry<T>(&self, limit: Duration, work: impl AsyncFn() -> Result<T>) -> Result<T> {
+        let (began, mut backoff, mut has_said) = (Instant::now(), self.backoff(), false);
+        loop {
+            let error = match work().await {
+                Ok(result) => return Ok(result),
+                Err(error) => error,
+            };
+            let of_api = error.downcast_ref::<ApiError>().map(|error| failure("", error));
+            let Some(Failure::TryAgain { retry_after, .. }) = of_api.or(error.downcast_ref::<Failure>().cloned())
+            else {
+                return Err(error);
+            };
+            if began.elapsed() >= limit {
+                return Err(error);
+            }
+            // A single conflict is not worth a line.
+            if began.elapsed() > self.api.timeout / 30 && !std::mem::replace(&mut has_said, true) {
+                (self.say)(&format!("Trying again: {error}"));
+            }
+            sleep(backoff.next(retry_after)).await;
+        }
+    }
+
+    /// Does `work` under the DaemonSet's Lease.
+    pub(super) async fn in_session(&self, work: impl AsyncFnOnce(&Session) -> Summary) -> Result<Summary> {
+        // A wrong address or context shows at once. From then on, the API server gets time to come back.
+        if let Err(error @ (ApiError::Unreachable { .. } | ApiError::Unauthorized | ApiError::Credentials { .. })) =
+            self.api.get("/version").await
+        {
+            bail!(error);
+        }
+        let lease = Lease::new(self.api, self.daemonset);
+        let acquire = self.retry(self.options.undo_limit(), async || lease.acquire(self.say).await);
+        let Some(ledger) = self.unless_interrupted(1, acquire).await.transpose()? else {
+            return Ok(RunOutcome::Interrupted.into());
+        };
+
         let mut watches = JoinSet::new();
-        let events = spawn_watches(api, &mut watches).events;
-        let mirror = Mirror::new(Cluster::default(), Health::watching(api.timeout));
-        Ok(Session {
-            api,
-            options,
-            say,
-            lease,
-            cordons: Cordons::new(api, daemonset),
-            settings,
-            last_said: String::new(),
-            mirror,
-            events,
-            _watches: watches,
-        })
+        let mut events = spawn_consistent_watches(self.api, &mut watches).events;
+        let mirror = Mirror::new(Cluster::default(), Health::watching(self.api.timeout)).into();
+        let session = Session { terms: self, api: self.api, lease: &lease, ledger, mirror, changed: Notify::new() };
+        let follow_events = async {
+            while let Some(event) = events.recv().await {
+                session.mirror.borrow_mut().take(event, now());
+                session.changed.notify_one();
+            }
+        };
+        let summary = tokio::select! {
+            summary = work(&session) => summary,
+            _ = async { tokio::join!(follow_events, lease.keep_renewing()) } => unreachable!("renewing never ends"),
+        };
+        // If this fails, the Lease runs out by itself.
+        let release = self.retry(self.api.timeout / 3, async || Ok(lease.release().await?));
+        self.unless_interrupted(2, release).await;
+        Ok(summary)
+    }
+}
+
+impl Session<'_> {
+    /// The guard must not be held across an `await`.
+    pub fn cluster(&self) -> Ref<'_, Cluster> {
+        Ref::map(self.mirror.borrow(), Mirror::cluster)
     }
 
-    pub fn cluster(&self) -> &Cluster {
-        self.mirror.cluster()
+    pub fn say(&self, line: &str) {
+        (self.terms.say)(line);
     }
 
-    pub fn inputs(&self) -> Inputs<'_> {
-        Inputs::new(self.cluster(), &self.mirror.history, self.settings, now())
-    }
-
-    /// For a line that a loop would repeat.
-    pub fn say_once(&mut self, line: String) {
-        if line != self.last_said {
-            (self.say)(&line);
-            self.last_said = line;
+    /// `Ok(false)` while the first lists are being read.
+    pub fn is_in_sync(&self) -> Result<bool, Failure> {
+        let health = &self.mirror.borrow().health;
+        let why = format!("cannot see the cluster: {}", health.problem.as_deref().unwrap_or_default());
+        let mut unlisted = health.kinds.iter().filter(|(kind, health)| kind.is_required() && !health.listed);
+        if unlisted.any(|(_, health)| health.degraded == Some(Degradation::Forbidden)) {
+            Err(Failure::Fatal(why))
+        } else if health.is_blind(now()) {
+            Err(Failure::TryAgain { why, retry_after: None })
+        } else {
+            Ok(health.is_loaded() && health.behind_since().is_none())
         }
     }
 
-    async fn wait_for_first_lists(&mut self) -> Result<()> {
-        self.pause(Duration::ZERO).await?;
-        for (kind, health) in self.mirror.health.kinds.iter().filter(|(kind, _)| kind.is_built_in()) {
+    /// Waits for the next event, but no longer than `time`.
+    pub async fn next_change(&self, time: Duration) {
+        timeout(time, self.changed.notified()).await.ok();
+    }
+
+    pub async fn wait_for_first_lists(&self) -> Result<()> {
+        while !self.is_in_sync()? {
+            self.next_change(Duration::from_secs(1)).await;
+        }
+        for (kind, health) in self.mirror.borrow().health.kinds.iter().filter(|(kind, _)| kind.is_built_in()) {
             if let Some(how) = health.degraded {
-                (self.say)(&format!("Cannot read {kind}s ({how}), so verdicts leave them out."));
+                self.say(&format!("Cannot read {kind}s ({how}), so verdicts leave them out."));
             }
         }
         Ok(())
-    }
-
-    /// Lets time pass, and returns only with a mirror that is in sync.
-    pub async fn pause(&mut self, time: Duration) -> Result<()> {
-        let until = Instant::now() + time;
-        // A run that follows new nodes may last for months.
-        self.mirror.expire_history(Duration::ZERO, now());
-        loop {
-            self.lease.keep().await?;
-            let health = &self.mirror.health;
-            if health.is_blind(now()) {
-                bail!(
-                    "cannot see the cluster: {}. The same command resumes",
-                    health.problem.as_deref().unwrap_or_default()
-                );
-            }
-            let in_sync = health.is_loaded() && health.behind_since().is_none();
-            if in_sync && Instant::now() >= until && self.events.is_empty() {
-                return Ok(());
-            }
-            let wake = if Instant::now() < until { until } else { Instant::now() + TICK };
-            if let Ok(Some(event)) = timeout_at(wake.min(self.lease.renew_at), self.events.recv()).await {
-                self.mirror.take(event, now());
-            }
-        }
     }
 
     /// Waits for a write of ours to come back through the watches.
-    pub async fn until(&mut self, what: &str, seen: impl Fn(&Cluster) -> bool) -> Result<()> {
+    pub async fn until(&self, what: &str, seen: impl Fn(&Cluster) -> bool) -> Result<(), Failure> {
         let deadline = Instant::now() + self.api.timeout;
-        while !seen(self.cluster()) {
+        while !seen(&self.cluster()) {
             if Instant::now() > deadline {
-                bail!("{what} did not show in the cluster; something may have undone it. The same command resumes");
+                let why = format!("{what} did not show in the cluster; something may have undone it");
+                return Err(Failure::TryAgain { why, retry_after: None });
             }
-            self.pause(TICK / 10).await?;
-        }
-        Ok(())
-    }
-
-    pub async fn uncordon_where(&mut self, is_over: impl Fn(&Cluster, &str) -> bool) -> Result<()> {
-        for node in self.cordons.nodes() {
-            if is_over(self.cluster(), &node) {
-                self.lease.keep().await?;
-                self.cordons.uncordon(&node).await?;
-            }
+            self.next_change(Duration::from_secs(1)).await;
         }
         Ok(())
     }

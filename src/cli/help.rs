@@ -20,7 +20,7 @@ const NEW_NODES: &[&str] = &["nodepool-templates"];
 const ONE_DAEMONSET: &[&str] = &["namespace", "node-grace"];
 const ALL_DAEMONSETS: &[&str] = &["namespace", "all-namespaces", "exclude-namespace", "daemonset-label"];
 
-const OF_RUNS: &str = "0 done, 1 some node is left without its pod, 2 could not run";
+const OF_RUNS: &str = "0 done, 1 some node is left without its pod or a replacement is not Ready, 2 could not run";
 
 const HELP: &[Help] = &[
     Help {

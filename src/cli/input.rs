@@ -42,7 +42,7 @@ pub struct SourceFlags {
     /// How long to wait for the API server. Other deadlines and the pauses between retries grow with it
     #[arg(long = "kube.timeout", global = true, hide_short_help = true)]
     #[arg(value_name = "DURATION", default_value = "30s", value_parser = positive_duration)]
-    timeout: Duration,
+    pub timeout: Duration,
 }
 
 impl SourceFlags {

@@ -13,6 +13,7 @@ mod progress;
 mod repeats;
 mod report;
 mod run_flags;
+mod runs;
 mod runtime;
 mod serve;
 mod settings;
@@ -67,7 +68,7 @@ enum Command {
     Explain(explain::Topic),
     /// Predict what a change would do, before you apply it
     Plan(plan::PlanFlags),
-    /// Evict the fewest workload pods that let a DaemonSet's Pending pods fit
+    /// Evict workload pods that can be spared, so that a DaemonSet's Pending pods fit
     MakeRoom(make_room::MakeRoomFlags),
     /// Start a DaemonSet's pods in batches, where the controller would start them all at once
     #[command(subcommand)]

@@ -30,6 +30,13 @@ pub struct OutputFlags {
     all: bool,
 }
 
+impl OutputFlags {
+    /// For a command that has no Markdown, and cuts no list.
+    pub fn text_or_json(json: bool) -> OutputFlags {
+        OutputFlags { output: if json { Form::Json } else { Form::Text }, all: true }
+    }
+}
+
 /// Writes to standard output. A reader that has gone is no error, and changes no exit status.
 pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let mut out = io::BufWriter::new(io::stdout().lock());

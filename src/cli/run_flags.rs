@@ -1,22 +1,17 @@
-//! What `pace` and `make-room` share: their flags, their progress and their last word.
+//! The flags that `pace` and `make-room` share.
 
 use std::{num::NonZeroUsize, time::Duration};
 
-use anyhow::Result;
-use clap::Args;
+use clap::{Args, ValueEnum};
 
-use super::{
-    output::{self, print},
-    values::duration,
-};
-use crate::{
-    actions::{CHANGED_BY_OTHERS, RunOptions, RunOutcome},
-    model::*,
-    present::{Row, Tone},
-    simulate::room::EvictionPolicy,
-};
+use super::values::{duration, selector};
+use crate::{model::*, reconcile::RunOptions, simulate::room::EvictionPolicy};
 
-pub const NEEDS_LIVE_CLUSTER: &str = "--yes needs a live cluster, not a snapshot or the demo";
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Form {
+    Text,
+    Json,
+}
 
 #[derive(Args)]
 #[command(next_help_heading = "Running")]
@@ -39,70 +34,77 @@ pub struct RunFlags {
     /// Also take nodes for which it is not known whether the pod would start
     #[arg(long)]
     allow_unknown: bool,
+    /// The form of the preview, or of the result. With json, progress goes to standard error
+    #[arg(short, long, value_name = "FORM", default_value = "text")]
+    output: Form,
 }
 
 impl RunFlags {
-    pub fn options(&self) -> RunOptions {
+    pub fn options(&self, api_timeout: Duration) -> RunOptions {
         let RunFlags { batch, interval, batch_timeout, max_failures, allow_unknown, .. } = *self;
-        RunOptions { batch: batch.get(), interval, batch_timeout, max_failures, allow_unknown, ..RunOptions::default() }
+        let batch = batch.get();
+        RunOptions { batch, interval, batch_timeout, api_timeout, max_failures, allow_unknown, ..RunOptions::default() }
+    }
+
+    pub fn wants_json(&self) -> bool {
+        self.output == Form::Json
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Default, PartialEq)]
 #[group(id = "eviction")]
-#[command(next_help_heading = "Pods that are evicted only on request")]
+#[command(next_help_heading = "Which pods may be evicted")]
 pub struct EvictionFlags {
-    /// Pods without a controller, which nothing recreates
+    /// Never the pods with these labels, such as app=db. Repeatable
+    #[arg(long, value_name = "SELECTOR", value_parser = selector)]
+    exclude_pods: Vec<Selector>,
+    /// Never the pods of this namespace. Repeatable
+    #[arg(long, value_name = "NS")]
+    exclude_pods_in: Vec<String>,
+    /// No more pods than this in all [default: twice what the preview lists]
+    #[arg(long, value_name = "N")]
+    max_evictions: Option<usize>,
+    /// Also a workload's only pod or its last Ready one, which takes the workload down
     #[arg(long)]
-    force: bool,
-    /// Pods of Jobs, which start their work again
+    evict_last_replica: bool,
+    /// Also stateful pods that no PodDisruptionBudget covers, one at a time
+    #[arg(long)]
+    evict_stateful: bool,
+    /// Also pods that run once, such as those of Jobs, whose work is lost
     #[arg(long)]
     evict_jobs: bool,
-    /// Pods with an emptyDir or a hostPath, whose data stays behind
+    /// Also pods with an emptyDir or a hostPath, whose data stays behind
     #[arg(long)]
     delete_emptydir_data: bool,
-    /// Pods that are marked do-not-disrupt, or not safe-to-evict
+    /// Also pods that are marked do-not-disrupt, or not safe-to-evict
     #[arg(long)]
     ignore_do_not_disrupt: bool,
+    /// Also pods without a controller, which nothing recreates
+    #[arg(long)]
+    force: bool,
+    /// Also cordon the node of a database's primary, which makes CloudNativePG and Zalando's operator switch over
+    #[arg(long)]
+    allow_switchover: bool,
 }
 
 impl EvictionFlags {
     pub fn are_given(&self) -> bool {
-        self.force || self.evict_jobs || self.delete_emptydir_data || self.ignore_do_not_disrupt
+        *self != EvictionFlags::default()
     }
 
     pub fn policy(&self, options: &RunOptions) -> EvictionPolicy {
         EvictionPolicy {
             without_controller: self.force,
-            of_jobs: self.evict_jobs,
+            run_once: self.evict_jobs,
             with_local_data: self.delete_emptydir_data,
             marked_do_not_disrupt: self.ignore_do_not_disrupt,
+            last_replica: self.evict_last_replica,
+            stateful_without_budget: self.evict_stateful,
+            switchover: self.allow_switchover,
             despite_doubts: options.allow_unknown,
-            refused: HashSet::default(),
+            excluded_pods: self.exclude_pods.clone(),
+            excluded_namespaces: self.exclude_pods_in.clone(),
+            max_evictions: self.max_evictions,
         }
     }
-}
-
-/// A line of progress.
-pub fn say(line: &str) {
-    print(|out| writeln!(out, "{}", printable(line))).ok();
-}
-
-pub fn say_outcome(outcome: &RunOutcome, when_done: &str) -> Result<()> {
-    match outcome {
-        RunOutcome::Done => say(when_done),
-        RunOutcome::Stopped(why) => say(&format!("Stopped: {why}")),
-        RunOutcome::ChangedByOthers => say(&format!("Stopped: {CHANGED_BY_OTHERS}")),
-        RunOutcome::Interrupted => say("Interrupted. The same command resumes."),
-        RunOutcome::Ungated => {}
-        RunOutcome::Left(nodes) => {
-            let mut doc = output::document(false, true);
-            let text =
-                format!("Left {} without the new pod. The same command tries again.", count(nodes.len(), "node"));
-            doc.paragraph(Tone::Warning, text);
-            doc.table(["NODE", "WHY"], nodes.iter().map(|(node, why)| Row::new([&**node, why])));
-            output::print_text(&doc)?;
-        }
-    }
-    Ok(())
 }

@@ -61,6 +61,38 @@ pub fn allocatable(text: &str) -> Result<Resources, String> {
     Ok(allocatable)
 }
 
+/// As kubectl's `--selector`: `app=db,tier!=cache`, `tier in (a,b)`, `critical` or `!canary`.
+pub fn selector(text: &str) -> Result<Selector, String> {
+    let mut in_set = false;
+    let is_separator = |c: char| {
+        in_set = (in_set || c == '(') && c != ')';
+        c == ',' && !in_set
+    };
+    let requirements: Option<Vec<_>> = text.split(is_separator).map(|part| requirement(part.trim())).collect();
+    requirements.map(Selector).ok_or("write a label selector, such as app=db,tier!=cache or 'tier in (a,b)'".into())
+}
+
+fn requirement(text: &str) -> Option<Requirement> {
+    let (key, operator, values) = if let Some((head, set)) = text.strip_suffix(')').and_then(|it| it.split_once('(')) {
+        match head.trim_end().rsplit_once(' ')? {
+            (key, "in") => (key, Operator::In, set.split(',').collect()),
+            (key, "notin") => (key, Operator::NotIn, set.split(',').collect()),
+            _ => return None,
+        }
+    } else if let Some((key, value)) = text.split_once("!=") {
+        (key, Operator::NotIn, vec![value])
+    } else if let Some((key, value)) = text.split_once("==").or(text.split_once('=')) {
+        (key, Operator::In, vec![value])
+    } else if let Some(key) = text.strip_prefix('!') {
+        (key, Operator::DoesNotExist, Vec::new())
+    } else {
+        (text, Operator::Exists, Vec::new())
+    };
+    let (key, values) = (key.trim(), values.into_iter().map(|value| value.trim().into()).collect());
+    let is_key = !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
+    Some(Requirement { key: key.into(), operator, values }).filter(|requirement| is_key && requirement.is_valid())
+}
+
 pub fn alert_label(text: &str) -> Result<(String, String), String> {
     let (name, value) =
         text.split_once('=').filter(|(_, value)| !value.is_empty()).ok_or("write it as cluster=NAME")?;
@@ -80,5 +112,20 @@ pub fn telemetry_path(text: &str) -> Result<String, String> {
         _ if crate::web::FIXED_PATHS.contains(&text) => Err("another page has that path".into()),
         _ if !text.starts_with('/') => Err("it must start with a slash".into()),
         _ => Ok(text.into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn selectors_are_read_as_kubectl_reads_them() {
+        let read = |text| selector(text).map(|selector| all_of(selector.0));
+        assert_eq!(read("app=db, tier != cache,a==b").unwrap(), "app In [db], tier NotIn [cache], a In [b]");
+        assert_eq!(read("tier in (a, b),x.io/y,!z").unwrap(), "tier In [a, b], x.io/y Exists, z DoesNotExist");
+        for mistyped in ["", "app=db,", "app: db", "app=a b", "tier within (a)", "tier in (a", "=db"] {
+            assert!(read(mistyped).is_err(), "{mistyped}");
+        }
     }
 }

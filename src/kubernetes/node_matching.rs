@@ -57,6 +57,12 @@ pub fn untolerated_taint<'a>(placement: &Placement, node: &'a Node) -> Option<&'
     first_with(Effect::NoExecute).or_else(|| first_with(Effect::NoSchedule))
 }
 
+/// Mirrors the scheduler's NodeUnschedulable filter, which goes by `spec.unschedulable` and not by the taint.
+pub fn tolerates_cordon(placement: &Placement) -> bool {
+    let cordon = Taint { key: arcstr::literal!(CORDON_TAINT), value: Text::default(), effect: Effect::NoSchedule };
+    placement.tolerations.iter().any(|toleration| toleration.tolerates(&cordon))
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, json};

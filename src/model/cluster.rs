@@ -175,14 +175,6 @@ impl Cluster {
         self.unreadable.values().flat_map(|table| table.values())
     }
 
-    /// A copy with these nodes and their pods, and every object of the other kinds.
-    pub fn with_only_nodes(&self, names: &[&Text]) -> Cluster {
-        let mut copy = self.clone();
-        copy.by_node =
-            names.iter().filter_map(|name| Some((Text::clone(name), self.by_node.get(*name)?.clone()))).collect();
-        copy
-    }
-
     /// With its pods, as the garbage collector does.
     pub fn remove_daemonset(&mut self, key: &Key) {
         let Some(uid) = self.daemonsets.get(key).map(|daemonset| daemonset.uid) else { return };

@@ -47,6 +47,16 @@ pub struct DaemonSet {
 }
 
 impl DaemonSet {
+    /// Whether it is the same object with the same template, and neither is being deleted unless both are.
+    pub fn has_same_template(&self, other: &DaemonSet) -> bool {
+        (self.uid, &self.template.digest, self.deleting) == (other.uid, &other.template.digest, other.deleting)
+    }
+
+    /// Whether the two agree in all that `pace` goes by.
+    pub fn is_same_version(&self, other: &DaemonSet) -> bool {
+        self.has_same_template(other) && (self.strategy, self.has_pace_state) == (other.strategy, other.has_pace_state)
+    }
+
     /// Its spec without the selector. `None` in a snapshot of format 1.
     pub fn spec_fields(&self) -> Option<Value> {
         let mut spec = self.rollout_fields.parse()?;

@@ -6,6 +6,7 @@ use super::{Key, Labels, Resources, Taint, Text, Time, named_enum};
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const NOT_READY_TAINT: &str = "node.kubernetes.io/not-ready";
+pub const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -46,6 +47,9 @@ pub struct NodeClaim {
     pub daemonset: Text,
     /// The run's identity, as in the DaemonSet's Lease.
     pub holder: Text,
+    pub since: Time,
+    /// The run is going to evict pods here. Only one run at a time may.
+    pub evicts: bool,
     /// How many long-running workload pods the run leaves on the node. If most of them go, somebody is draining it.
     pub staying_pods: usize,
 }
@@ -106,6 +110,10 @@ impl Node {
         Node { name, labels: hostname.with(labels), taints: taints.to_vec(), ..Node::default() }
     }
 
+    pub fn is_being_removed(&self) -> bool {
+        self.deleting || self.taints.iter().any(Taint::announces_deletion)
+    }
+
     pub fn kubelet_minor(&self) -> Option<u32> {
         self.kubelet_version.split('.').nth(1)?.parse().ok()
     }
@@ -124,7 +132,7 @@ impl Node {
             NodeState::Virtual
         } else if self.readiness == Readiness::Unknown {
             NodeState::Dead
-        } else if self.deleting || self.taints.iter().any(Taint::announces_deletion) {
+        } else if self.is_being_removed() {
             NodeState::Draining
         } else if !grace.is_zero() && now < self.settles_at(now, grace) {
             NodeState::New

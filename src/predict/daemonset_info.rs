@@ -81,6 +81,11 @@ impl<'a> DaemonSetNode<'a> {
         self.live_pods().next().is_some()
     }
 
+    /// Whether the DaemonSet has a pod here that waits for the scheduler.
+    pub fn has_waiting_pod(&self) -> bool {
+        self.live_pods().any(|pod| !pod.bound)
+    }
+
     /// Whether a pod has started here and not finished. One that is being deleted counts only while it is Ready.
     pub fn is_covered(&self) -> bool {
         self.own_pods.iter().any(|pod| pod.is_running() && (pod.deletion.is_none() || pod.daemon.ready))

@@ -36,6 +36,8 @@ pub struct NextPod {
     pub dry_run_refusal: Option<Text>,
     /// No pod has been made from this template, so earlier refusals were about another.
     pub is_of_new_template: bool,
+    /// `pace` deletes the outdated pods, so they give way to this one under `OnDelete` too.
+    pub is_paced: bool,
 }
 
 /// The API server's answer to creating a pod without storing it.
@@ -82,6 +84,7 @@ impl NextPod {
             refusals,
             dry_run_refusal: None,
             is_of_new_template: false,
+            is_paced: false,
         };
         next.size(Sizer::in_force(cluster, history, daemonset), spec, cluster, daemonset);
         next

@@ -48,6 +48,11 @@ impl Thresholds {
     pub fn is_herd(&self, pods: usize, eligible: usize) -> bool {
         pods >= self.herd_pods || (pods >= self.herd_min_pods && pods as f64 >= self.herd_ratio * eligible as f64)
     }
+
+    /// Whether an edit that starts `burst` pods at once is a herd that the update strategy's `budget` did not ask for.
+    pub fn is_herd_risk(&self, burst: usize, budget: usize, eligible: usize) -> bool {
+        burst > budget && self.is_herd(burst, eligible)
+    }
 }
 
 impl Settings {

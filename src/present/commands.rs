@@ -94,12 +94,11 @@ impl Target {
 pub fn for_remedy(daemonset: &Key, remedy: &Remedy, target: &Target) -> Option<String> {
     let (namespace, name) = (shell_word(&daemonset.namespace), shell_word(&daemonset.name));
     let (kubectl, key) = (target.kubectl(), daemonset.to_string());
-    let (ours, yes) = if target.is_live { (target.ours(), " --yes") } else { (target.for_reading(), "") };
+    // Without --yes, so that the reader sees the victims first. The preview ends with the command that acts.
+    let ours = target.for_reading();
     match (&remedy.run, &remedy.managed_by) {
-        (Some(Command::MakeRoom), _) => Some(format!("{ours} make-room {}{yes}", shell_word(&key))),
-        (Some(Command::ReplaceMakingRoom), _) => {
-            Some(format!("{ours} pace replace {} --make-room{yes}", shell_word(&key)))
-        }
+        (Some(Command::MakeRoom), _) => Some(format!("{ours} make-room {}", shell_word(&key))),
+        (Some(Command::ReplaceMakingRoom), _) => Some(format!("{ours} pace replace {} --make-room", shell_word(&key))),
         (Some(Command::RollBack { .. }), Some(Manager::Helm(release))) => {
             let helm = target.with_flags("helm", "--kube-context");
             Some(format!("{helm} -n {} history {}", shell_word(&release.namespace), shell_word(&release.name)))

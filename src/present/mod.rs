@@ -16,5 +16,6 @@ mod remedies;
 pub mod render;
 pub mod report;
 mod requests;
+pub mod run;
 
 pub use document::{Block, Cell, DEMO_NOTICE, Document, Page, Row, Tone};

@@ -153,8 +153,8 @@ pub fn ceilings(doc: &mut Document, ceilings: &[Ceiling]) {
             1 => "after replacing the fullest node".into(),
             nodes => format!("after replacing the {nodes} fullest nodes"),
         };
-        Row::new([when]).and(columns.cells(&ceiling.request))
+        Row::new([when]).and(columns.cells(&ceiling.request)).and([doc.names(&ceiling.nodes)])
     };
-    let steps = ceilings.chunk_by(|a, b| a.request == b.request).map(|alike| row(&alike[0]));
-    doc.whole_table(columns.titles(&["LARGEST REQUEST THAT FITS EVERYWHERE"], &[]), steps);
+    let steps: Vec<_> = ceilings.chunk_by(|a, b| a.request == b.request).map(|alike| row(&alike[0])).collect();
+    doc.whole_table(columns.titles(&["LARGEST REQUEST THAT FITS EVERYWHERE"], &["THOSE NODES"]), steps);
 }

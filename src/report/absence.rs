@@ -14,7 +14,7 @@ use crate::{
         scheduler::{Framework, Obstacle, SchedulerCache},
     },
     model::*,
-    predict::{DaemonSetInfo, DaemonSetNode, Inputs, Predictor},
+    predict::{DaemonSetInfo, DaemonSetNode, Judge},
 };
 
 /// A Pending pod, or a node without a live pod.
@@ -51,13 +51,8 @@ impl<'a> PodFilters<'a> {
 }
 
 /// In the order of the nodes. Timers and refusals that go on are noted in `memory`.
-pub fn absences<'a>(
-    inputs: &'a Inputs<'a>,
-    daemonset: &'a DaemonSetInfo<'a>,
-    predictor: &mut Predictor<'a>,
-    filters: &mut PodFilters<'a>,
-    memory: &mut AnalysisMemory,
-) -> Vec<Absence<'a>> {
+pub fn absences<'a>(judge: &Judge<'a>, filters: &mut PodFilters<'a>, memory: &mut AnalysisMemory) -> Vec<Absence<'a>> {
+    let &Judge { inputs, daemonset, .. } = judge;
     let timers = UncoveredTimers {
         previous: inputs.history.last_analysis(),
         is_watching: inputs.history.is_watching,
@@ -87,7 +82,7 @@ pub fn absences<'a>(
         }
         // An unreadable pod might be this DaemonSet's own.
         if !node.has_live_pod() && !node.has_unreadable_pod {
-            found.push(absence(None, why_missing(inputs.history, daemonset, predictor, node), None));
+            found.push(absence(None, why_missing(inputs.history, daemonset, judge, node), None));
         }
         if let Some(foremost) = found[first_of_node..].iter_mut().min_by_key(|absence| absence.reason)
             && !node.is_covered()
@@ -130,7 +125,7 @@ fn why_pending(node: &DaemonSetNode, pod: DaemonPod, failed_filters: Reasons) ->
 fn why_missing<'a>(
     history: &History,
     daemonset: &DaemonSetInfo,
-    predictor: &mut Predictor<'a>,
+    judge: &Judge<'a>,
     node: &'a DaemonSetNode<'a>,
 ) -> Reason {
     if node.paced {
@@ -150,7 +145,7 @@ fn why_missing<'a>(
         return refusal.cause.reason();
     }
     // Quotas are checked last, so another refusal is the one that the controller meets.
-    let predicted = predictor.outcome(node).reasons;
+    let predicted = judge.outcome(node).reasons;
     let refusal = [Reason::Admission, Reason::Quota].into_iter().find(|refusal| predicted.contains(*refusal));
     refusal.unwrap_or(Reason::NotCreated)
 }
@@ -254,12 +249,7 @@ impl<'a> Absence<'a> {
     }
 
     /// The specifics, in words.
-    pub fn details(
-        &self,
-        daemonset: &DaemonSetInfo,
-        predictor: &Predictor,
-        filters: &mut PodFilters<'a>,
-    ) -> Vec<String> {
+    pub fn details(&self, daemonset: &DaemonSetInfo, judge: &Judge, filters: &mut PodFilters<'a>) -> Vec<String> {
         let node = self.node.node;
         let mut details: Vec<String> = match self.lasting_reason() {
             Reason::Preempting => {
@@ -271,7 +261,7 @@ impl<'a> Absence<'a> {
             }
             Reason::Quota | Reason::Admission => match daemonset.refusal {
                 Some(refusal) => vec![refusal.message.to_string()],
-                None => predictor.objections(),
+                None => judge.objections(),
             },
             Reason::KubeletRejected => self.rejection.iter().map(|why| format!("the kubelet says {why}")).collect(),
             Reason::NotEligible => mismatch(&daemonset.placement, node).iter().map(ToString::to_string).collect(),

@@ -206,7 +206,7 @@ fn thundering_herd(ds: &DaemonSetReport, thresholds: &Thresholds) -> Option<Aler
 
 fn herd_risk(ds: &DaemonSetReport, thresholds: &Thresholds) -> Option<Alert> {
     let (burst, budget) = (ds.rollout.next_burst, ds.rollout.budget);
-    if burst <= budget || !thresholds.is_herd(burst, ds.eligible) {
+    if !thresholds.is_herd_risk(burst, budget, ds.eligible) {
         return None;
     }
     let mut description = format!("The next edit of {} would start {burst} pods at once", ds.key());

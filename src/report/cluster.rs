@@ -18,7 +18,7 @@ use super::{
 use crate::{
     history::{AnalysisMemory, StartCounts},
     model::*,
-    predict::{ClusterIndex, IndexedNode, Inputs, Predictor},
+    predict::{ClusterIndex, IndexedNode, Inputs, Judge},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -107,13 +107,11 @@ pub fn analyze(inputs: &Inputs, previous: Option<&Report>) -> (Report, AnalysisM
         if !settings.reports(ds) {
             continue;
         }
-        let mut predictor = Predictor::new(cluster, &index, &daemonset, &next);
-        let outcomes = predictor.outcomes();
-        for outcome in outcomes.iter().filter(|outcome| outcome.verdict == Verdict::Blocked) {
+        let judge = Judge::new(inputs, &index, &daemonset, &next);
+        for outcome in judge.outcomes().iter().filter(|outcome| outcome.verdict == Verdict::Blocked) {
             totals[outcome.node.position].blocked_daemonsets += 1;
         }
-        let mut report =
-            DaemonSetReport::new(inputs, &index, &daemonset, &next, &mut predictor, &outcomes, &mut memory);
+        let mut report = DaemonSetReport::new(&judge, &mut memory);
         if has_unreadable_objects && let Some(previous) = previous {
             last_known::keep_unreadable_nodes(cluster, &daemonset, previous, &mut report);
         }

@@ -20,7 +20,7 @@ use super::{
 use crate::{
     history::{AnalysisMemory, PreemptionCounts, StartCounts},
     model::*,
-    predict::{ClusterIndex, DaemonSetInfo, Inputs, NextPod, NodeOutcome, NodeVerdict, Predictor, count_verdicts},
+    predict::{Inputs, Judge, NodeOutcome, NodeVerdict},
 };
 
 const WORST_NODES: usize = 20;
@@ -89,20 +89,14 @@ impl DaemonSetReport {
         self.verdicts.get(&verdict).copied().unwrap_or(0)
     }
 
-    /// `outcomes` are the predictor's. Timers that go on are noted in `memory`.
-    pub fn new<'a>(
-        inputs: &'a Inputs<'a>,
-        index: &'a ClusterIndex<'a>,
-        daemonset: &'a DaemonSetInfo<'a>,
-        next: &NextPod,
-        predictor: &mut Predictor<'a>,
-        outcomes: &[NodeOutcome<'a>],
-        memory: &mut AnalysisMemory,
-    ) -> Self {
+    /// Timers that go on are noted in `memory`.
+    pub fn new(judge: &Judge, memory: &mut AnalysisMemory) -> Self {
+        let &Judge { inputs, index, daemonset, next, .. } = judge;
+        let outcomes = judge.outcomes();
         let Inputs { cluster, history, settings, clock } = inputs;
         let mut filters = PodFilters::new(&index.scheduler);
-        let absences = absences(inputs, daemonset, predictor, &mut filters, memory);
-        let mut disagreements = mismatches::refused_by_scheduler(&absences, next, predictor, &mut filters);
+        let absences = absences(judge, &mut filters, memory);
+        let mut disagreements = mismatches::refused_by_scheduler(&absences, judge, &mut filters);
         disagreements.extend(mismatches::bound_without_room(history, daemonset, &mut filters, clock.now));
 
         let observed = daemonset.newest_pod(|pod| pod.is_running());
@@ -136,10 +130,10 @@ impl DaemonSetReport {
             severity_override: daemonset.severity,
             labels: daemonset.labels.filtered(|key| settings.daemonset_labels.iter().any(|allowed| allowed == key)),
             eligible: daemonset.eligible,
-            verdicts: count_verdicts(cluster, daemonset, outcomes),
+            verdicts: judge.count_verdicts(),
             headroom,
             headroom_by_nodepool,
-            worst_nodes: worst.iter().take(WORST_NODES).map(|outcome| predictor.describe(outcome)).collect(),
+            worst_nodes: worst.iter().take(WORST_NODES).map(|outcome| judge.describe(outcome)).collect(),
             pod_headroom: if settings.all_pod_headroom {
                 pod_headroom(outcomes.iter())
             } else {

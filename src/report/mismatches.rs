@@ -7,7 +7,7 @@ use crate::{
     history::{AnalysisMemory, Clock, History},
     kubernetes::scheduler::preemption,
     model::*,
-    predict::{DaemonSetInfo, NextPod, Predictor},
+    predict::{DaemonSetInfo, Judge},
 };
 
 /// How long the scheduler may take to come round to our answer.
@@ -19,12 +19,11 @@ pub(super) type Disagreement = (Uid, Time);
 /// Pods that the scheduler calls unschedulable, and that we would place.
 pub(super) fn refused_by_scheduler<'a>(
     absences: &[Absence<'a>],
-    next: &NextPod,
-    predictor: &mut Predictor<'a>,
+    judge: &Judge<'a>,
     filters: &mut PodFilters<'a>,
 ) -> Vec<Disagreement> {
     let mut found = Vec::new();
-    if !next.doubts.is_empty() {
+    if !judge.next.doubts.is_empty() {
         return found;
     }
     for Absence { node, pod, reason, .. } in absences {
@@ -36,7 +35,7 @@ pub(super) fn refused_by_scheduler<'a>(
         } else {
             *reason == Reason::Unknown
         };
-        if we_would_place && predictor.outcome(node).verdict != Verdict::Unknown {
+        if we_would_place && judge.outcome(node).verdict != Verdict::Unknown {
             found.push((pod.daemon.uid, *since));
         }
     }

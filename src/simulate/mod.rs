@@ -2,6 +2,5 @@
 
 pub mod explain;
 pub mod plan;
-mod queued_pods;
 pub mod remedies;
 pub mod room;

@@ -10,5 +10,5 @@ mod loaded;
 mod shorten;
 
 pub use clock::now;
-pub use endpoint::Endpoint;
+pub use endpoint::{Endpoint, escape};
 pub use loaded::Loaded;

@@ -150,9 +150,13 @@ pub trait Vary: Build {
     }
 
     fn controlled_by(self, kind: &str) -> Self {
+        self.member_of(kind, "owner")
+    }
+
+    fn member_of(self, kind: &str, name: &str) -> Self {
         self.with(
             "/metadata/ownerReferences",
-            json!([{"apiVersion": "example.com/v1", "kind": kind, "name": "owner", "controller": true}]),
+            json!([{"apiVersion": "example.com/v1", "kind": kind, "name": name, "controller": true}]),
         )
     }
 

@@ -13,7 +13,7 @@ use crate::{
     engine::{View, Views, Worker},
     model::*,
     net::ReviewResult,
-    simulate::plan::{Admission, Harm, lacks_an_object},
+    simulate::plan::{Harm, Review, lacks_an_object},
     source::{decode::Decoder, now},
 };
 
@@ -104,7 +104,7 @@ fn decide(view: &View, Objects { stored, proposed }: Objects, deny_on: &[Harm]) 
     let inputs = view.inputs().filter(|inputs| inputs.settings.reports(&proposed) && !proposed.deleting)?;
     let key = proposed.key.clone();
     let denied = if proposed.allows_harm { &[] } else { deny_on };
-    let (impact, worsened) = Admission::new(&inputs, stored, proposed).judge(denied)?;
+    let (impact, worsened) = Review::new(&inputs, stored, proposed).judge(denied)?;
     let warnings = wording::warnings(&key, &impact, deny_on.contains(&Harm::Unknown));
     if !worsened.is_empty() {
         let refusal = Some(wording::refusal(&warnings, &worsened));

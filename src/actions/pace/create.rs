@@ -2,22 +2,18 @@
 //! `pace hold` is the first of these steps alone.
 
 use anyhow::{Result, anyhow, bail, ensure};
-use serde_json::Value;
+use tokio::time::sleep;
 
 use super::{
-    batches::Batches,
-    gate,
     handover::{last_applied, set_last_applied},
-    job::{PaceMode, missing},
+    job::missing,
     state::{self, WholeDaemonSet},
 };
 use crate::{
-    actions::{
-        run::{CHANGED_BY_OTHERS, RunOutcome},
-        session::Session,
-    },
+    actions::{executor::Start, perform::label, session::Session},
     kubernetes::{controller::eligibility::controller_placement, node_matching::mismatch},
     model::*,
+    reconcile::{CHANGED_BY_OTHERS, Goal, RunOutcome, gate},
 };
 
 /// The manifest as it is to be created.
@@ -60,52 +56,55 @@ pub fn ensure_holdable(cluster: &Cluster, ds: &DaemonSet) -> Result<()> {
     ensure_gated(ds)
 }
 
-pub async fn run(session: &mut Session<'_>, manifest: &WholeDaemonSet) -> Result<RunOutcome> {
+pub async fn prepare(session: &Session<'_>, manifest: &WholeDaemonSet) -> Result<Start> {
     let wanted = gated(manifest)?;
     let live = match session.read(&wanted.ds.key).await? {
         None => create(session, &wanted).await?,
         Some(live) => match live.state()?.filter(|state| state.manifest == wanted.ds.template.digest) {
             Some(state) if state.template != live.ds.template.digest => {
-                return Ok(RunOutcome::Stopped(format!("{CHANGED_BY_OTHERS}. {}", live.how_to_reset())));
+                return Ok(Start::End(RunOutcome::Stopped(format!("{CHANGED_BY_OTHERS}. {}", live.how_to_reset()))));
             }
             None if !is_from(&live.ds, &wanted)? => bail!(exists(&live.ds.key)),
             _ => live,
         },
     };
-    lift_labels(session, &live).await
+    start_lifting_labels(session, live).await
 }
 
-pub async fn hold(session: &mut Session<'_>, manifest: &WholeDaemonSet) -> Result<RunOutcome> {
-    ensure_holdable(session.cluster(), &manifest.ds)?;
+pub async fn hold(session: &Session<'_>, manifest: &WholeDaemonSet) -> Result<Start> {
+    ensure_holdable(&session.cluster(), &manifest.ds)?;
     label_nodes(session, &manifest.ds).await?;
-    Ok(RunOutcome::Done)
+    Ok(Start::End(RunOutcome::Done))
 }
 
-pub async fn release(session: &mut Session<'_>, key: &Key) -> Result<RunOutcome> {
+pub async fn release(session: &Session<'_>, key: &Key) -> Result<Start> {
     let live = session.read(key).await?.ok_or_else(|| missing(key))?;
     ensure_gated(&live.ds)?;
-    lift_labels(session, &live).await
+    start_lifting_labels(session, live).await
 }
 
-async fn lift_labels(session: &mut Session<'_>, live: &WholeDaemonSet) -> Result<RunOutcome> {
-    session.hand_over(&live.ds.key).await?;
-    session.settle(live).await?;
-    let outcome = Batches { ds: &live.ds, mode: PaceMode::Create, surges: false }.run(session).await?;
+async fn start_lifting_labels(session: &Session<'_>, live: WholeDaemonSet) -> Result<Start> {
+    session.settle(&live).await?;
+    Ok(Start::Run(live.ds, Goal::Create))
+}
+
+/// Once every node has its pod.
+pub async fn finish(session: &Session<'_>, key: &Key) -> Result<()> {
+    let Some(live) = session.read(key).await? else { return Ok(()) };
     // The note of a replacement that is under way is not ours to clear.
-    if outcome == RunOutcome::Done && live.state()?.is_some_and(|state| state.strategy.is_none()) {
-        let clear = |json: &mut Value| {
-            state::clear(json);
-            if let Some(mut applied) = last_applied(json).filter(state::is_noted) {
-                state::clear(&mut applied);
-                set_last_applied(json, applied);
-            }
-        };
-        session.update(&live.ds, false, clear).await?;
+    if live.state()?.is_some_and(|state| state.strategy.is_none()) {
+        let mut json = live.json.clone();
+        state::clear(&mut json);
+        if let Some(mut applied) = last_applied(&json).filter(state::is_noted) {
+            state::clear(&mut applied);
+            set_last_applied(&mut json, applied);
+        }
+        session.replace(&live, json, false).await?;
     }
-    Ok(outcome)
+    Ok(())
 }
 
-async fn create(session: &mut Session<'_>, wanted: &WholeDaemonSet) -> Result<WholeDaemonSet> {
+async fn create(session: &Session<'_>, wanted: &WholeDaemonSet) -> Result<WholeDaemonSet> {
     let key = &wanted.ds.key;
     // Asking first leaves the nodes untouched if the manifest is refused.
     let admitted = session.create(key, &wanted.json, true).await?.ok_or_else(|| exists(key))?;
@@ -113,7 +112,7 @@ async fn create(session: &mut Session<'_>, wanted: &WholeDaemonSet) -> Result<Wh
     let mut json = wanted.json.clone();
     state::note(&mut json, wanted, &admitted.ds, None);
     let created = session.create(key, &json, false).await?.ok_or_else(|| exists(key))?;
-    (session.say)(&format!("Created {key} behind its gate."));
+    session.say(&format!("Created {key} behind its gate."));
     Ok(created)
 }
 
@@ -123,24 +122,28 @@ pub fn exposed_nodes(cluster: &Cluster, ds: &DaemonSet) -> Vec<Text> {
     cluster.nodes().filter(|node| mismatch(&placement, node).is_none()).map(|node| node.name.clone()).collect()
 }
 
-async fn label_nodes(session: &mut Session<'_>, ds: &DaemonSet) -> Result<()> {
-    let label = gate::hold(&ds.key).key;
+async fn label_nodes(session: &Session<'_>, ds: &DaemonSet) -> Result<()> {
+    let key = gate::hold(&ds.key).key;
     // Nodes may join meanwhile. The few that join after the last round are ordinary scale-out.
-    for _ in 0..3 {
-        let nodes = exposed_nodes(session.cluster(), ds);
-        if nodes.is_empty() {
+    for round in 0..3 {
+        let nodes = exposed_nodes(&session.cluster(), ds);
+        // A try that was cut short may have labelled them all a moment ago.
+        if nodes.is_empty() && round > 0 {
             break;
         }
-        (session.say)(&format!("Labelling {} with {label}.", count(nodes.len(), "node")));
+        if !nodes.is_empty() {
+            session.say(&format!("Labelling {} with {key}.", count(nodes.len(), "node")));
+        }
         for node in &nodes {
-            session.label(node, &label, Some(gate::VALUE)).await?;
+            session.lease.ensure_held().await?;
+            label(session.api, node, &key, Some(gate::VALUE)).await?;
         }
         let held = |cluster: &Cluster| {
-            nodes.iter().filter_map(|name| cluster.node(name)).all(|node| node.labels.has(&label, gate::VALUE))
+            nodes.iter().filter_map(|name| cluster.node(name)).all(|node| node.labels.has(&key, gate::VALUE))
         };
         session.until("the label", held).await?;
         // The controller learns of nodes and of DaemonSets through separate watches, and must have the labels first.
-        session.pause(session.api.timeout / 10).await?;
+        sleep(session.api.timeout / 10).await;
     }
     Ok(())
 }

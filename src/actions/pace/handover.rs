@@ -1,9 +1,12 @@
 //! Leaves the DaemonSet as if its own applier had written what `pace` writes. The next `helm upgrade` or
 //! `kubectl apply` then meets no conflict, and prunes what it would have pruned.
+//!
+//! Mostly we just write under the applier's name, and in its way. Only where a server-side applier's manifest is not
+//! at hand do we write under our own, and then give it the managed fields.
 
 use serde_json::{Value, json};
 
-use super::state::WholeDaemonSet;
+use super::state::{self, WholeDaemonSet};
 use crate::model::*;
 
 pub const FIELD_MANAGER: &str = "daemonset-exporter-pace";
@@ -51,6 +54,49 @@ pub fn set_last_applied(json: &mut Value, mut manifest: Value) {
         annotations.remove(LAST_APPLIED);
     }
     json["metadata"]["annotations"][LAST_APPLIED] = format!("{manifest}\n").into();
+}
+
+/// The field manager for an update of the whole object.
+pub fn manager_of_update(live: &DaemonSet) -> &str {
+    match &*live.ownership.applier {
+        // An update and an apply under one name are two managers, which would conflict.
+        _ if live.ownership.method == ApplyMethod::ServerSide => FIELD_MANAGER,
+        "" | FIELD_MANAGER => KUBECTL,
+        applier => applier,
+    }
+}
+
+/// The manifest as the applier would send it. Helm, Flux and Argo CD add metadata of their own to what they render,
+/// which an apply without it would remove.
+pub fn as_applied(manifest: &Value, live: &WholeDaemonSet) -> Value {
+    let (mut applied, stored) = (manifest.clone(), &live.json["metadata"]);
+    state::remove_server_fields(&mut applied);
+    state::remove_fields(&mut applied, "", &["status"]);
+    state::remove_fields(
+        &mut applied,
+        "/metadata/annotations",
+        &["deprecated.daemonset.template.generation", LAST_APPLIED],
+    );
+    let is_appliers = |entry: &&Value| entry["manager"] == *live.ds.ownership.applier && entry["operation"] == "Apply";
+    for entry in items(&stored["managedFields"]).iter().filter(is_appliers) {
+        let owned = &entry["fieldsV1"]["f:metadata"];
+        for part in ["labels", "annotations"] {
+            for (key, value) in stored[part].as_object().into_iter().flatten() {
+                if !owned[format!("f:{part}")][format!("f:{key}")].is_null() && applied["metadata"][part][key].is_null()
+                {
+                    applied["metadata"][part][key] = value.clone();
+                }
+            }
+        }
+        for part in ["ownerReferences", "finalizers"] {
+            if !owned[format!("f:{part}")].is_null() && applied["metadata"][part].is_null() {
+                applied["metadata"][part] = stored[part].clone();
+            }
+        }
+    }
+    state::clear(&mut applied);
+    applied["metadata"]["resourceVersion"] = stored["resourceVersion"].clone();
+    applied
 }
 
 /// The managed fields with ours given to the applier. `None` if we own none.

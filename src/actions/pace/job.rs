@@ -3,7 +3,7 @@
 use anyhow::{Result, anyhow, ensure};
 
 use super::state::WholeDaemonSet;
-use crate::{actions::run::RunOptions, model::*};
+use crate::{model::*, reconcile::RunOptions};
 
 pub enum Job {
     Create(WholeDaemonSet),
@@ -15,13 +15,6 @@ pub enum Job {
     /// Replaces the outdated pods of a DaemonSet that is already on `OnDelete`.
     Continue(Key),
     ScaleOut(Key),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum PaceMode {
-    Create,
-    Replace,
-    ScaleOut,
 }
 
 impl Job {

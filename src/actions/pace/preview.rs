@@ -1,28 +1,31 @@
-//! What a run would do, for when `--yes` is not given.
+//! What a job comes to on a cluster, for when `--yes` is not given.
 
 use anyhow::{Result, bail};
 
 use super::{
-    create, gate,
-    job::{Job, PaceMode, ensure_not_critical, missing},
+    create,
+    job::{Job, ensure_not_critical, missing},
     replace,
-    steps::{Step, StepPlanner},
 };
-use crate::{actions::run::RunOptions, model::*, predict::Inputs, simulate::plan};
+use crate::{
+    model::*,
+    reconcile::{Goal, RunOptions, gate},
+};
 
-pub enum Preview {
-    Steps(Vec<Step>),
+pub enum Intent {
+    /// With the DaemonSet as it would be stored.
+    Run(DaemonSet, Goal),
     /// How many nodes would be labelled.
     Hold(usize),
     /// `scale-out` needs a gate, and this DaemonSet has none.
     Ungated(DaemonSet),
 }
 
-pub fn preview(inputs: &Inputs, job: &Job, options: &RunOptions) -> Result<Preview> {
+pub fn intent(cluster: &Cluster, job: &Job, options: &RunOptions) -> Result<Intent> {
     let key = job.key();
-    let present = inputs.cluster.daemonsets.get(key);
+    let present = cluster.daemonsets.get(key);
     let existing = || present.ok_or_else(|| missing(key));
-    let (mode, mut ds) = match job {
+    let (goal, ds) = match job {
         Job::Create(manifest) => {
             let wanted = create::gated(manifest)?;
             if let Some(present) = present
@@ -30,44 +33,35 @@ pub fn preview(inputs: &Inputs, job: &Job, options: &RunOptions) -> Result<Previ
             {
                 bail!(create::exists(key));
             }
-            (PaceMode::Create, present.cloned().unwrap_or(wanted.ds))
+            (Goal::Create, present.cloned().unwrap_or(wanted.ds))
         }
         Job::Hold(manifest) => {
-            create::ensure_holdable(inputs.cluster, &manifest.ds)?;
-            return Ok(Preview::Hold(create::exposed_nodes(inputs.cluster, &manifest.ds).len()));
+            create::ensure_holdable(cluster, &manifest.ds)?;
+            return Ok(Intent::Hold(create::exposed_nodes(cluster, &manifest.ds).len()));
         }
         Job::Release(_) => {
             create::ensure_gated(existing()?)?;
-            (PaceMode::Create, existing()?.clone())
+            (Goal::Create, existing()?.clone())
         }
         Job::Replace(manifest) => {
             let mut wanted = replace::gated(manifest, existing()?)?.applied_to(existing()?)?;
-            replace::ensure_paceable(inputs.cluster, existing()?, &wanted, options)?;
+            replace::ensure_paceable(cluster, existing()?, &wanted, options)?;
             if manifest.json["spec"]["updateStrategy"].is_null() {
                 wanted.strategy = existing()?.strategy;
             }
-            (PaceMode::Replace, wanted)
+            (Goal::Replace { surges: wanted.has_max_surge }, wanted)
         }
         Job::Continue(_) => {
             replace::ensure_on_delete(existing()?)?;
-            (PaceMode::Replace, existing()?.clone())
+            (Goal::Replace { surges: existing()?.has_max_surge }, existing()?.clone())
         }
         Job::ScaleOut(_) => {
             ensure_not_critical(existing()?, options)?;
             if !gate::has(existing()?, &gate::open(key)) {
-                return Ok(Preview::Ungated(existing()?.clone()));
+                return Ok(Intent::Ungated(existing()?.clone()));
             }
-            (PaceMode::ScaleOut, existing()?.clone())
+            (Goal::ScaleOut, existing()?.clone())
         }
     };
-    let mut cluster = inputs.cluster.clone();
-    plan::as_successor(&mut cluster, &mut ds);
-    let planner = StepPlanner {
-        ds: &ds,
-        mode,
-        options,
-        surges: mode == PaceMode::Replace && ds.has_max_surge,
-        evictions: options.make_room.as_ref(),
-    };
-    Ok(Preview::Steps(planner.steps(&inputs.with_cluster(&cluster), |_| true)))
+    Ok(Intent::Run(ds, goal))
 }

@@ -4,19 +4,12 @@ use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::{
-    batches::Batches,
-    gate,
-    handover::{last_applied, set_last_applied},
-    job::{PaceMode, missing},
+    handover::{as_applied, last_applied, set_last_applied},
+    job::missing,
     state::{self, PaceState, WholeDaemonSet},
-    steps::own_pods,
 };
 use crate::{
-    actions::{
-        run::{CHANGED_BY_OTHERS, RunOptions, RunOutcome},
-        session::Session,
-        try_pod,
-    },
+    actions::{executor::Start, session::Session, try_pod},
     kubernetes::{
         apply::Merge,
         controller::{
@@ -26,6 +19,7 @@ use crate::{
         node_matching::mismatch,
     },
     model::*,
+    reconcile::{CHANGED_BY_OTHERS, Goal, RunOptions, RunOutcome, gate, own_pods},
     source::api::Admission,
 };
 
@@ -72,17 +66,17 @@ pub fn ensure_paceable(cluster: &Cluster, before: &DaemonSet, after: &DaemonSet,
 }
 
 /// Without a manifest, it paces what is already on `OnDelete`.
-pub async fn run(session: &mut Session<'_>, key: &Key, manifest: Option<&WholeDaemonSet>) -> Result<RunOutcome> {
+pub async fn prepare(session: &Session<'_>, key: &Key, manifest: Option<&WholeDaemonSet>) -> Result<Start> {
     let mut live = session.read(key).await?.ok_or_else(|| missing(key))?;
     let wanted = manifest.map(|manifest| gated(manifest, &live.ds)).transpose()?;
     let earlier = live.state()?.filter(|state| state.strategy.is_some());
     let resumed = earlier.as_ref().filter(|state| wanted.as_ref().is_none_or(|it| is_same_job(state, &live, it)));
     match (resumed, &wanted) {
         (Some(state), _) if state.template != live.ds.template.digest || live.ds.strategy != Strategy::OnDelete => {
-            return Ok(RunOutcome::Stopped(format!("{CHANGED_BY_OTHERS}. {}", live.how_to_reset())));
+            return Ok(Start::End(RunOutcome::Stopped(format!("{CHANGED_BY_OTHERS}. {}", live.how_to_reset()))));
         }
         (Some(_), _) => {
-            (session.say)("Resuming.");
+            session.say("Resuming.");
             session.hand_over(key).await?;
             ensure_pod_is_admitted(session, &live).await?;
         }
@@ -91,34 +85,30 @@ pub async fn run(session: &mut Session<'_>, key: &Key, manifest: Option<&WholeDa
             ensure_pod_is_admitted(session, &live).await?;
         }
         (None, Some(wanted)) => {
-            ensure_paceable(session.cluster(), &live.ds, &wanted.applied_to(&live.ds)?, session.options)?;
+            ensure_paceable(&session.cluster(), &live.ds, &wanted.applied_to(&live.ds)?, session.terms.options)?;
             let paused = match live.ds.strategy {
                 Strategy::OnDelete => earlier.and_then(|state| state.strategy),
                 _ => None,
             };
-            live = begin(session, &live.ds, wanted, paused).await?;
+            live = begin(session, &live, wanted, paused).await?;
         }
     }
     session.settle(&live).await?;
 
-    let state = live.state()?.unwrap_or_default();
-    let strategy = &state.strategy;
+    let strategy = live.state()?.and_then(|state| state.strategy);
     let surges = WholeDaemonSet::of(restored(live.json.clone(), strategy.as_ref()))?.ds.has_max_surge;
-    let outcome = Batches { ds: &live.ds, mode: PaceMode::Replace, surges }.run(session).await?;
-    if strategy.is_none() || outcome == RunOutcome::ChangedByOthers {
-        return Ok(outcome);
-    }
-    finish(session, &live.ds, &state, outcome).await
+    Ok(Start::Run(live.ds, Goal::Replace { surges }))
 }
 
 /// Otherwise we would delete running pods for ones that can never be created.
 async fn ensure_pod_is_admitted(session: &Session<'_>, new: &WholeDaemonSet) -> Result<()> {
-    match try_pod(session.api, session.cluster(), &new.ds, &new.json).await? {
+    let cluster = session.cluster().clone();
+    match try_pod(session.api, &cluster, &new.ds, &new.json).await? {
         // A new pod gets its predecessor's share of a quota.
         Admission::Refused(why) if RefusalCause::of_message(&why) != RefusalCause::QuotaExceeded => {
             bail!("no pod was deleted, since the API server would refuse the new one: {why}")
         }
-        Admission::NotAllowed if !session.options.allow_unknown => bail!(
+        Admission::NotAllowed if !session.terms.options.allow_unknown => bail!(
             "trying the new pod first needs the permission to create pods in {}; pass --allow-unknown to go on without",
             new.ds.key.namespace
         ),
@@ -126,21 +116,30 @@ async fn ensure_pod_is_admitted(session: &Session<'_>, new: &WholeDaemonSet) -> 
     }
 }
 
-/// Restores the update strategy, if that hands no outdated pod to the controller.
-async fn finish(
-    session: &mut Session<'_>,
+/// Restores the update strategy, if that hands no outdated pod to the controller. `ds` is as the run has had it.
+pub async fn finish(
+    session: &Session<'_>,
     ds: &DaemonSet,
-    noted: &PaceState,
+    manifest: Option<&WholeDaemonSet>,
     outcome: RunOutcome,
 ) -> Result<RunOutcome> {
-    let cluster = session.cluster();
+    let Some(live) = session.read(&ds.key).await? else { return Ok(RunOutcome::ChangedByOthers) };
+    let Some(noted) = live.state()?.filter(|state| state.strategy.is_some()) else {
+        // There was nothing to restore, or an earlier try has done it.
+        session.hand_over(&ds.key).await?;
+        return Ok(outcome);
+    };
+    if !live.ds.is_same_version(ds) {
+        return Ok(RunOutcome::ChangedByOthers);
+    }
+    let cluster = session.cluster().clone();
     let revisions = Revisions::of(&cluster.revisions, ds);
-    let pods = cluster.nodes().flat_map(|node| own_pods(cluster, ds.uid, &node.name));
+    let pods = cluster.nodes().flat_map(|node| own_pods(&cluster, ds.uid, &node.name));
     let outdated = pods.filter(|pod| !revisions.is_current(pod.daemon)).count();
     let may_hide_more = cluster.unreadable_of(Kind::Pod).any(|pod| pod.key.namespace == ds.key.namespace);
     if outdated > 0 || may_hide_more || matches!(outcome, RunOutcome::Stopped(_)) {
         let (key, pods) = (&ds.key, count(outdated, "outdated pod"));
-        (session.say)(&format!(
+        session.say(&format!(
             "{key} stays on OnDelete, with {pods}: restoring the strategy would hand them to the controller."
         ));
         if outcome == RunOutcome::Done {
@@ -148,18 +147,41 @@ async fn finish(
         }
         return Ok(outcome);
     }
-    let restore = |json: &mut Value| {
-        *json = restored(json.take(), noted.strategy.as_ref());
-        state::clear(json);
-        if let Some(mut applied) = last_applied(json).filter(state::is_noted) {
-            state::clear(&mut applied);
-            state::remove_fields(&mut applied, "/spec", &["updateStrategy"]);
-            set_last_applied(json, restored(applied, noted.strategy.as_ref().filter(|_| noted.strategy_is_stated)));
-        }
-    };
-    let ds = session.update(ds, false, restore).await?.ds;
-    (session.say)(&format!("No outdated pod remains. The strategy is {} again.", ds.strategy.name()));
+    let strategy = restore(session, &live, manifest, &noted).await?.ds.strategy;
+    session.say(&format!("No outdated pod remains. The strategy is {} again.", strategy.name()));
+    session.hand_over(&ds.key).await?;
     Ok(outcome)
+}
+
+async fn restore(
+    session: &Session<'_>,
+    live: &WholeDaemonSet,
+    manifest: Option<&WholeDaemonSet>,
+    noted: &PaceState,
+) -> Result<WholeDaemonSet> {
+    if let Some(manifest) = manifest.filter(|_| live.ds.ownership.method == ApplyMethod::ServerSide) {
+        let applied = keeping_on_delete(as_applied(&gated(manifest, &live.ds)?.json, live), noted.strategy.as_ref());
+        // A run that an earlier release began was merged by us. Any difference in the template would roll every pod.
+        if session.apply(live, applied.clone(), true).await?.ds.has_same_template(&live.ds) {
+            return session.apply(live, applied, false).await;
+        }
+    }
+    let mut json = restored(live.json.clone(), noted.strategy.as_ref());
+    state::clear(&mut json);
+    if let Some(mut applied) = last_applied(&json).filter(state::is_noted) {
+        state::clear(&mut applied);
+        state::remove_fields(&mut applied, "/spec", &["updateStrategy"]);
+        set_last_applied(&mut json, restored(applied, noted.strategy.as_ref().filter(|_| noted.strategy_is_stated)));
+    }
+    session.replace(live, json, false).await
+}
+
+/// A manifest that names no strategy does not take a DaemonSet off an `OnDelete` that its owner had chosen.
+fn keeping_on_delete(mut applied: Value, before: Option<&Value>) -> Value {
+    if applied["spec"]["updateStrategy"].is_null() && before.is_some_and(|before| before["type"] == "OnDelete") {
+        applied["spec"]["updateStrategy"]["type"] = "OnDelete".into();
+    }
+    applied
 }
 
 fn is_same_job(state: &PaceState, live: &WholeDaemonSet, wanted: &WholeDaemonSet) -> bool {
@@ -188,51 +210,65 @@ fn restored(mut daemonset: Value, strategy: Option<&Value>) -> Value {
 
 /// `paused` is the strategy that an earlier, unfinished run has put aside.
 async fn begin(
-    session: &mut Session<'_>,
-    present: &DaemonSet,
+    session: &Session<'_>,
+    live: &WholeDaemonSet,
     wanted: &WholeDaemonSet,
     paused: Option<Value>,
 ) -> Result<WholeDaemonSet> {
-    let apply = |json: &mut Value| {
-        for part in ["labels", "annotations"] {
-            for (key, value) in wanted.json["metadata"][part].as_object().into_iter().flatten() {
-                if !key.starts_with("deprecated.daemonset.") {
-                    json["metadata"][part][key] = value.clone();
-                }
-            }
-        }
-        let before = paused.clone().unwrap_or_else(|| json["spec"]["updateStrategy"].clone());
-        json["spec"] =
-            Merge { ownership: &present.ownership, nulls: &wanted.nulls }.specs(&wanted.json["spec"], &json["spec"]);
-        match wanted.json["spec"].get("updateStrategy") {
-            None => json["spec"]["updateStrategy"] = before,
-            // The OnDelete of an earlier run must not pass for a field that survives.
-            Some(stated) if paused.is_some() => json["spec"]["updateStrategy"] = stated.clone(),
-            Some(_) => {}
+    // Only a server-side applier's manifest can be left to the API server. A client-side one merges by itself.
+    let is_server_side = live.ds.ownership.method == ApplyMethod::ServerSide;
+    let write = async |json, dry_run| {
+        if is_server_side {
+            session.apply(live, json, dry_run).await
+        } else {
+            session.replace(live, json, dry_run).await
         }
     };
+    let mut json = if is_server_side {
+        let before = paused.as_ref().unwrap_or(&live.json["spec"]["updateStrategy"]);
+        keeping_on_delete(as_applied(&wanted.json, live), Some(before))
+    } else {
+        merged(live, wanted, paused)
+    };
     // With the final strategy, so that we learn now whether it can be restored.
-    let admitted = session.update(present, true, apply).await?;
+    let admitted = write(json.clone(), true).await?;
     ensure_pod_is_admitted(session, &admitted).await?;
 
-    let strategy = &admitted.json["spec"]["updateStrategy"];
     let pause = |json: &mut Value| {
         // The limits stay in place, with their owners.
         json["spec"]["updateStrategy"]["type"] = json!("OnDelete");
-        state::note(json, wanted, &admitted.ds, Some(strategy.clone()));
+        state::note(json, wanted, &admitted.ds, Some(admitted.json["spec"]["updateStrategy"].clone()));
     };
-    let apply_paused = |json: &mut Value| {
-        let is_applied_by_kubectl = last_applied(json).is_some();
-        apply(json);
-        pause(json);
-        if is_applied_by_kubectl {
-            let mut applied = wanted.json.clone();
-            state::remove_server_fields(&mut applied);
-            pause(&mut applied);
-            set_last_applied(json, applied);
+    pause(&mut json);
+    if !is_server_side && last_applied(&live.json).is_some() {
+        let mut applied = wanted.json.clone();
+        state::remove_server_fields(&mut applied);
+        pause(&mut applied);
+        set_last_applied(&mut json, applied);
+    }
+    let written = write(json, false).await?;
+    session.say(&format!("Set the new template of {} together with OnDelete.", live.ds.key));
+    Ok(written)
+}
+
+/// What a client-side apply of `wanted` would make of `live`.
+fn merged(live: &WholeDaemonSet, wanted: &WholeDaemonSet, paused: Option<Value>) -> Value {
+    let mut json = live.json.clone();
+    for part in ["labels", "annotations"] {
+        for (key, value) in wanted.json["metadata"][part].as_object().into_iter().flatten() {
+            if !key.starts_with("deprecated.daemonset.") {
+                json["metadata"][part][key] = value.clone();
+            }
         }
-    };
-    let live = session.update(present, false, apply_paused).await?;
-    (session.say)(&format!("Set the new template of {} together with OnDelete.", present.key));
-    Ok(live)
+    }
+    let merge = Merge { ownership: &live.ds.ownership, nulls: &wanted.nulls };
+    json["spec"] = merge.specs(&wanted.json["spec"], &live.json["spec"]);
+    match (wanted.json["spec"].get("updateStrategy"), paused) {
+        (None, Some(paused)) => json["spec"]["updateStrategy"] = paused,
+        (None, None) => json["spec"]["updateStrategy"] = live.json["spec"]["updateStrategy"].clone(),
+        // The OnDelete of an earlier run must not pass for a field that survives.
+        (Some(stated), Some(_)) => json["spec"]["updateStrategy"] = stated.clone(),
+        (Some(_), None) => {}
+    }
+    json
 }

@@ -1,63 +1,79 @@
 //! A run from its lease to its end, and the manifest for those who would rather not run it.
 
+use std::cell::RefCell;
+
 use anyhow::{Result, anyhow};
 use serde_json::Value;
 
 use super::{
-    batches::Batches,
-    create, gate,
-    job::{Job, PaceMode, ensure_not_critical, missing},
+    create,
+    job::{Job, ensure_not_critical, missing},
     replace,
     state::{self, WholeDaemonSet},
-    writes::write_rate,
 };
 use crate::{
     actions::{
-        run::{RunOptions, RunOutcome},
-        session::{Say, Session},
+        executor::Start,
+        session::{Session, Terms},
     },
     model::*,
-    predict::Settings,
+    reconcile::{Goal, RunOutcome, Summary, gate},
     source::{Endpoint, api::Api},
 };
 
-pub async fn run(
-    api: &Api,
-    job: &Job,
-    settings: &Settings,
-    options: &RunOptions,
-    say: Say<'_>,
-    interrupted: impl Future<Output = ()>,
-) -> Result<RunOutcome> {
-    let starts_pods = !matches!(job, Job::Hold(_));
-    let outcome = Session::run(api, job.key(), settings, options, say, interrupted, async |session| {
-        let outcome = work(session, job).await;
-        if starts_pods {
-            session.state_rate(job.key(), None).await;
-        }
-        outcome
-    });
-    let outcome = outcome.await;
-    if matches!(outcome, Ok(RunOutcome::Interrupted)) && starts_pods {
-        write_rate(api, job.key(), None).await.ok();
-    }
-    outcome
+pub async fn run(terms: &Terms<'_>, job: &Job) -> Result<Summary> {
+    terms.in_session(async |session| run_in(session, job).await).await
 }
 
-async fn work(session: &mut Session<'_>, job: &Job) -> Result<RunOutcome> {
+async fn run_in(session: &Session<'_>, job: &Job) -> Summary {
+    let (terms, key) = (session.terms, job.key());
+    let paced = RefCell::new(None);
+    let start = async || {
+        let start = prepare(session, job).await?;
+        if let Start::Run(ds, _) = &start {
+            paced.replace(Some(ds.clone()));
+            session.state_rate(key, Some(terms.options.pods_per_minute())).await;
+        }
+        Ok(start)
+    };
+    let mut summary = session.prepare_and_run(start).await;
+    let Some(ds) = paced.into_inner() else { return summary };
+
+    let outcome = summary.outcome.clone();
+    let finish = async || match (job, outcome.clone()) {
+        (Job::Create(_) | Job::Release(_), RunOutcome::Done) => {
+            create::finish(session, key).await.map(|()| RunOutcome::Done)
+        }
+        (_, outcome @ (RunOutcome::ChangedByOthers | RunOutcome::Interrupted | RunOutcome::Failed(_))) => Ok(outcome),
+        (Job::Replace(manifest), outcome) => replace::finish(session, &ds, Some(manifest), outcome).await,
+        (Job::Continue(_), outcome) => replace::finish(session, &ds, None, outcome).await,
+        (_, outcome) => Ok(outcome),
+    };
+    summary.outcome = match terms.unless_interrupted(1, terms.retry(terms.options.undo_limit(), finish)).await {
+        Some(finished) => finished.unwrap_or_else(|error| RunOutcome::Failed(error.to_string())),
+        None => RunOutcome::Interrupted,
+    };
+    // The rate belongs to whoever holds the Lease.
+    if session.lease.ensure_not_lost().is_ok() {
+        terms.unless_interrupted(2, session.state_rate(key, None)).await;
+    }
+    summary
+}
+
+async fn prepare(session: &Session<'_>, job: &Job) -> Result<Start> {
     match job {
-        Job::Create(manifest) => create::run(session, manifest).await,
+        Job::Create(manifest) => create::prepare(session, manifest).await,
         Job::Hold(manifest) => create::hold(session, manifest).await,
         Job::Release(key) => create::release(session, key).await,
-        Job::Replace(manifest) => replace::run(session, job.key(), Some(manifest)).await,
-        Job::Continue(key) => replace::run(session, key, None).await,
+        Job::Replace(manifest) => replace::prepare(session, job.key(), Some(manifest)).await,
+        Job::Continue(key) => replace::prepare(session, key, None).await,
         Job::ScaleOut(key) => {
             let ds = session.cluster().daemonsets.get(key).ok_or_else(|| missing(key))?.clone();
-            ensure_not_critical(&ds, session.options)?;
+            ensure_not_critical(&ds, session.terms.options)?;
             if !gate::has(&ds, &gate::open(key)) {
-                return Ok(RunOutcome::Ungated);
+                return Ok(Start::End(RunOutcome::Ungated));
             }
-            Batches { ds: &ds, mode: PaceMode::ScaleOut, surges: false }.run(session).await
+            Ok(Start::Run(ds, Goal::ScaleOut))
         }
     }
 }

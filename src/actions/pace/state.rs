@@ -77,12 +77,6 @@ impl WholeDaemonSet {
     }
 }
 
-/// Whether the two agree in all that a run goes by.
-pub fn is_same_version(a: &DaemonSet, b: &DaemonSet) -> bool {
-    (a.uid, &a.template.digest, a.strategy, a.deleting) == (b.uid, &b.template.digest, b.strategy, b.deleting)
-        && a.has_pace_state == b.has_pace_state
-}
-
 pub fn note(daemonset: &mut Value, manifest: &WholeDaemonSet, stored: &DaemonSet, strategy: Option<Value>) {
     let strategy_is_stated = strategy.is_some() && !manifest.json["spec"]["updateStrategy"].is_null();
     let (manifest, template) = (manifest.ds.template.digest.clone(), stored.template.digest.clone());

@@ -32,7 +32,7 @@ pub enum PaceCommand {
         /// In place of -f: a DaemonSet that is already on OnDelete
         #[arg(value_name = "NS/NAME", required_unless_present = "filename", conflicts_with = "filename")]
         daemonset: Option<String>,
-        /// Evict workload pods where the new pod lacks room, and cordon each node while its pod is replaced
+        /// Evict workload pods where the new pod lacks room, and cordon a node where another pod could take that room
         #[arg(long)]
         make_room: bool,
         /// Delete working pods of a DaemonSet that has maxSurge, which leaves a gap on each node

@@ -5,30 +5,28 @@ mod manifest;
 mod preview;
 
 use anyhow::{Result, anyhow, ensure};
+use serde_json::json;
 
 pub use self::flags::PaceCommand;
 use self::flags::PaceFlags;
 use super::{
     context::{Context, Finding},
-    output::{self, print},
-    run_flags::{NEEDS_LIVE_CLUSTER, say, say_outcome},
-    runtime::interrupted,
+    output::print,
+    run_flags::RunFlags,
+    runs,
     stderr::note,
 };
 use crate::{
-    actions::{
-        RunOptions, RunOutcome,
-        pace::{self, Job, Preview},
-    },
-    history::History,
-    predict::Inputs,
-    present::{commands::shell_word, render},
+    actions::pace::{self, Intent, Job},
+    present::{self, commands::shell_word, render},
+    reconcile::{RunOptions, RunOutcome},
+    simulate::plan::as_successor,
     source::{Loaded, api::Api},
 };
 
 fn job_and_options(context: &Context, api: Option<&Api>, command: &PaceCommand) -> Result<(Job, RunOptions)> {
     let flags = command.flags();
-    let options = RunOptions { allow_preemption: flags.allow_preemption, ..flags.run.options() };
+    let options = RunOptions { allow_preemption: flags.allow_preemption, ..flags.run.options(context.source.timeout) };
     let namespace = context.namespace(api)?;
     let key = |name: &Option<String>| context.key(api, name.as_deref().unwrap_or_default());
     Ok(match command {
@@ -64,7 +62,7 @@ fn job_and_options(context: &Context, api: Option<&Api>, command: &PaceCommand) 
 }
 
 pub async fn run(context: &Context, command: PaceCommand) -> Result<Finding> {
-    let PaceFlags { print_manifest, run, .. } = command.flags();
+    let PaceFlags { print_manifest, run: flags, .. } = command.flags();
     let is_offline = *print_manifest && matches!(command, PaceCommand::Create { .. } | PaceCommand::Hold { .. });
     let api = match context.source.connect().await {
         Err(_) if is_offline => None,
@@ -74,13 +72,12 @@ pub async fn run(context: &Context, command: PaceCommand) -> Result<Finding> {
     if *print_manifest {
         return print_gated(context, api.as_ref(), &job).await.map(|()| false);
     }
-    if !run.yes {
-        return preview(context, api.as_ref(), &job, &options).await;
+    if !flags.yes {
+        return preview(context, api.as_ref(), &job, &options, flags).await;
     }
-    let api = api.ok_or_else(|| anyhow!(NEEDS_LIVE_CLUSTER))?;
-    let outcome = pace::run(&api, &job, &context.settings(None), &options, &say, interrupted()?).await?;
-    if outcome == RunOutcome::Ungated {
-        return preview(context, Some(&api), &job, &options).await;
+    let summary = pace::run(&runs::terms(context, api.as_ref(), job.key(), &options, flags)?, &job).await?;
+    if summary.outcome == RunOutcome::Ungated {
+        return preview(context, api.as_ref(), &job, &options, flags).await;
     }
     let when_done = match &job {
         Job::Hold(_) => format!(
@@ -90,8 +87,8 @@ pub async fn run(context: &Context, command: PaceCommand) -> Result<Finding> {
         ),
         _ => "Done: every node has its pod.".into(),
     };
-    say_outcome(&outcome, &when_done)?;
-    Ok(outcome != RunOutcome::Done && !(options.follow && outcome == RunOutcome::Interrupted))
+    let is_unfinished = runs::show_summary(flags, &summary, &when_done)?;
+    Ok(is_unfinished && !(options.follow && summary.outcome == RunOutcome::Interrupted))
 }
 
 async fn print_gated(context: &Context, api: Option<&Api>, job: &Job) -> Result<()> {
@@ -110,25 +107,36 @@ async fn print_gated(context: &Context, api: Option<&Api>, job: &Job) -> Result<
     print(|out| out.write_all(yaml.as_bytes()))
 }
 
-async fn preview(context: &Context, api: Option<&Api>, job: &Job, options: &RunOptions) -> Result<Finding> {
-    let Loaded { cluster, now, demo, .. } = context.source.load(api).await?;
+async fn preview(
+    context: &Context,
+    api: Option<&Api>,
+    job: &Job,
+    options: &RunOptions,
+    flags: &RunFlags,
+) -> Result<Finding> {
+    let Loaded { mut cluster, now, demo, notes } = context.source.load(api).await?;
+    let (key, source) = (job.key(), (demo, &notes[..]));
     if matches!(job, Job::Create(_)) {
-        context.warn_of_namesake(&cluster, job.key(), context.namespace(api)?);
+        context.warn_of_namesake(&cluster, key, context.namespace(api)?);
     }
-    let mut doc = output::document(demo, true);
-    let (history, settings) = (History::default(), context.settings(None));
-    let finding = match pace::preview(&Inputs::new(&cluster, &history, &settings, now), job, options)? {
-        Preview::Steps(steps) => {
-            preview::write_steps(&mut doc, job, cluster.daemonsets.contains_key(job.key()), &steps, options)
+    match pace::intent(&cluster, job, options)? {
+        Intent::Run(mut ds, goal) => {
+            let exists = cluster.daemonsets.contains_key(key);
+            as_successor(&mut cluster, &mut ds);
+            let preview = runs::preview(context, api, (&cluster, now), (&ds, &goal), options).await?;
+            runs::show_preview(context, flags, source, present::run::preview_json(&preview), true, |doc| {
+                preview::write_steps(doc, job, exists, &preview, options);
+                present::run::write_claims(doc, &cluster, key);
+            })?;
+            Ok(preview.steps.iter().any(|step| step.why_left().is_some()))
         }
-        Preview::Hold(nodes) => {
-            preview::write_hold(&mut doc, job.key(), nodes);
-            false
+        Intent::Hold(nodes) => {
+            let write = |doc: &mut _| preview::write_hold(doc, key, nodes);
+            runs::show_preview(context, flags, source, json!({"nodes_to_label": nodes}), true, write).map(|()| false)
         }
-        Preview::Ungated(ds) => {
-            preview::write_how_to_gate(&mut doc, &ds, &context.target());
-            true
+        Intent::Ungated(ds) => {
+            let write = |doc: &mut _| preview::write_how_to_gate(doc, &ds, &context.target());
+            runs::show_preview(context, flags, source, json!({"lacks_gate": true}), false, write).map(|()| true)
         }
-    };
-    output::print_text(&doc).map(|()| finding)
+    }
 }

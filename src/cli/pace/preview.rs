@@ -1,19 +1,18 @@
 //! Says what `pace` would do.
 
 use crate::{
-    actions::{
-        RunOptions,
-        pace::{Job, Step, gate},
-    },
+    actions::pace::Job,
     model::*,
     present::{
-        Document, Row, Tone,
+        self, Document, Row, Tone,
         commands::{CHECK_CONTEXT, Target, shell_word},
     },
+    reconcile::{Preview, RunOptions, Step, gate},
 };
 
-/// Returns whether some node would be left without the new pod. `exists` says whether the DaemonSet does.
-pub fn write_steps(doc: &mut Document, job: &Job, exists: bool, steps: &[Step], options: &RunOptions) -> bool {
+/// `exists` says whether the DaemonSet does.
+pub fn write_steps(doc: &mut Document, job: &Job, exists: bool, preview: &Preview, options: &RunOptions) {
+    let steps = &preview.steps;
     doc.heading("With --yes, this would:");
     doc.item(Tone::Plain, first_action(job, exists));
     doc.item(Tone::Plain, batches(job, steps, options));
@@ -24,20 +23,14 @@ pub fn write_steps(doc: &mut Document, job: &Job, exists: bool, steps: &[Step], 
     if matches!(job, Job::Replace(_)) {
         doc.item(Tone::Plain, "Restore the update strategy, if no outdated pod remains.");
     }
-    let evictions: Vec<_> = steps.iter().filter_map(|step| step.clearing.as_ref()).collect();
-    if !evictions.is_empty() {
-        doc.say("Before a node's pod is deleted, it would cordon the node and evict:");
-        doc.table(["NODE", "PODS"], evictions.iter().map(|it| Row::new([it.node.to_string(), all_of(&it.victims)])));
-    }
-    let problem = |step: &Step| Some(Row::new([&*step.node, step.refusal.as_ref().or(step.hopeless.as_ref())?]));
-    let problems: Vec<_> = steps.iter().filter_map(problem).collect();
-    let has_problems = !problems.is_empty();
-    if has_problems {
+    present::run::write_room(doc, preview, options);
+    let unhelped: HashSet<&Text> = preview.room.unhelped.iter().map(|unhelped| &unhelped.node).collect();
+    let others = steps.iter().filter(|step| !unhelped.contains(&step.node));
+    let problems: Vec<_> = others.filter_map(|step| Some(Row::new([&*step.node, step.why_left()?]))).collect();
+    if !problems.is_empty() {
         doc.paragraph(Tone::Warning, format!("It would leave {} without the new pod:", count(problems.len(), "node")));
         doc.table(["NODE", "WHY"], problems);
     }
-    doc.say("Nothing has been changed.");
-    has_problems
 }
 
 fn first_action(job: &Job, exists: bool) -> String {
@@ -73,7 +66,6 @@ fn batches(job: &Job, steps: &[Step], options: &RunOptions) -> String {
 pub fn write_hold(doc: &mut Document, key: &Key, nodes: usize) {
     let (nodes, label) = (count(nodes, "node"), gate::hold(key).key);
     doc.say(format!("With --yes, this would label {nodes} with {label}, which keeps the pods of {key} off them."));
-    doc.say("Nothing has been changed.");
 }
 
 pub const HOLD_NODES_FIRST: &str =
@@ -88,10 +80,7 @@ pub fn label_nodes_command(daemonset: &Key, target: &Target) -> String {
 
 pub fn write_how_to_gate(doc: &mut Document, ds: &DaemonSet, target: &Target) {
     let key = &ds.key;
-    doc.paragraph(
-        Tone::Warning,
-        format!("{key} has no gate, so its pods go to new nodes at once. Nothing has been changed."),
-    );
+    doc.paragraph(Tone::Warning, format!("{key} has no gate, so its pods go to new nodes at once."));
     doc.heading("To add one");
     doc.say(LABEL_NODES_FIRST);
     if target.may_lead_elsewhere {

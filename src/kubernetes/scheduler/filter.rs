@@ -28,6 +28,10 @@ pub trait Filter<'a> {
 
     fn add_pod(&mut self, _pod: &'a Pod) {}
 
+    /// Takes a pod to have come to any node, or with `by` of -1 to have left it. It holds from the next `set_node` on,
+    /// and only filters that look beyond one node heed it.
+    fn assume(&mut self, _pod: &'a Pod, _node: &'a Node, _by: i64) {}
+
     fn status(&self) -> Status;
 
     /// What lies behind a status other than `Pass`. Only asked for the nodes that are shown.

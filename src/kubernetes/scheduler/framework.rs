@@ -108,6 +108,13 @@ impl<'a> Framework<'a> {
         }
     }
 
+    /// See [`Filter::assume`].
+    pub fn assume(&mut self, pod: &'a Pod, node: &'a Node, by: i64) {
+        for filter in &mut self.others {
+            filter.assume(pod, node, by);
+        }
+    }
+
     pub fn run(&self) -> FilterResult {
         let mut result = FilterResult::default();
         for status in self.others.iter().map(|filter| filter.status()).chain([self.resources.status()]) {

@@ -1,4 +1,4 @@
-//! The scheduler, for a pod that is pinned to one node: its filters, and preemption. Scoring plays no part.
+//! The scheduler, without its queue: its filters, and preemption. Scoring plays no part.
 
 mod cache;
 mod filter;
@@ -9,6 +9,6 @@ pub mod preemption;
 
 pub use cache::SchedulerCache;
 pub use filter::Obstacle;
-pub use filters::{required_node_features, selects};
+pub use filters::{reaches_volumes_of, required_node_features, selects};
 pub use framework::Framework;
 pub use node_info::NodeInfo;

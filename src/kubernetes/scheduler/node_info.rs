@@ -15,7 +15,7 @@ pub struct NodeInfo<'a> {
     /// These and the next two fields are about the pods that occupy the node.
     pub(super) pods_with_ports: Vec<&'a Pod>,
     pub(super) pods_with_anti_affinity: Vec<&'a Pod>,
-    pub(super) lowest_priority: i32,
+    lowest_priority: i32,
 }
 
 impl<'a> NodeInfo<'a> {
@@ -48,6 +48,10 @@ impl<'a> NodeInfo<'a> {
         if !pod.info.anti_affinity.is_empty() {
             self.pods_with_anti_affinity.push(pod);
         }
+    }
+
+    pub fn has_pod_below(&self, priority: i32) -> bool {
+        self.lowest_priority < priority
     }
 
     /// The nominated pods whose room is reserved against a pod of this priority.

@@ -13,7 +13,7 @@ use crate::model::*;
 /// It leaves the framework on the node without those pods.
 pub fn can_preempt<'a>(framework: &mut Framework<'a>, node: &'a NodeInfo<'a>, gone: &[&'a Pod]) -> bool {
     let priority = framework.pod.info.priority;
-    if node.lowest_priority >= priority {
+    if !node.has_pod_below(priority) {
         return false;
     }
     framework.set_node(node, gone);

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     history::AnalysisMemory,
     model::*,
-    predict::{DaemonSetInfo, Inputs, NextPod, NodeVerdict, Predictor},
+    predict::{DaemonSetInfo, Inputs, Judge, NextPod, NodeVerdict},
     report::{
         Alert, DaemonSetReport,
         absence::{PodFilters, absences},
@@ -21,8 +21,8 @@ use crate::{
         notices,
     },
     simulate::{
-        queued_pods::gap_at_risk,
-        remedies::{Ceiling, Remedy, Situation, next_steps},
+        plan::gap_at_risk,
+        remedies::{Ceiling, Remedy, all_remedies, ceilings, next_steps},
     },
 };
 
@@ -89,16 +89,16 @@ pub fn daemonset(inputs: &Inputs, key: &Key) -> Option<DaemonSetExplanation> {
     let index = inputs.index();
     let daemonset = inputs.daemonset(&index, ds);
     let next = inputs.next_pod(&daemonset);
-    let mut predictor = Predictor::new(cluster, &index, &daemonset, &next);
-    let outcomes = predictor.outcomes();
+    let judge = Judge::new(inputs, &index, &daemonset, &next);
+    let outcomes = judge.outcomes();
     // No analysis follows this one.
     let memory = &mut AnalysisMemory::default();
-    let report = DaemonSetReport::new(inputs, &index, &daemonset, &next, &mut predictor, &outcomes, memory);
+    let report = DaemonSetReport::new(&judge, memory);
 
     let mut filters = PodFilters::new(&index.scheduler);
     let mut absent = Vec::new();
-    for absence in absences(inputs, &daemonset, &mut predictor, &mut filters, memory) {
-        let mut details = absence.details(&daemonset, &predictor, &mut filters);
+    for absence in absences(&judge, &mut filters, memory) {
+        let mut details = absence.details(&daemonset, &judge, &mut filters);
         details.extend(causes::of_absence(inputs, &absence));
         absent.push(AbsentPod {
             node: absence.node.name().clone(),
@@ -115,30 +115,29 @@ pub fn daemonset(inputs: &Inputs, key: &Key) -> Option<DaemonSetExplanation> {
     let mut not_working: Vec<_> = unhealthy.iter().map(|pod| causes::of_unhealthy_pod(inputs, pod)).collect();
     not_working.sort_by_key(|pod| (pod.unhealthy_since.is_none(), pod.reason, pod.unhealthy_since));
 
-    let nodes = predictor.describe_all();
+    let nodes = judge.describe_all();
     let measured: Vec<_> = outcomes.iter().filter(|it| it.node.needs_pod() && report.headroom.is_some()).collect();
-    let situation = Situation { inputs, index: &index, daemonset: &daemonset, next: &next, outcomes: &outcomes };
-    let largest_requests = situation.ceilings();
+    let largest_requests = ceilings(&judge);
     let mut warnings: Vec<_> =
         notices::of_daemonset(&daemonset, &report).into_iter().map(|notice| notice.text).collect();
-    warnings.extend(gap_at_risk(&cluster.queued_pods, &daemonset, &next, &outcomes));
+    warnings.extend(gap_at_risk(&judge, outcomes));
     let findings = findings_of(inputs, &report);
     let next_steps = next_steps(&report, &findings, &inputs.settings.thresholds);
     Some(DaemonSetExplanation {
         managed_by: Manager::of(ds),
         containers: container_requests(&daemonset, &next),
         requests_by_instance_type: sizes::by_instance_type(&next),
-        recommendations: sizes::recommendations(cluster, &index, &daemonset, &next),
+        recommendations: sizes::recommendations(&judge),
         findings,
         is_incomplete: cluster.all_unreadable().next().is_some(),
         is_ignored: ds.ignored,
         tightest: headroom::on_tightest_node(&daemonset, &next, &measured),
         limiting_nodes: headroom::limiting_nodes(&daemonset, &next, &measured),
-        refusals: predictor.objections(),
+        refusals: judge.objections(),
         absent,
         not_working,
         not_covered: not_covered(&nodes),
-        remedies: [situation.all_remedies(&largest_requests), next_steps].concat(),
+        remedies: [all_remedies(&judge, &largest_requests), next_steps].concat(),
         largest_requests,
         warnings,
         nodes,

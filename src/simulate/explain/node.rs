@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::{
     history::AnalysisMemory,
     model::*,
-    predict::{Inputs, NodeVerdict, Predictor},
+    predict::{Inputs, Judge, NodeVerdict},
     report::{
         absence::{Absence, PodFilters, absences},
         growth,
@@ -78,12 +78,12 @@ pub fn node(inputs: &Inputs, name: &str) -> Option<NodeExplanation> {
             continue;
         }
         let next = inputs.next_pod(&daemonset);
-        let mut predictor = Predictor::new(inputs.cluster, &index, &daemonset, &next);
-        let outcome = predictor.outcome(node);
-        let next_pod = predictor.describe(&outcome);
+        let judge = Judge::new(inputs, &index, &daemonset, &next);
+        let outcome = judge.outcome(node);
+        let next_pod = judge.describe(&outcome);
         if !node.is_covered() {
             let (filters, memory) = (&mut PodFilters::new(&index.scheduler), &mut AnalysisMemory::default());
-            let all = absences(inputs, &daemonset, &mut predictor, filters, memory);
+            let all = absences(&judge, filters, memory);
             let here = all.iter().filter(|absence| absence.node.name() == node.name());
             let reason = here.map(Absence::lasting_reason).min();
             not_running.extend(reason.map(|reason| AbsentDaemonSet { daemonset: ds.key.clone(), reason }));

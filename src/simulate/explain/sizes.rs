@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::{
     model::*,
-    predict::{ClusterIndex, DaemonSetInfo, NextPod, Predictor, Sizer},
+    predict::{Judge, NextPod, Sizer},
 };
 
 #[derive(Debug, Serialize)]
@@ -36,22 +36,20 @@ pub(super) fn by_instance_type(next: &NextPod) -> Vec<TypeRequest> {
     sizes
 }
 
-pub(super) fn recommendations(
-    cluster: &Cluster,
-    index: &ClusterIndex,
-    daemonset: &DaemonSetInfo,
-    next: &NextPod,
-) -> Vec<Recommendation> {
+pub(super) fn recommendations(judge: &Judge) -> Vec<Recommendation> {
+    let &Judge { inputs, index, daemonset, next, .. } = judge;
+    let cluster = inputs.cluster;
     let try_it = |sizer: Sizer| {
         let source = sizer.to_string();
-        let sized = next.sized_by(sizer, cluster, daemonset);
-        let outcomes = Predictor::new(cluster, index, daemonset, &sized).outcomes();
-        let troubled_nodes = outcomes.iter().filter(|outcome| outcome.verdict.is_trouble()).count();
+        let mut sized = next.sized_by(sizer, cluster, daemonset);
+        // A pod that is Pending now has the old size.
+        sized.is_of_new_template = true;
+        let tally = Judge::new(inputs, index, daemonset, &sized).tally();
         Recommendation {
             source,
             request: sized.request().clone(),
-            fits_everywhere: troubled_nodes == 0,
-            troubled_nodes,
+            fits_everywhere: tally.fits_everywhere(),
+            troubled_nodes: tally.obstructed + tally.not_known,
         }
     };
     Sizer::not_applied(cluster, daemonset).into_iter().map(try_it).collect()

@@ -6,7 +6,9 @@ use serde::Serialize;
 
 use super::{
     differences::{self, Difference, SurvivingField},
-    outlook::{Outlook, outlook},
+    harm::Harm,
+    impact::Impact,
+    outlook::Outlook,
     proposal::Proposal,
     risks,
     successor::Edit,
@@ -15,8 +17,8 @@ use super::{
 };
 use crate::{
     model::*,
-    predict::{ClusterIndex, DaemonSetInfo, Inputs, NextPod, NodeOutcome, NodeVerdict, Predictor, count_verdicts},
-    simulate::remedies::{Ceiling, Remedy, Situation},
+    predict::{DaemonSetInfo, Judge, NodeVerdict},
+    simulate::remedies::{Ceiling, Remedy, ceilings, remedies_for_fit},
 };
 
 #[derive(Debug, Serialize)]
@@ -53,6 +55,8 @@ pub struct DaemonSetPlan {
     pub warnings: Vec<String>,
     /// Worst first.
     pub nodes: Vec<NodeVerdict>,
+    #[serde(skip)]
+    pub(super) impact: Impact,
 }
 
 #[derive(Debug, Serialize)]
@@ -62,27 +66,13 @@ pub struct RemovedPod {
     pub why: String,
 }
 
-/// One DaemonSet of a plan, judged on every node.
-pub(super) struct Judged<'o, 'a> {
-    pub inputs: &'a Inputs<'a>,
-    pub index: &'a ClusterIndex<'a>,
-    pub daemonset: &'a DaemonSetInfo<'a>,
-    pub next: &'a NextPod,
-    pub outcomes: &'o [NodeOutcome<'a>],
-}
-
 impl DaemonSetPlan {
     /// The caller fills in `request_before`.
-    pub(super) fn new<'a>(
-        judged: &Judged<'_, 'a>,
-        predictor: &mut Predictor<'a>,
-        proposal: &Proposal,
-        change: Edit,
-    ) -> Self {
-        let &Judged { inputs, index, daemonset, next, outcomes } = judged;
+    pub(super) fn new(judge: &Judge, proposal: &Proposal, change: Edit) -> Self {
+        let &Judge { inputs, index, daemonset, next, .. } = judge;
         let cluster = inputs.cluster;
         let existing = cluster.daemonsets.get(&daemonset.key);
-        let nodes = predictor.describe_all();
+        let nodes = judge.describe_all();
         let evicted = nodes.iter().flat_map(|it| it.victims.iter().filter_map(|key| cluster.pod(&it.node, key)));
         let victims = victims::of(cluster, index, evicted);
         let differences = existing.map(|existing| differences::between(existing, daemonset)).unwrap_or_default();
@@ -90,60 +80,62 @@ impl DaemonSetPlan {
             .zip(proposal.as_written.as_ref())
             .map(|(live, written)| differences::surviving(live, written, daemonset));
 
-        let risks = risks::of_stall(inputs, daemonset, next, outcomes);
-        let doubt = warnings::worse_if_all_survives(inputs, index, proposal, outcomes);
-        let (rollout, nodes_left_without_pod) = outlook(daemonset, outcomes);
-        let is_unsure = doubt.is_some() || cluster.unreadable_of(Kind::Node).next().is_some();
-        let rollout =
-            rollout.weighed(!risks.is_empty(), is_unsure || outcomes.iter().any(|it| it.verdict == Verdict::Unknown));
-
+        let risks = risks::of_stall(judge);
+        let doubt = warnings::worse_if_all_survives(judge, proposal);
+        let outcomes: Vec<_> = judge.outcomes().iter().filter(|outcome| outcome.node.needs_pod()).collect();
+        let mut impact = Impact::new(judge, change, &outcomes, &victims, !risks.is_empty());
+        impact.rollout = impact.rollout.weighed(false, doubt.is_some());
+        let is_stored = proposal.refusals.is_empty();
+        if !is_stored {
+            // Nothing is stored, so nothing rolls.
+            let refusals = proposal.refusals.clone();
+            let rollout = Outlook::Refused;
+            impact = Impact { rollout, refusals, herd: None, nodes_left_without_pod: 0, removed_pods: 0, ..impact };
+        }
         let mut warnings = [victims::warnings(&victims), risks, proposal.warnings.clone()].concat();
         warnings.extend(doubt);
         warnings.extend(existing.and_then(|existing| warnings::of_ownership(existing, proposal, &differences)));
         warnings.extend(warnings::of_pod(inputs, index, daemonset, next));
-        if let Some(contested) = predictor.contested() {
+        if let Some(contested) = judge.contested() {
             warnings.push(format!("{contested}, so other nodes than those named may be the ones left without a pod."));
         }
 
-        let (burst, budget) = (daemonset.burst(), daemonset.budget());
-        let situation = Situation { inputs, index, daemonset, next, outcomes };
-        let largest_requests = situation.ceilings();
-        let mut plan = DaemonSetPlan {
+        let largest_requests = ceilings(judge);
+        DaemonSetPlan {
             request: next.request().clone(),
             differences,
             surviving: surviving.unwrap_or_default(),
-            verdicts: count_verdicts(cluster, daemonset, outcomes),
-            refusals: predictor.objections(),
-            burst,
-            budget,
+            verdicts: judge.count_verdicts(),
+            refusals: impact.refusals.clone(),
+            burst: if is_stored { daemonset.burst() } else { 0 },
+            budget: daemonset.budget(),
             limiting_field: daemonset.strategy.limiting_field(),
-            herd: risks::is_herd(inputs, daemonset, change),
-            rollout,
-            nodes_left_without_pod,
+            herd: impact.herd.is_some(),
+            rollout: impact.rollout,
+            nodes_left_without_pod: impact.nodes_left_without_pod,
             victims,
-            removed_pods: removed_pods(daemonset),
-            remedies: situation.remedies_for_fit(&largest_requests),
+            removed_pods: if is_stored { removed_pods(daemonset) } else { Vec::new() },
+            remedies: if is_stored { remedies_for_fit(judge, &largest_requests) } else { Vec::new() },
             largest_requests,
             warnings,
             nodes,
+            impact,
             ..DaemonSetPlan::without_effect(&daemonset.key, change)
-        };
-        if !proposal.refusals.is_empty() {
-            // Nothing is stored, so nothing rolls.
-            (plan.rollout, plan.burst, plan.herd, plan.nodes_left_without_pod) = (Outlook::Refused, 0, false, 0);
-            plan.refusals.clone_from(&proposal.refusals);
-            plan.removed_pods.clear();
-            plan.remedies.clear();
         }
-        plan
+    }
+
+    pub fn has(&self, harm: Harm) -> bool {
+        self.change != Edit::Unchanged && self.impact.has(harm)
     }
 
     pub(super) fn of_deletion(cluster: &Cluster, ds: &DaemonSet) -> Self {
         let own = cluster.pods().filter(|pod| pod.owner() == Some(ds.uid) && pod.is_live());
         let removed =
             |pod: &Pod| RemovedPod { node: pod.node.clone(), pod: pod.key.clone(), why: "the deletion".into() };
+        let removed_pods: Vec<_> = own.map(removed).collect();
         DaemonSetPlan {
-            removed_pods: own.map(removed).collect(),
+            impact: Impact { removed_pods: removed_pods.len(), ..Impact::default() },
+            removed_pods,
             ..DaemonSetPlan::without_effect(&ds.key, Edit::Delete)
         }
     }
@@ -171,6 +163,7 @@ impl DaemonSetPlan {
             remedies: Vec::new(),
             warnings: Vec::new(),
             nodes: Vec::new(),
+            impact: Impact::default(),
         }
     }
 

@@ -3,7 +3,8 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use super::{
-    daemonset::{DaemonSetPlan, Judged},
+    daemonset::DaemonSetPlan,
+    harm::Harm,
     policies::{self, put_policy},
     pools::{self as pool_effects, PoolEffect},
     proposal::{Proposal, proposed_pod},
@@ -14,7 +15,7 @@ use crate::{
     history::AnalysisMemory,
     kubernetes::{admission::invalid_template, dra::Claims, releases::Release, scheduler::selects},
     model::*,
-    predict::{Inputs, NextPod, Predictor},
+    predict::{Inputs, Judge, NextPod},
     report::pools::{DaemonSetSize, Pool, pools},
     simulate::explain::all_pools,
 };
@@ -35,6 +36,25 @@ pub struct Plan {
     /// Why the API server would refuse some of the other objects.
     pub refusals: Vec<String>,
     pub nodepools: Vec<PoolEffect>,
+}
+
+impl Plan {
+    pub fn harms(&self) -> Vec<Harm> {
+        let is_found = |harm: &Harm| {
+            let mut planned_pools = self.nodepools.iter().filter(|pool| pool.is_planned);
+            let of_other_objects = match harm {
+                Harm::Blocked => !self.refusals.is_empty() || planned_pools.any(|pool| pool.strands_a_pod()),
+                Harm::Removes => planned_pools.any(|pool| !pool.loses.is_empty()),
+                _ => false,
+            };
+            of_other_objects || self.daemonsets.iter().any(|ds| ds.has(*harm))
+        };
+        Harm::ALL.iter().copied().filter(is_found).collect()
+    }
+
+    pub fn has_any(&self, harms: &[Harm]) -> bool {
+        self.harms().iter().any(|harm| harms.contains(harm))
+    }
 }
 
 /// A proposal with what decides when it is rolled out.
@@ -210,13 +230,11 @@ fn plan_one(inputs: &Inputs, turn: &Turn, after: Option<&mut Cluster>) -> Daemon
     if turn.competes_for_devices {
         next.doubts.push("DRA devices that another DaemonSet of this plan may take first".into());
     }
-    let mut predictor = Predictor::new(inputs.cluster, &index, &daemonset, &next);
-    let outcomes = predictor.outcomes();
+    let judge = Judge::new(inputs, &index, &daemonset, &next);
     if let Some(cluster) = after {
-        roll_out(cluster, &daemonset, &next, &mut predictor, &outcomes);
+        roll_out(cluster, &judge);
     }
-    let judged = Judged { inputs, index: &index, daemonset: &daemonset, next: &next, outcomes: &outcomes };
-    let plan = DaemonSetPlan::new(&judged, &mut predictor, &turn.proposal, turn.edit);
+    let plan = DaemonSetPlan::new(&judge, &turn.proposal, turn.edit);
     DaemonSetPlan { request_before: turn.request_before.clone(), ..plan }
 }
 

@@ -19,6 +19,13 @@ named_enum!(Outlook {
     Refused = "refused",
 });
 
+#[expect(clippy::derivable_impls, reason = "named_enum! derives no Default")]
+impl Default for Outlook {
+    fn default() -> Self {
+        Outlook::Completes
+    }
+}
+
 impl Outlook {
     /// The outlook by the verdicts, with what they do not show.
     pub(super) fn weighed(self, has_risk: bool, has_unknown: bool) -> Outlook {

@@ -2,8 +2,7 @@
 
 use crate::{
     model::*,
-    predict::{ClusterIndex, DaemonSetInfo, DryRun, Inputs, NextPod, NodeVerdict, Predictor},
-    simulate::queued_pods::nodes_at_risk,
+    predict::{ClusterIndex, DaemonSetInfo, DryRun, Inputs, Judge, NextPod},
 };
 
 #[derive(Clone, Default)]
@@ -27,7 +26,7 @@ impl From<DaemonSet> for Proposal {
 }
 
 /// The next pod of a DaemonSet that may differ from the cluster's of that name.
-pub(super) fn proposed_pod(
+pub fn proposed_pod(
     inputs: &Inputs,
     index: &ClusterIndex,
     proposed: &DaemonSetInfo,
@@ -48,39 +47,9 @@ pub(super) fn proposed_pod(
     next
 }
 
-/// If we cannot tell why today's template is refused, we cannot tell whether another would be.
 fn unexplained_refusal(inputs: &Inputs, index: &ClusterIndex, existing: &DaemonSet) -> Option<String> {
     let present = inputs.daemonset(index, existing);
-    let refusal = present.refusal_of_every_pod()?;
-    let next = inputs.next_pod(&present);
-    if !Predictor::new(inputs.cluster, index, &present, &next).objections().is_empty() {
-        return None;
-    }
-    Some(format!("what refuses today's pods ({}); --server-dry-run asks", refusal.message))
-}
-
-/// The verdicts for a DaemonSet on the nodes that `wanted` names, without the rest of a plan.
-pub fn verdicts(inputs: &Inputs, ds: &DaemonSet, wanted: impl Fn(&str) -> bool) -> Vec<NodeVerdict> {
-    let index = inputs.index();
-    let daemonset = inputs.daemonset(&index, ds);
-    let next = proposed_pod(inputs, &index, &daemonset, None);
-    let mut predictor = Predictor::new(inputs.cluster, &index, &daemonset, &next);
-    let mut verdicts = Vec::new();
-    for node in daemonset.nodes.iter().filter(|node| wanted(node.name())) {
-        let outcome = predictor.outcome(node);
-        verdicts.push(predictor.describe(&outcome));
-    }
-    verdicts
-}
-
-/// For those of the nodes on which a queued pod could take the room of the DaemonSet's present pod, that queued pod.
-pub fn gap_takers(inputs: &Inputs, ds: &DaemonSet, wanted: impl Fn(&str) -> bool) -> HashMap<Text, Key> {
-    let index = inputs.index();
-    let daemonset = inputs.daemonset(&index, ds);
-    let next = proposed_pod(inputs, &index, &daemonset, None);
-    let mut predictor = Predictor::new(inputs.cluster, &index, &daemonset, &next);
-    let nodes = daemonset.nodes.iter().filter(|node| wanted(node.name()) && node.is_covered());
-    let outcomes: Vec<_> = nodes.map(|node| predictor.outcome(node)).collect();
-    let at_risk = nodes_at_risk(&inputs.cluster.queued_pods, &daemonset, &next, &outcomes);
-    at_risk.into_iter().map(|(node, pod)| (node.clone(), pod.key.clone())).collect()
+    // Asking this first spares the judge where nothing is refused.
+    present.refusal_of_every_pod()?;
+    Judge::new(inputs, index, &present, &inputs.next_pod(&present)).unexplained_refusal()
 }

@@ -1,36 +1,40 @@
 //! What can go wrong with a rollout although the scheduler places its pod.
 
-use super::successor::Edit;
 use crate::{
     kubernetes::kubelet::OS_LABEL,
     model::*,
-    predict::{DaemonSetInfo, DaemonSetNode, Inputs, NextPod, NodeOutcome},
+    predict::{DaemonSetInfo, DaemonSetNode, Inputs, Judge, NextPod, NodeOutcome, Supposing},
     report::health::why_unhealthy,
-    simulate::queued_pods::gap_at_risk,
 };
 
-pub(super) fn is_herd(inputs: &Inputs, daemonset: &DaemonSetInfo, edit: Edit) -> bool {
-    let burst = daemonset.burst();
-    let is_unpaced = edit == Edit::Create || burst > daemonset.budget();
-    is_unpaced && inputs.settings.thresholds.is_herd(burst, daemonset.eligible)
-}
-
 /// A warning for each.
-pub(super) fn of_stall<'a>(
-    inputs: &Inputs<'a>,
-    daemonset: &DaemonSetInfo<'a>,
-    next: &NextPod,
-    outcomes: &[NodeOutcome<'a>],
-) -> Vec<String> {
-    let rolling = outcomes.iter().filter(|outcome| !daemonset.update_state(outcome.node).is_updated());
+pub(super) fn of_stall(judge: &Judge) -> Vec<String> {
+    let &Judge { inputs, daemonset, next, .. } = judge;
+    let rolling = judge.outcomes().iter().filter(|outcome| !daemonset.update_state(outcome.node).is_updated());
     let risks = [
-        gap_at_risk(&inputs.cluster.queued_pods, daemonset, next, rolling),
+        gap_at_risk(judge, rolling),
         unready_nodes(daemonset),
         crash_loops(inputs, daemonset),
         windows_nodes(daemonset),
         single_node_claim(inputs.cluster, daemonset, next),
     ];
     risks.into_iter().flatten().collect()
+}
+
+/// The warning, if the pod fits on some of these nodes only as long as no Pending pod takes its predecessor's room.
+pub fn gap_at_risk<'a: 'o, 'o>(
+    judge: &Judge<'a>,
+    outcomes: impl IntoIterator<Item = &'o NodeOutcome<'a>>,
+) -> Option<String> {
+    let fitting = outcomes.into_iter().filter(|outcome| outcome.verdict == Verdict::Fits).map(|outcome| outcome.node);
+    let at_risk: Vec<_> = fitting.filter_map(|node| Some((node, judge.rival(node, Supposing::default())?))).collect();
+    let (_, first_rival) = at_risk.first()?;
+    Some(format!(
+        "On {}, the new pod stays Pending if a queued pod such as {} takes the gap that the old pod leaves. A higher \
+         priority would prevent that.",
+        named(at_risk.iter().map(|(node, _)| *node))?,
+        first_rival.key
+    ))
 }
 
 /// "2 nodes (a, b)", or `None` if there is none.

@@ -4,29 +4,24 @@ use super::victims::Victim;
 use crate::{
     kubernetes::admission::quota,
     model::*,
-    predict::{DaemonSetInfo, DaemonSetNode, NextPod, NodeOutcome, Predictor},
+    predict::{DaemonSetNode, Judge, NextPod},
 };
 
 /// Brings `cluster` to where this DaemonSet's rollout would leave it, for the next one in the plan to find.
-pub(super) fn roll_out<'a>(
-    cluster: &mut Cluster,
-    daemonset: &DaemonSetInfo,
-    next: &NextPod,
-    predictor: &mut Predictor<'a>,
-    outcomes: &[NodeOutcome<'a>],
-) {
+pub(super) fn roll_out(cluster: &mut Cluster, judge: &Judge) {
+    let &Judge { daemonset, next, .. } = judge;
     cluster.put(Object::DaemonSet(DaemonSet::clone(daemonset)));
     for (pod, _) in daemonset.unwanted_pods() {
         cluster.remove_pod(&pod.node, &pod.key);
     }
     let mut quotas: Vec<Quota> = cluster.quotas.in_namespace(&daemonset.key.namespace).cloned().collect();
-    for outcome in outcomes {
+    for outcome in judge.outcomes() {
         let node = outcome.node;
         let is_left_alone = daemonset.strategy == Strategy::OnDelete && node.has_live_pod();
         if !node.needs_pod() || is_left_alone || outcome.verdict == Verdict::Blocked {
             continue;
         }
-        for victim in predictor.victims(outcome) {
+        for victim in judge.victims(outcome) {
             cluster.remove_pod(node.name(), &victim.key);
         }
         for old in node.own_pods {

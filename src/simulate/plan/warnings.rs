@@ -7,7 +7,7 @@ use super::{
 use crate::{
     kubernetes::{admission::quota, kubelet::is_critical},
     model::*,
-    predict::{ClusterIndex, DaemonSetInfo, Inputs, NextPod, NodeOutcome, Predictor},
+    predict::{ClusterIndex, DaemonSetInfo, Inputs, Judge, NextPod},
 };
 
 pub(super) fn of_pod(inputs: &Inputs, index: &ClusterIndex, daemonset: &DaemonSetInfo, next: &NextPod) -> Vec<String> {
@@ -118,18 +118,13 @@ pub(super) fn of_ownership(live: &DaemonSet, proposal: &Proposal, differences: &
 }
 
 /// Where we cannot tell which fields survive, whether it matters.
-pub(super) fn worse_if_all_survives(
-    inputs: &Inputs,
-    index: &ClusterIndex,
-    proposal: &Proposal,
-    outcomes: &[NodeOutcome],
-) -> Option<String> {
+pub(super) fn worse_if_all_survives(judge: &Judge, proposal: &Proposal) -> Option<String> {
+    let &Judge { inputs, index, .. } = judge;
     let other = DaemonSet { uid: proposal.daemonset.uid, ..proposal.if_all_survives.clone()? };
     let daemonset = inputs.daemonset(index, &other);
     let next = proposed_pod(inputs, index, &daemonset, None);
-    let troubled = |outcomes: &[NodeOutcome]| outcomes.iter().filter(|it| !it.reasons.is_empty()).count();
-    let nodes = troubled(&Predictor::new(inputs.cluster, index, &daemonset, &next).outcomes());
-    if nodes <= troubled(outcomes) {
+    let nodes = Judge::new(inputs, index, &daemonset, &next).tally().obstructed;
+    if nodes <= judge.tally().obstructed {
         return None;
     }
     Some(format!(

@@ -4,11 +4,11 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::{Value, json};
 
-use super::remedy::{Remedy, RemedyKind};
+use super::remedy::{Remedy, RemedyKind, reassurance};
 use crate::{
     kubernetes::node_matching::Mismatch,
     model::*,
-    predict::{ClusterIndex, DaemonSetInfo, Inputs, NextPod, Predictor},
+    predict::Judge,
     report::{
         health::killed_container,
         network::{is_kept_off_by_not_ready_taint, nodes_without_network},
@@ -17,12 +17,11 @@ use crate::{
     },
 };
 
-pub fn template_edits(inputs: &Inputs, index: &ClusterIndex, daemonset: &DaemonSetInfo, next: &NextPod) -> Vec<Remedy> {
-    let trial = Trial { inputs, index, daemonset };
-    let mut remedies = Vec::from_iter(trial.tolerate_not_ready());
-    remedies.extend(trial.raise_limits(next));
-    remedies.extend(trial.tolerate_new_taints());
-    if daemonset.strategy == Strategy::OnDelete {
+pub fn template_edits(judge: &Judge) -> Vec<Remedy> {
+    let mut remedies = Vec::from_iter(tolerate_not_ready(judge));
+    remedies.extend(raise_limits(judge));
+    remedies.extend(tolerate_new_taints(judge));
+    if judge.daemonset.strategy == Strategy::OnDelete {
         for remedy in remedies.iter_mut().filter(|remedy| remedy.patch.is_some()) {
             remedy.summary += " Under OnDelete, a pod that exists gets the change only once it is deleted.";
         }
@@ -30,183 +29,138 @@ pub fn template_edits(inputs: &Inputs, index: &ClusterIndex, daemonset: &DaemonS
     remedies
 }
 
-/// Tries an edit of the template on the model.
-struct Trial<'a> {
-    inputs: &'a Inputs<'a>,
-    index: &'a ClusterIndex<'a>,
-    daemonset: &'a DaemonSetInfo<'a>,
+fn tolerate_not_ready(judge: &Judge) -> Option<Remedy> {
+    let daemonset = judge.daemonset;
+    let mut nodes = nodes_without_network(judge.inputs, judge.index);
+    nodes
+        .retain(|it| it.is_blocked_by(daemonset) && is_kept_off_by_not_ready_taint(&daemonset.placement, it.node.node));
+    let names: Vec<&Text> = nodes.iter().map(|it| &it.node.node.name).collect();
+    let taint = Taint { key: NOT_READY_TAINT.into(), value: Text::default(), effect: Effect::NoSchedule };
+    tolerate(judge, &taint, &names, "so that it can start on a node that is NotReady without it.")
 }
 
-/// What the rollout of an edited template would meet.
-struct Outcome {
-    eligible: Vec<Text>,
-    /// Nodes on which the pod would be blocked, or would evict others.
-    without_room: usize,
-    unknown: usize,
-}
-
-impl Trial<'_> {
-    fn outcome(&self, daemonset: &DaemonSetInfo, next: &NextPod) -> Outcome {
-        let outcomes = Predictor::new(self.inputs.cluster, self.index, daemonset, next).outcomes();
-        Outcome {
-            eligible: outcomes.iter().map(|it| it.node.name().clone()).collect(),
-            without_room: outcomes.iter().filter(|it| !it.reasons.is_empty()).count(),
-            unknown: outcomes.iter().filter(|it| it.verdict == Verdict::Unknown).count(),
-        }
-    }
-
-    fn tolerate_not_ready(&self) -> Option<Remedy> {
-        let daemonset = self.daemonset;
-        let mut nodes = nodes_without_network(self.inputs, self.index);
-        nodes.retain(|it| {
-            it.is_blocked_by(daemonset) && is_kept_off_by_not_ready_taint(&daemonset.placement, it.node.node)
-        });
-        let names: Vec<&Text> = nodes.iter().map(|it| &it.node.node.name).collect();
-        let taint = Taint { key: NOT_READY_TAINT.into(), value: Text::default(), effect: Effect::NoSchedule };
-        self.tolerate(&taint, &names, "so that it can start on a node that is NotReady without it.")
-    }
-
-    fn tolerate_new_taints(&self) -> Vec<Remedy> {
-        let mut kept_off = Vec::new();
-        for (node, why) in misscheduled(self.daemonset).filter(|(node, _)| node.state != NodeState::Draining) {
-            if let Mismatch::Taint(taint) = why
-                && !tells_of_node_state(taint)
-            {
-                kept_off.push((taint, node.name()));
-            }
-        }
-        let mut remedies = Vec::new();
-        for taint in kept_off.iter().map(|(taint, _)| *taint).collect::<BTreeSet<_>>() {
-            let nodes: Vec<&Text> =
-                kept_off.iter().filter(|(of_node, _)| *of_node == taint).map(|(_, name)| *name).collect();
-            remedies.extend(self.tolerate(taint, &nodes, "unless that taint is there to retire its nodes."));
-        }
-        remedies
-    }
-
-    /// `None` if the toleration would bring back none of `nodes`.
-    fn tolerate(&self, taint: &Taint, nodes: &[&Text], purpose: &str) -> Option<Remedy> {
-        if nodes.is_empty() {
-            return None;
-        }
-        let mut template = Template::clone(&self.daemonset.template);
-        let value = Tolerated::Equal(taint.value.clone());
-        template.spec.placement.tolerations.push(Toleration {
-            key: taint.key.clone(),
-            value,
-            effect: Some(taint.effect),
-        });
-        let edited = DaemonSet { template: Arc::new(template), ..DaemonSet::clone(self.daemonset) };
-        let edited = self.inputs.daemonset(self.index, &edited);
-        let outcome = self.outcome(&edited, &self.inputs.next_pod(&edited));
-        let regained: Vec<Text> = nodes
-            .iter()
-            .filter(|name| outcome.eligible.binary_search(name).is_ok())
-            .map(|name| Text::clone(name))
-            .collect();
-        if regained.is_empty() {
-            return None;
-        }
-        let gained = count(edited.eligible - self.daemonset.eligible, "more node");
-        let summary = format!("Tolerate {taint}, {purpose} It is then wanted on {gained}.");
-        if outcome.without_room > 0 {
-            let nodes = count(outcome.without_room, "node");
-            return Some(Remedy::advice(format!("{summary} Make room first: the new pod would lack room on {nodes}.")));
-        }
-        let summary = format!("{summary} {}", outcome.reassurance());
-        let patch = toleration_patch(taint, &self.daemonset.template.spec.placement.tolerations);
-        Some(Remedy { nodes: regained, patch: Some(patch), ..Remedy::new(RemedyKind::AddToleration, summary) })
-    }
-
-    fn raise_limits(&self, next: &NextPod) -> Vec<Remedy> {
-        let pods = self.daemonset.pods.iter().filter(|pod| pod.is_live());
-        let mut killed: Vec<_> = pods.filter_map(|pod| killed_container(*pod, self.inputs)).collect();
-        // For each container, the largest limit that was too small.
-        killed.sort_by(|a, b| b.cmp(a));
-        killed.dedup_by_key(|(name, _)| *name);
-        killed.into_iter().map(|(name, limit)| self.raise_limit(next, name, limit)).collect()
-    }
-
-    fn raise_limit(&self, next: &NextPod, name: &Text, too_small: Option<Quantity>) -> Remedy {
-        let Some(too_small) = too_small else {
-            return Remedy::advice(format!(
-                "Container {name} has no memory limit of its own, so its node or its pod ran out of memory. Raise its \
-                 request to what it uses."
-            ));
-        };
-        let in_template = self.daemonset.template.spec.resources.container(name);
-        let (Some(in_template), Some(predicted)) = (in_template, next.spec.resources.container(name)) else {
-            return Remedy::advice(format!(
-                "Container {name} is not in the template. Raise its limit where it is injected."
-            ));
-        };
-        if let Some(sizer) = &next.sizer {
-            return Remedy::advice(format!("{sizer} sizes container {name}. Check its bounds there."));
-        }
-        if predicted.resources.limits.get(MEMORY).is_none_or(|limit| *limit > too_small) {
-            return Remedy::advice(format!(
-                "The next pod gives container {name} more than {too_small}. Let it be replaced."
-            ));
-        }
-
-        let limit = too_small.scaled(Quantity(2), Quantity(1));
-        let nodes = self.daemonset.nodes.iter().filter(|node| node.needs_pod());
-        if let Some(node) = nodes.min_by_key(|node| node.node.allocatable.memory)
-            && limit > Amount(MEMORY, node.node.allocatable.memory / 2).quantity()
+fn tolerate_new_taints(judge: &Judge) -> Vec<Remedy> {
+    let mut kept_off = Vec::new();
+    for (node, why) in misscheduled(judge.daemonset).filter(|(node, _)| node.state != NodeState::Draining) {
+        if let Mismatch::Taint(taint) = why
+            && !tells_of_node_state(taint)
         {
-            return Remedy::advice(format!(
-                "Twice the limit of container {name} is over half of node {}, and would starve its other pods. Find out \
-                 why it needs more than {too_small}.",
-                node.name()
-            ));
+            kept_off.push((taint, node.name()));
         }
-
-        // What it uses beyond its request is not reserved for it, so the request follows where there is room.
-        let present = predicted.resources.requests.get(MEMORY).copied().unwrap_or_default();
-        let wanted = present.scaled(Quantity(2), Quantity(1)).max(too_small);
-        let mut note = String::new();
-        let mut without_room = 0;
-        for request in [wanted, present] {
-            let edited = next.edited(|spec| {
-                if let Some(container) = spec.resources.container_mut(name) {
-                    container.resources.limits.insert(MEMORY.into(), limit);
-                    container.resources.requests.insert(MEMORY.into(), request);
-                }
-            });
-            let outcome = self.outcome(self.daemonset, &edited);
-            without_room = outcome.without_room;
-            if without_room == 0 {
-                let summary = format!(
-                    "Raise the memory limit of container {name} from {too_small} to {limit}, with a request of \
-                     {request}. {}{note}",
-                    outcome.reassurance()
-                );
-                let resources =
-                    json!({"limits": {MEMORY: limit.to_string()}, "requests": {MEMORY: request.to_string()}});
-                let list = if in_template.role == Role::App { "containers" } else { "initContainers" };
-                let patch = json!({"template": {"spec": {list: [{"name": name, "resources": resources}]}}});
-                return Remedy::new(RemedyKind::RaiseLimit, summary).patching_spec(patch);
-            }
-            note = format!(
-                " A request of {wanted} would not fit on {}, so the extra memory is not reserved.",
-                count(without_room, "node")
-            );
-        }
-        let nodes = count(without_room, "node");
-        Remedy::advice(format!(
-            "With a memory limit of {limit} for container {name}, the pod would be refused or not fit on {nodes}."
-        ))
     }
+    let mut remedies = Vec::new();
+    for taint in kept_off.iter().map(|(taint, _)| *taint).collect::<BTreeSet<_>>() {
+        let nodes: Vec<&Text> =
+            kept_off.iter().filter(|(of_node, _)| *of_node == taint).map(|(_, name)| *name).collect();
+        remedies.extend(tolerate(judge, taint, &nodes, "unless that taint is there to retire its nodes."));
+    }
+    remedies
 }
 
-impl Outcome {
-    fn reassurance(&self) -> String {
-        if self.unknown == 0 {
-            "The pod then fits on every node and evicts nothing.".into()
-        } else {
-            format!("There is room for it, but whether it runs is not known for {}.", count(self.unknown, "node"))
-        }
+/// `None` if the toleration would bring back none of `nodes`.
+fn tolerate(judge: &Judge, taint: &Taint, nodes: &[&Text], purpose: &str) -> Option<Remedy> {
+    if nodes.is_empty() {
+        return None;
     }
+    let mut template = Template::clone(&judge.daemonset.template);
+    let value = Tolerated::Equal(taint.value.clone());
+    template.spec.placement.tolerations.push(Toleration { key: taint.key.clone(), value, effect: Some(taint.effect) });
+    let (regained, eligible, tally) = judge.with_template(Arc::new(template), |edited| {
+        let eligible: HashSet<&Text> = edited.daemonset.eligible_nodes().map(|node| node.name()).collect();
+        let regained: Vec<Text> = nodes.iter().copied().filter(|name| eligible.contains(name)).cloned().collect();
+        (regained, eligible.len(), edited.tally())
+    });
+    if regained.is_empty() {
+        return None;
+    }
+    let gained = count(eligible - judge.daemonset.eligible, "more node");
+    let summary = format!("Tolerate {taint}, {purpose} It is then wanted on {gained}.");
+    if tally.obstructed > 0 {
+        let nodes = count(tally.obstructed, "node");
+        return Some(Remedy::advice(format!("{summary} Make room first: the new pod would lack room on {nodes}.")));
+    }
+    let summary = format!("{summary} {}", reassurance(tally));
+    let patch = toleration_patch(taint, &judge.daemonset.template.spec.placement.tolerations);
+    Some(Remedy { nodes: regained, patch: Some(patch), ..Remedy::new(RemedyKind::AddToleration, summary) })
+}
+
+fn raise_limits(judge: &Judge) -> Vec<Remedy> {
+    let pods = judge.daemonset.pods.iter().filter(|pod| pod.is_live());
+    let mut killed: Vec<_> = pods.filter_map(|pod| killed_container(*pod, judge.inputs)).collect();
+    // For each container, the largest limit that was too small.
+    killed.sort_by(|a, b| b.cmp(a));
+    killed.dedup_by_key(|(name, _)| *name);
+    killed.into_iter().map(|(name, limit)| raise_limit(judge, name, limit)).collect()
+}
+
+fn raise_limit(judge: &Judge, name: &Text, too_small: Option<Quantity>) -> Remedy {
+    let Some(too_small) = too_small else {
+        return Remedy::advice(format!(
+            "Container {name} has no memory limit of its own, so its node or its pod ran out of memory. Raise its \
+                 request to what it uses."
+        ));
+    };
+    let in_template = judge.daemonset.template.spec.resources.container(name);
+    let (Some(in_template), Some(predicted)) = (in_template, judge.next.spec.resources.container(name)) else {
+        return Remedy::advice(format!(
+            "Container {name} is not in the template. Raise its limit where it is injected."
+        ));
+    };
+    if let Some(sizer) = &judge.next.sizer {
+        return Remedy::advice(format!("{sizer} sizes container {name}. Check its bounds there."));
+    }
+    if predicted.resources.limits.get(MEMORY).is_none_or(|limit| *limit > too_small) {
+        return Remedy::advice(format!(
+            "The next pod gives container {name} more than {too_small}. Let it be replaced."
+        ));
+    }
+
+    let limit = too_small.scaled(Quantity(2), Quantity(1));
+    let nodes = judge.daemonset.nodes.iter().filter(|node| node.needs_pod());
+    if let Some(node) = nodes.min_by_key(|node| node.node.allocatable.memory)
+        && limit > Amount(MEMORY, node.node.allocatable.memory / 2).quantity()
+    {
+        return Remedy::advice(format!(
+            "Twice the limit of container {name} is over half of node {}, and would starve its other pods. Find out \
+                 why it needs more than {too_small}.",
+            node.name()
+        ));
+    }
+
+    // What it uses beyond its request is not reserved for it, so the request follows where there is room.
+    let present = predicted.resources.requests.get(MEMORY).copied().unwrap_or_default();
+    let wanted = present.scaled(Quantity(2), Quantity(1)).max(too_small);
+    let mut note = String::new();
+    let mut without_room = 0;
+    for request in [wanted, present] {
+        let resize = |spec: &mut PodSpec| {
+            if let Some(container) = spec.resources.container_mut(name) {
+                container.resources.limits.insert(MEMORY.into(), limit);
+                container.resources.requests.insert(MEMORY.into(), request);
+            }
+        };
+        let tally = judge.with_edit(resize, |edited| edited.tally());
+        without_room = tally.obstructed;
+        if without_room == 0 {
+            let summary = format!(
+                "Raise the memory limit of container {name} from {too_small} to {limit}, with a request of \
+                     {request}. {}{note}",
+                reassurance(tally)
+            );
+            let resources = json!({"limits": {MEMORY: limit.to_string()}, "requests": {MEMORY: request.to_string()}});
+            let list = if in_template.role == Role::App { "containers" } else { "initContainers" };
+            let patch = json!({"template": {"spec": {list: [{"name": name, "resources": resources}]}}});
+            return Remedy::new(RemedyKind::RaiseLimit, summary).patching_spec(patch);
+        }
+        note = format!(
+            " A request of {wanted} would not fit on {}, so the extra memory is not reserved.",
+            count(without_room, "node")
+        );
+    }
+    let nodes = count(without_room, "node");
+    Remedy::advice(format!(
+        "With a memory limit of {limit} for container {name}, the pod would be refused or not fit on {nodes}."
+    ))
 }
 
 /// Such a taint protects pods from a node that is starting, broken or about to go, so tolerating it does harm.

@@ -3,15 +3,18 @@
 use serde_json::json;
 
 use super::{
-    remedy::{Remedy, RemedyKind},
+    remedy::{Remedy, RemedyKind, reassurance},
+    roll_back::previous_revision,
     shrink::{requests_patch, shrink},
-    situation::Situation,
 };
-use crate::{model::*, predict::Sizer};
+use crate::{
+    model::*,
+    predict::{Judge, Sizer},
+};
 
 /// `ceiling` is the largest request that fits on every node.
-pub(super) fn lower_requests(it: &Situation, ceiling: &Resources) -> Option<Remedy> {
-    let next = it.next;
+pub(super) fn lower_requests(judge: &Judge, ceiling: &Resources) -> Option<Remedy> {
+    let next = judge.next;
     let is_exceeded =
         |most: &Amount| matches!(most.0, CPU | MEMORY | "ephemeral-storage") && most.1 < next.request().get(most.0);
     let targets: Vec<Amount> = ceiling.iter().filter(is_exceeded).collect();
@@ -22,7 +25,7 @@ pub(super) fn lower_requests(it: &Situation, ceiling: &Resources) -> Option<Reme
         let advice = Remedy::advice(format!("{sizer} sets the requests. Lower them there, not in the template."));
         return Some(advice.ranked_as(RemedyKind::LowerRequests));
     }
-    let previous = previous_request(it);
+    let previous = previous_request(judge);
     let is_modest = |Amount(resource, target): &Amount| {
         let has_run_with = previous.as_ref().is_some_and(|previous| (1..=*target).contains(&previous.get(resource)));
         has_run_with || target.saturating_mul(2) >= next.request().get(resource)
@@ -48,8 +51,9 @@ pub(super) fn lower_requests(it: &Situation, ceiling: &Resources) -> Option<Reme
     };
     let patch = json!({"template": {"spec": requests_patch(present, &shrunk)}});
     let containers = all_of(changes_by_container(present, &shrunk));
-    let smaller = next.edited(|spec| spec.resources = shrunk);
-    if !it.fits_everywhere(it.daemonset, &smaller) {
+    let (smaller, tally) =
+        judge.with_edit(|spec| spec.resources = shrunk, |edited| (edited.next.request().clone(), edited.tally()));
+    if tally.obstructed > 0 {
         return Some(Remedy::advice(format!(
             "Lowering the request to {most} ends the shortfall, but something else still blocks the pod."
         )));
@@ -57,20 +61,20 @@ pub(super) fn lower_requests(it: &Situation, ceiling: &Resources) -> Option<Reme
     let total = |request: &Resources| all_of(targets.iter().map(|target| Amount(target.0, request.get(target.0))));
     let containers = if containers.is_empty() { containers } else { format!(" ({containers})") };
     let summary = format!(
-        "Lower the pod's total request from {} to {}{containers}. It then fits on every node and evicts nothing.",
+        "Lower the pod's total request from {} to {}{containers}. {}",
         total(next.request()),
-        total(smaller.request())
+        total(&smaller),
+        reassurance(tally)
     );
     Some(Remedy::new(RemedyKind::LowerRequests, summary).patching_spec(patch))
 }
 
-fn previous_request(it: &Situation) -> Option<Resources> {
-    let template = match it.inputs.cluster.daemonsets.get(&it.daemonset.key) {
-        Some(stored) if it.next.is_of_new_template => &stored.template,
-        _ => &it.previous_revision()?.template,
+fn previous_request(judge: &Judge) -> Option<Resources> {
+    let template = match judge.inputs.cluster.daemonsets.get(&judge.daemonset.key) {
+        Some(stored) if judge.next.is_of_new_template => &stored.template,
+        _ => &previous_revision(judge.daemonset)?.template,
     };
-    let earlier = it.with_template(template.clone());
-    Some(it.inputs.next_pod(&it.inputs.daemonset(it.index, &earlier)).request().clone())
+    Some(judge.with_template(template.clone(), |earlier| earlier.next.request().clone()))
 }
 
 /// Such as "container agent: 200m → 105m CPU".

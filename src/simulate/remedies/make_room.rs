@@ -3,80 +3,89 @@
 use super::{
     empty_node::EmptyNodeFit,
     remedy::{Command, Remedy, RemedyKind},
-    situation::Situation,
 };
 use crate::{
     model::*,
-    predict::{DaemonSetNode, NodeOutcome},
-    simulate::room::{EvictionPolicy, RoomPlan, RoomPlanner, has_waiting_pod},
+    predict::{DaemonSetNode, Judge},
+    simulate::room::{EvictionPolicy, Evictions, RoomPlan, RoomPlanner},
 };
 
-/// For the blocked nodes whose pod waits now, or is yet to be replaced. Room beside a current pod would only fill up.
-pub(super) fn room_plan(it: &Situation) -> RoomPlan {
-    let has_current_pod = |node: &DaemonSetNode| node.live_pods().any(|pod| it.daemonset.is_current(pod));
-    let needs_room = |outcome: &&NodeOutcome| has_waiting_pod(outcome.node) || !has_current_pod(outcome.node);
-    let nodes: Vec<_> = it.lacking_room().filter(needs_room).collect();
-    let policy = &EvictionPolicy::default();
-    RoomPlanner {
-        cluster: it.inputs.cluster,
-        index: it.index,
-        daemonset: it.daemonset,
-        next: it.next,
-        policy,
-        now: it.inputs.clock.now,
+/// `blocked` are the nodes on which the pod lacks only room.
+pub(super) fn for_full_nodes<'a>(judge: &Judge<'a>, blocked: &[&'a DaemonSetNode<'a>]) -> Vec<Remedy> {
+    // Room beside a current pod would only fill up again.
+    let has_current_pod = |node: &DaemonSetNode| node.live_pods().any(|pod| judge.daemonset.is_current(pod));
+    let in_need = blocked.iter().copied().filter(|node| node.has_waiting_pod() || !has_current_pod(node));
+    let plan = RoomPlanner::new(judge, &EvictionPolicy::default(), &Evictions::default()).plan(in_need);
+
+    let mut remedies = Vec::new();
+    if !plan.clearings.is_empty() {
+        remedies.push(make_room(judge, &plan));
+    } else if let Some(first) = plan.unhelped.first() {
+        remedies.push(Remedy::advice(format!("make-room would not help as it is. On {}, {}.", first.node, first.why)));
     }
-    .plan(&nodes)
+    remedies.extend(replace_nodes(judge, blocked, &plan));
+    remedies
 }
 
-pub(super) fn make_room(it: &Situation, plan: &RoomPlan) -> Option<Remedy> {
-    let Some(first_unhelped) = plan.unhelped.first().filter(|_| plan.clearings.is_empty()) else {
-        return offer(it, plan);
-    };
-    Some(Remedy::advice(format!(
-        "make-room would not help as it is. On {}, {}.",
-        first_unhelped.node, first_unhelped.why
-    )))
-}
-
-fn offer(it: &Situation, plan: &RoomPlan) -> Option<Remedy> {
-    if plan.clearings.is_empty() {
-        return None;
-    }
+fn make_room(judge: &Judge, plan: &RoomPlan) -> Remedy {
     let nodes: Vec<Text> = plan.clearings.iter().map(|clearing| clearing.node.clone()).collect();
-    let mut victims: Vec<Key> = plan.clearings.iter().flat_map(|clearing| clearing.victims.clone()).collect();
+    let mut victims: Vec<Key> = plan.victims().map(|victim| victim.pod.clone()).collect();
     victims.sort();
-    let mut summary = format!(
-        "Make room on {} by evicting {}, without breaking a PodDisruptionBudget. Workloads can move, and this pod cannot.",
-        count(nodes.len(), "node"),
-        count(victims.len(), "workload pod")
-    );
-    if victims.is_empty() {
-        summary = format!("Keep the room that ending pods free on {}, by a short cordon.", count(nodes.len(), "node"));
-    }
-    if !victims.is_empty() && !plan.yet_to_grow.is_empty() {
-        summary += " It evicts more if their replacements fill nodes that the rollout has yet to reach.";
-    }
+    let place = some_or_all(nodes.len(), nodes.len() + plan.unhelped.len());
+    let without_room = plan.replacements_without_room();
+    let mut summary = if victims.is_empty() {
+        format!("Keep the room that ending pods free on {place}, by a short cordon.")
+    } else {
+        format!("Make room on {place} by evicting {}. {}", count(victims.len(), "workload pod"), cost(plan))
+    };
     if let Some(first) = plan.unhelped.first() {
-        summary += &format!(" That leaves {}: on {}, {}.", count(plan.unhelped.len(), "node"), first.node, first.why);
+        summary += &format!(" On {}, {}.", first.node, first.why);
     }
-    let has_stranded_pod = it.daemonset.nodes.iter().any(has_waiting_pod);
-    let command = if it.next.is_of_new_template {
+    let has_stranded_pod = judge.daemonset.nodes.iter().any(DaemonSetNode::has_waiting_pod);
+    let command = if judge.next.is_of_new_template {
         summary += " Run it once the change is applied.";
         Command::MakeRoom
-    } else if it.daemonset.strategy == Strategy::OnDelete && !has_stranded_pod {
+    } else if judge.daemonset.strategy == Strategy::OnDelete && !has_stranded_pod {
         Command::ReplaceMakingRoom
     } else {
         Command::MakeRoom
     };
-    Some(Remedy { nodes, victims, run: Some(command), ..Remedy::new(RemedyKind::MakeRoom, summary) })
+    // A rollback comes first among those of its rank.
+    let rank = if without_room > 0 { RemedyKind::RollBack } else { RemedyKind::MakeRoom };
+    Remedy { nodes, victims, run: Some(command), rank, ..Remedy::new(RemedyKind::MakeRoom, summary) }
+}
+
+/// "3 nodes", or "only 3 of 5 blocked nodes".
+fn some_or_all(helped: usize, blocked: usize) -> String {
+    if helped < blocked {
+        format!("only {helped} of {}", count(blocked, "blocked node"))
+    } else {
+        count(helped, "node")
+    }
+}
+
+fn cost(plan: &RoomPlan) -> String {
+    let (all, without_room) = (plan.victims().count(), plan.replacements_without_room());
+    let who = match (without_room, all) {
+        (0, _) => {
+            return "Every replacement has room on another node, and every workload keeps a Ready pod and its \
+                    PodDisruptionBudget."
+                .into();
+        }
+        (_, 1) => "Its replacement has".into(),
+        (1, _) => format!("1 of the {all} replacements has"),
+        _ => format!("{without_room} of the {all} replacements have"),
+    };
+    let end = if without_room > 1 { " If none comes, make-room evicts only the first of those pods." } else { "" };
+    format!("{who} no room elsewhere, and will wait for a new node.{end}")
 }
 
 /// Only for the nodes that a few evictions cannot help.
-pub(super) fn replace_nodes(it: &Situation, plan: &RoomPlan) -> Vec<Remedy> {
-    let unhelped: HashSet<&Text> = plan.unhelped.iter().map(|it| &it.node).collect();
-    let mut when_empty = EmptyNodeFit::new(it.next, &it.index.scheduler);
+fn replace_nodes<'a>(judge: &Judge<'a>, blocked: &[&'a DaemonSetNode<'a>], plan: &RoomPlan) -> Vec<Remedy> {
+    let unhelped: HashSet<&Text> = plan.unhelped.iter().map(|unhelped| &unhelped.node).collect();
+    let mut when_empty = EmptyNodeFit::new(judge.next, &judge.index.scheduler);
     let (mut large_enough, mut too_small) = (Vec::new(), Vec::new());
-    for node in it.lacking_room().map(|outcome| outcome.node) {
+    for node in blocked.iter().filter(|node| node.state != NodeState::Draining) {
         let reasons = when_empty.on(node).run().reasons;
         if reasons.iter().any(Reason::is_shortage) {
             too_small.push(node.name().clone());
@@ -86,8 +95,12 @@ pub(super) fn replace_nodes(it: &Situation, plan: &RoomPlan) -> Vec<Remedy> {
     }
     let mut remedies = Vec::new();
     if !large_enough.is_empty() {
+        let in_need = plan.clearings.len() + plan.unhelped.len();
+        let others =
+            if large_enough.len() < in_need { format!(", of {in_need} that are blocked") } else { String::new() };
         let summary = format!(
-            "Drain or replace {}. The pod fits on such a node if it gets there before the workloads.",
+            "Drain or replace {}{others}. The pod fits on such a node if it gets there before the workloads. A drain evicts \
+             every pod there, also those that make-room spares.",
             count(large_enough.len(), "node")
         );
         remedies.push(Remedy { nodes: large_enough, ..Remedy::new(RemedyKind::ReplaceNodes, summary) });

@@ -12,10 +12,8 @@ mod roll_back;
 mod search;
 mod selector;
 mod shrink;
-mod situation;
 
-pub use ceilings::Ceiling;
+pub use ceilings::{Ceiling, ceilings};
 pub use next_steps::next_steps;
 pub use remedy::{Command, Remedy, RemedyKind};
-pub use search::{Remedies, for_daemonset};
-pub use situation::Situation;
+pub use search::{Remedies, all_remedies, for_daemonset, remedies_for_fit};

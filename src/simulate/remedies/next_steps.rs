@@ -29,7 +29,7 @@ pub fn next_steps(report: &DaemonSetReport, findings: &[Alert], thresholds: &Thr
             some_of(rollout.holders.iter().map(|holder| &holder.node), 3)
         ));
     }
-    if rollout.next_burst > rollout.budget && thresholds.is_herd(rollout.next_burst, report.eligible) {
+    if thresholds.is_herd_risk(rollout.next_burst, rollout.budget, report.eligible) {
         let pods = rollout.next_burst;
         steps.push(format!(
             "Make the next change with \"pace replace -f\". Applied directly, it starts {pods} pods at once."

@@ -6,22 +6,22 @@ use super::remedy::{Remedy, RemedyKind};
 use crate::{
     kubernetes::admission::priority::{class_named, set_class},
     model::*,
-    predict::{ClusterIndex, DaemonSetInfo, DaemonSetNode, NextPod, Predictor},
+    predict::{Answer, DaemonSetInfo, DaemonSetNode, Judge, Supposing},
 };
 
 /// Offers the lowest class that places the most pods, and `system-cluster-critical` if that does as well.
-pub(super) fn raise_priority(
-    cluster: &Cluster,
-    index: &ClusterIndex,
-    daemonset: &DaemonSetInfo,
-    next: &NextPod,
-    blocked: &[&DaemonSetNode],
-) -> Vec<Remedy> {
-    let with_class = |class: &PriorityClass| next.edited(|spec| set_class(spec, class));
+pub(super) fn raise_priority(judge: &Judge, blocked: &[&DaemonSetNode]) -> Vec<Remedy> {
+    let &Judge { inputs, daemonset, next, .. } = judge;
+    let cluster = inputs.cluster;
     let nodes_placed_by = |class: &PriorityClass| {
-        let next = with_class(class);
-        let mut predictor = Predictor::new(cluster, index, daemonset, &next);
-        blocked.iter().filter(|node| predictor.outcome(node).verdict != Verdict::Blocked).count()
+        judge.with_edit(
+            |spec| set_class(spec, class),
+            |edited| {
+                let answer =
+                    |node: &&DaemonSetNode| edited.ask(&edited.daemonset.nodes[node.position], Supposing::default());
+                blocked.iter().map(answer).filter(|answer| !matches!(answer, Answer::DoesNotRun(_))).count()
+            },
+        )
     };
     let classes = candidate_classes(&cluster.priority_classes, next.priority());
 
@@ -49,13 +49,23 @@ pub(super) fn raise_priority(
     }
 
     let remedy = |class: &PriorityClass| {
-        let (name, next) = (&class.key.name, with_class(class));
-        let pods = all_victims(&mut Predictor::new(cluster, index, daemonset, &next));
-        let victims: Vec<Key> = pods.iter().map(|pod| pod.key.clone()).collect();
+        let name = &class.key.name;
+        let (victims, stranding, not_known) = judge.with_edit(
+            |spec| set_class(spec, class),
+            |edited| {
+                let pods = all_victims(edited);
+                let keys: Vec<Key> = pods.iter().map(|pod| pod.key.clone()).collect();
+                (keys, stranding(cluster, daemonset.uid, &pods), edited.count_verdicts()[&Verdict::Unknown])
+            },
+        );
         let (of, evicted) = (count(blocked.len(), "blocked node"), count(victims.len(), "pod"));
-        let mut summary =
-            format!("Use the priority class {name}. That places the pod on {most} of {of}, and evicts {evicted}.");
-        let stranding = stranding(cluster, daemonset.uid, &pods);
+        let only = if most < blocked.len() { "only " } else { "" };
+        let mut summary = format!(
+            "Use the priority class {name}, which places the pod on {only}{most} of {of}, and evicts {evicted}."
+        );
+        if not_known > 0 {
+            summary += &format!(" Whether it then runs is not known for {}.", count(not_known, "node"));
+        }
         let rank = if stranding.is_some() { RemedyKind::Advice } else { RemedyKind::RaisePriority };
         summary.extend(stranding);
         let mut manifest = None;
@@ -79,11 +89,8 @@ fn candidate_classes(classes: &Table<PriorityClass>, priority: i32) -> Vec<Prior
     candidates
 }
 
-fn all_victims<'a>(predictor: &mut Predictor<'a>) -> Vec<&'a Pod> {
-    let mut victims = Vec::new();
-    for outcome in predictor.outcomes() {
-        victims.extend(predictor.victims(&outcome));
-    }
+fn all_victims<'a>(judge: &Judge<'a>) -> Vec<&'a Pod> {
+    let mut victims: Vec<&Pod> = judge.outcomes().iter().flat_map(|outcome| judge.victims(outcome)).collect();
     victims.sort_by_key(|pod| &pod.key);
     victims
 }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::model::*;
+use crate::{model::*, predict::Tally};
 
 named_enum!(
     /// The least harmful comes first.
@@ -99,4 +99,12 @@ impl Remedy {
     pub(super) fn patching_spec(self, spec: Value) -> Remedy {
         Remedy { patch: Some(json!({"spec": spec})), ..self }
     }
+}
+
+/// The sentence that ends a remedy whose pod meets no obstacle. It promises no more than `plan` would.
+pub(super) fn reassurance(tally: Tally) -> String {
+    if tally.fits_everywhere() {
+        return "The pod then fits on every node and evicts nothing.".into();
+    }
+    format!("There is room for the pod then, but whether it runs is not known for {}.", count(tally.not_known, "node"))
 }

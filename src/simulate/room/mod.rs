@@ -1,11 +1,15 @@
 //! Which workload pods to evict so that a DaemonSet's pod fits. Unlike that pod they can move, and an autoscaler
-//! reacts to them.
+//! reacts to them. docs/make-room.md has the rules.
 
-mod elsewhere;
+mod availability;
+mod clearing;
+mod evictions;
 mod plan;
 mod policy;
+mod replacements;
 mod search;
 
-pub use elsewhere::have_room_elsewhere;
-pub use plan::{Clearing, RoomPlan, RoomPlanner, Unhelped, for_daemonset, has_waiting_pod};
+pub use clearing::{Clearing, Destination, Room, RoomPlan, Unhelped, Victim};
+pub use evictions::{Eviction, Evictions};
+pub use plan::RoomPlanner;
 pub use policy::EvictionPolicy;

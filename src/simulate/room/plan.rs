@@ -1,242 +1,446 @@
-//! The evictions for all of a DaemonSet's nodes, within the PodDisruptionBudgets that they share.
+//! Chooses the victims node by node. A plan says which pods go in the end, and [`RoomPlanner::reason_to_wait`] says when.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{cell::LazyCell, collections::BTreeSet};
 
 use super::{
-    policy::{EvictionPolicy, can_move},
-    search::{Allowances, Candidate, fewest},
+    availability::{Availability, Headcounts, Shortage, is_charged, is_ending},
+    clearing::{Clearing, Destination, Room, RoomPlan, Unhelped, Victim},
+    evictions::{Eviction, Evictions},
+    policy::{EvictionPolicy, Flags, is_database_primary, is_stateful},
+    replacements::Replacements,
+    search::{self, Cost},
 };
 use crate::{
-    kubernetes::scheduler::{Framework, Obstacle},
     model::*,
-    predict::{ClusterIndex, DaemonSetInfo, DaemonSetNode, Inputs, NextPod, NodeOutcome, Predictor},
-    report::growth,
+    predict::{Answer, DaemonSetNode, Judge, Supposing},
 };
 
-#[derive(Debug, Default)]
-pub struct RoomPlan {
-    /// By node.
-    pub clearings: Vec<Clearing>,
-    pub unhelped: Vec<Unhelped>,
-    /// The other nodes that a rollout has yet to reach, with how much more it will take there. The replacement of an
-    /// evicted pod may land on one and take that room, which then costs a further eviction.
-    pub yet_to_grow: HashMap<Text, Resources>,
+type Lazy<'f, T> = LazyCell<T, Box<dyn FnOnce() -> T + 'f>>;
+
+pub struct RoomPlanner<'j, 'a> {
+    judge: &'j Judge<'a>,
+    policy: &'j EvictionPolicy,
+    evictions: &'j Evictions,
+    now: Time,
+    headcounts: Lazy<'j, Headcounts<'a>>,
+    replacements: Replacements<'j, 'a>,
+    /// Pods of the current revision fail, and none works.
+    is_revision_failing: bool,
+    /// How many more evictions `--max-evictions` allows.
+    evictions_left: usize,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Clearing {
-    pub node: Text,
-    /// Empty if the pods that are leaving anyway make enough room.
-    pub victims: Vec<Key>,
-    /// The PodDisruptionBudgets that they draw on.
-    pub budgets: Vec<Key>,
+/// A pod on the node, with what its eviction needs.
+struct Candidate<'a> {
+    pod: &'a Pod,
+    /// The flags that it lacks, or why no flag helps.
+    flags: Result<Flags, Objection<'a>>,
+    has_room: bool,
 }
 
-#[derive(Clone, Debug)]
-pub struct Unhelped {
-    pub node: Text,
-    pub why: String,
-    /// The node could be helped if these allowed more evictions.
-    pub spent_budgets: Vec<Key>,
+enum Objection<'a> {
+    Because(&'static str),
+    Shortage(Shortage<'a>),
+    Refused,
 }
 
-/// A pod that is still there this long after its grace period is stuck, and its room is not counted on.
-const OVERDUE: Duration = Duration::from_secs(60);
-
-pub struct RoomPlanner<'a> {
-    pub cluster: &'a Cluster,
-    pub index: &'a ClusterIndex<'a>,
-    pub daemonset: &'a DaemonSetInfo<'a>,
-    pub next: &'a NextPod,
-    pub policy: &'a EvictionPolicy,
-    pub now: Time,
-}
-
-/// Whether the DaemonSet has a pod on the node that waits for the scheduler.
-pub fn has_waiting_pod(node: &DaemonSetNode) -> bool {
-    node.live_pods().any(|pod| !pod.bound)
-}
-
-/// For the nodes that `wanted` accepts. `replaces` says that the pods which wait there now are about to be deleted.
-pub fn for_daemonset(
-    inputs: &Inputs,
-    ds: &DaemonSet,
-    policy: &EvictionPolicy,
-    replaces: bool,
-    wanted: impl Fn(&DaemonSetInfo, &NodeOutcome) -> bool,
-) -> RoomPlan {
-    let index = inputs.index();
-    let daemonset = inputs.daemonset(&index, ds);
-    let mut next = inputs.next_pod(&daemonset);
-    next.is_of_new_template = replaces;
-    let outcomes = Predictor::new(inputs.cluster, &index, &daemonset, &next).outcomes();
-    let nodes: Vec<_> = outcomes.iter().filter(|it| it.node.needs_pod() && wanted(&daemonset, it)).collect();
-    RoomPlanner {
-        cluster: inputs.cluster,
-        index: &index,
-        daemonset: &daemonset,
-        next: &next,
-        policy,
-        now: inputs.clock.now,
+impl<'j, 'a> RoomPlanner<'j, 'a> {
+    pub fn new(judge: &'j Judge<'a>, policy: &'j EvictionPolicy, evictions: &'j Evictions) -> Self {
+        let (cluster, now) = (judge.inputs.cluster, judge.inputs.clock.now);
+        let daemonset = judge.daemonset;
+        let current = || daemonset.pods.iter().filter(|pod| pod.is_live() && daemonset.is_current(**pod));
+        let has_failed = |pod: &DaemonPod| pod.health == PodHealth::Crashing || pod.daemon.restarts > 0;
+        RoomPlanner {
+            judge,
+            policy,
+            evictions,
+            now,
+            headcounts: LazyCell::new(Box::new(move || Headcounts::of(cluster, now))),
+            replacements: Replacements::new(judge),
+            is_revision_failing: current().any(has_failed) && current().all(|pod| !pod.daemon.ready),
+            evictions_left: policy.max_evictions.map_or(usize::MAX, |most| most.saturating_sub(evictions.done.len())),
+        }
     }
-    .plan(&nodes)
-}
 
-/// Pods that are alike share a framework.
-type Frameworks<'a> = HashMap<(*const PodInfo, *const Labels), Framework<'a>>;
-
-impl<'a> RoomPlanner<'a> {
-    /// A node on which the pod fits as it is appears in neither list.
-    pub fn plan(&self, outcomes: &[&NodeOutcome<'a>]) -> RoomPlan {
-        let budgets = || self.cluster.disruption_budgets.values();
-        let mut allowances: Allowances = budgets().map(|budget| (&budget.key, budget.allowed)).collect();
-        let none_allowed: Allowances = budgets().map(|budget| (&budget.key, 0)).collect();
-        let (mut plan, mut frameworks) = (RoomPlan::default(), Frameworks::default());
-
-        // A pod that waits now goes first. Then a budget goes to the nodes that have no other way.
-        let mut outcomes = outcomes.to_vec();
-        outcomes.sort_by_cached_key(|it| {
-            let has_other_way =
-                none_allowed.is_empty() || self.victims(&mut frameworks, it.node, self.policy, &none_allowed).is_some();
-            (!has_waiting_pod(it.node), has_other_way)
-        });
-        let failure = Some("no pod of this revision that has started works").filter(|_| self.is_revision_failing());
-        for outcome in outcomes {
-            let node = outcome.node;
-            let pod = self.pod_for(node);
-            let framework = self.framework(&mut frameworks, pod);
-            framework.set_node(&node.indexed.info, &self.daemonset.pods_leaving(node));
-            let fits = framework.passes();
-            let doubt = self.next.doubts.first().map(String::as_str).or(failure);
-            let doubt = doubt.filter(|_| !fits && !self.policy.despite_doubts);
-            let doubt = doubt.map(|doubt| format!("room may not be all that it lacks ({doubt}); pass --allow-unknown"));
-            if let Some(why) = beyond_eviction(outcome, std::ptr::eq(pod, self.next.pod_on(node))).or(doubt) {
-                plan.unhelped.push(Unhelped { node: node.name().clone(), why, spent_budgets: Vec::new() });
-            } else if fits {
-                continue;
-            } else if let Some(victims) = self.victims(&mut frameworks, node, self.policy, &allowances) {
-                let budgets: Vec<&Key> = victims.iter().filter_map(|victim| victim.budget).collect();
-                for budget in &budgets {
-                    *allowances.entry(budget).or_default() -= 1;
-                }
-                let victims = victims.iter().map(|victim| victim.pod.key.clone()).collect();
-                plan.clearings.push(Clearing {
-                    node: node.name().clone(),
-                    victims,
-                    budgets: budgets.into_iter().cloned().collect(),
-                });
-            } else {
-                plan.unhelped.push(self.why_not(&mut frameworks, node, &allowances));
-            }
+    /// Nodes on which a pod waits now get the room elsewhere first.
+    pub fn plan(mut self, nodes: impl IntoIterator<Item = &'a DaemonSetNode<'a>>) -> RoomPlan {
+        let mut nodes = Vec::from_iter(nodes);
+        nodes.sort_by_key(|node| !node.has_waiting_pod());
+        let mut plan = RoomPlan::default();
+        for node in nodes {
+            plan.add(self.room_on(node));
         }
-        plan.clearings.sort_by(|a, b| a.node.cmp(&b.node));
-        plan.unhelped.sort_by(|a, b| a.node.cmp(&b.node));
-        plan.yet_to_grow = self.yet_to_grow();
-        for clearing in &plan.clearings {
-            plan.yet_to_grow.remove(&clearing.node);
-        }
+        self.complete(&mut plan);
         plan
     }
 
-    fn yet_to_grow(&self) -> HashMap<Text, Resources> {
-        let is_outdated = |node: &&DaemonSetNode| node.live_pods().any(|pod| !self.daemonset.is_current(pod));
-        let outdated = self.daemonset.nodes.iter().filter(|node| node.needs_pod()).filter(is_outdated);
-        let growths = outdated.map(|node| (node.name().clone(), growth(node, self.next.request_on(node))));
-        growths.filter(|(_, more)| !more.is_zero()).collect()
-    }
-
-    fn is_revision_failing(&self) -> bool {
-        let is_fault = |it: &ContainerTrouble| {
-            it.restarts > 0 || !matches!(&*it.waiting_reason, "" | "ContainerCreating" | "PodInitializing")
+    /// The room that the victims' replacements take stays taken for the nodes that are asked about later.
+    pub fn room_on(&mut self, node: &'a DaemonSetNode<'a>) -> Room {
+        let judge = self.judge;
+        let as_it_is = judge.ask(node, Supposing::default());
+        if !as_it_is.meets_an_obstacle() && judge.rival(node, Supposing::default()).is_none() {
+            return Room::Enough;
+        }
+        let cannot = |why| {
+            Room::Cannot(Unhelped { node: node.name().clone(), why, flags: BTreeSet::new(), victims: Vec::new() })
         };
-        let current = || self.daemonset.pods.iter().filter(|pod| pod.is_live() && self.daemonset.is_current(**pod));
-        current().any(|pod| pod.daemon.container_trouble().is_some_and(is_fault))
-            && current().all(|pod| !pod.daemon.ready)
-    }
+        if let Some(why) = why_in_vain(node) {
+            return cannot(why.into());
+        }
+        if matches!(as_it_is, Answer::DoesNotRun(_)) && !as_it_is.lacks_only_room() {
+            return cannot(format!("room is not all that the pod lacks ({})", judge.why(node, &[])));
+        }
 
-    /// The one that waits on the node, unless the controller is about to replace it.
-    fn pod_for(&self, node: &DaemonSetNode<'a>) -> &'a Pod {
-        let stays = |pod: &DaemonPod| {
-            !self.next.is_of_new_template
-                && (self.daemonset.is_current(*pod) || self.daemonset.strategy == Strategy::OnDelete)
-        };
-        node.live_pods().find(|pod| !pod.bound && stays(pod)).map_or(self.next.pod_on(node), |waiting| waiting.pod)
-    }
-
-    fn framework<'f>(&self, frameworks: &'f mut Frameworks<'a>, pod: &'a Pod) -> &'f mut Framework<'a> {
-        let alike = (std::sync::Arc::as_ptr(&pod.info), std::sync::Arc::as_ptr(&pod.labels));
-        frameworks.entry(alike).or_insert_with(|| Framework::new(pod, &self.index.scheduler))
-    }
-
-    fn victims(
-        &self,
-        frameworks: &mut Frameworks<'a>,
-        node: &DaemonSetNode<'a>,
-        policy: &EvictionPolicy,
-        allowances: &Allowances<'a>,
-    ) -> Option<Vec<Candidate<'a>>> {
-        let (pod, info) = (self.pod_for(node), &node.indexed.info);
-        let mut gone = self.daemonset.pods_leaving(node).to_vec();
-        let is_ending = |other: &Pod| other.deletion.is_some_and(|due| self.now < due + OVERDUE);
-        gone.extend(info.pods.iter().filter(|other| is_ending(other) && other.owner() != pod.owner()));
-        let framework = self.framework(frameworks, pod);
-        framework.set_node(info, &gone);
-
-        let mut candidates = Vec::new();
-        let may_go =
-            |other: &&Pod| other.bound && other.is_live() && policy.allows(other) && can_move(self.cluster, other);
-        for other in info.pods.iter().filter(may_go) {
-            // The Eviction API asks no budget about a pod that has not started, and refuses one that has two.
-            let mut budgets = self.index.scheduler.budgets_covering(other).filter(|_| other.is_running());
-            if let (budget, None) = (budgets.next(), budgets.next()) {
-                candidates.push(Candidate { pod: other, budget: budget.map(|budget| &budget.key) });
+        let is_others = |pod: &Pod| pod.owner() != Some(judge.daemonset.uid);
+        let pods = node.indexed.info.pods;
+        let ending: Vec<&Pod> = pods.iter().filter(|pod| is_ending(pod, self.now) && is_others(pod)).collect();
+        let mark = self.replacements.mark();
+        let (mut flags, mut victims, mut gone) = (BTreeSet::new(), Vec::new(), ending.clone());
+        if !judge.has_room(node, &ending) {
+            let mut candidates = self.candidates(node);
+            let Some(chosen) = self.choose(node, &ending, &mut candidates) else {
+                return cannot(self.why_not_enough(node, &ending, candidates));
+            };
+            for (position, replacement) in chosen {
+                let Candidate { pod, flags: lacking, .. } = &candidates[position];
+                flags.extend(lacking.iter().flatten());
+                gone.push(pod);
+                victims.push(self.victim(pod, replacement));
             }
         }
-        fewest(framework, info.node, &pod.info.request, candidates, allowances)
+
+        // A victim's own replacement could take the room.
+        let cordon = !victims.is_empty() || judge.rival(node, Supposing { without: &gone, cordoned: false }).is_some();
+        let mut doubts = Vec::new();
+        match judge.ask(node, Supposing { without: &gone, cordoned: cordon }) {
+            Answer::DoesNotRun(_) => {
+                self.replacements.go_back_to(mark);
+                return cannot(format!("room is not all that the pod lacks ({})", judge.why(node, &gone)));
+            }
+            Answer::NotKnown { why, .. } => doubts.push(why.to_string()),
+            Answer::Runs { .. } if self.is_revision_failing && !victims.is_empty() => {
+                doubts.push("no pod of this revision that has started works".into());
+            }
+            Answer::Runs { .. } => {}
+        }
+
+        let mut needs = Vec::new();
+        if !flags.is_empty() {
+            needs.push(format!("evicting {}", some_of(victims.iter().map(|victim| &victim.pod), 3)));
+        }
+        if let Some(doubt) = doubts.first().filter(|_| !self.policy.despite_doubts) {
+            needs.push(format!("making room that may be in vain ({doubt})"));
+            flags.insert("--allow-unknown");
+        }
+        if let Some(primary) = pods.iter().find(|pod| pod.bound && pod.is_live() && is_database_primary(pod))
+            && cordon
+            && !node.node.cordoned
+            && !self.policy.switchover
+        {
+            needs.push(format!("a cordon that makes its operator switch over from the primary {}", primary.key));
+            flags.insert("--allow-switchover");
+        }
+        if victims.len() > self.evictions_left {
+            needs.push(format!("going past {} in all", count(self.policy.max_evictions.unwrap_or(0), "eviction")));
+            flags.insert("--max-evictions");
+        }
+        if flags.is_empty() {
+            self.evictions_left -= victims.len();
+            return Room::Make(Clearing {
+                node: node.name().clone(),
+                victims,
+                cordon,
+                awaits_an_end: !judge.has_room(node, &[]),
+            });
+        }
+        self.replacements.go_back_to(mark);
+        let why = format!("{} needs {}", needs.join(" and "), Vec::from_iter(flags.iter().copied()).join(" "));
+        Room::Cannot(Unhelped { node: node.name().clone(), why, flags, victims })
     }
 
-    fn why_not(
+    /// Why the victim's turn has not come, given that the victims in `ahead` go first.
+    pub fn reason_to_wait(&self, pod: &Pod, victim: &Victim, ahead: &[(&Pod, Victim)]) -> Option<String> {
+        let budget = self.budget(pod);
+        if let Some(workload) = pod.workload() {
+            let siblings = ahead.iter().filter(|(other, _)| other.workload() == Some(workload) && other.is_ready());
+            let left = self.availability_now(workload).without(siblings.count());
+            let is_last = left.is_last_replica(pod) && !self.policy.last_replica;
+            if is_last || !left.can_spare(pod, budget.is_some()) {
+                return Some(format!("Waiting for a pod of {workload} to become Ready."));
+            }
+        }
+        if let Some(budget) = budget.filter(|budget| is_charged(pod, budget)) {
+            let shares_it = |other: &Pod| self.budget(other).is_some_and(|it| it == budget && is_charged(other, it));
+            if budget.allowed <= ahead.iter().filter(|(other, _)| shares_it(other)).count() as i64 {
+                return Some(format!("Waiting for PodDisruptionBudget {} to recover.", budget.key));
+            }
+        }
+        let planned = ahead.iter().filter(|(_, other)| other.replacement.may_need_new_node()).count();
+        if victim.replacement.may_need_new_node() && !self.evictions.may_wait_for_a_node(planned) {
+            return Some(
+                "Waiting for a new node for a replacement, before another pod without room is evicted.".into(),
+            );
+        }
+        None
+    }
+
+    /// The record of evicting the pod now.
+    pub fn eviction(&self, pod: &Pod, victim: &Victim) -> Eviction {
+        let pods = pod.workload().map(|workload| self.headcounts.get(workload)).unwrap_or_default();
+        Eviction {
+            namespace: pod.key.namespace.clone(),
+            pod: pod.key.name.clone(),
+            node: pod.node.clone(),
+            started: pod.started,
+            at: self.now,
+            workload: pod.workload().cloned(),
+            budget: self.budget(pod).map(|budget| budget.key.name.clone()),
+            runs_once: pod.info.eviction.runs_once,
+            needs_new_node: victim.replacement.may_need_new_node(),
+            live_before: pods.live,
+            bound_before: pods.bound,
+            ready_before: pods.ready,
+            is_confirmed: false,
+            seen_at: None,
+            ended_at: None,
+            has_replacement: false,
+            is_replacement_bound: false,
+        }
+    }
+
+    /// Sorts the plan by node, and lowers each victim's `stay_ready` by the siblings that may be down at the same time.
+    pub fn complete(&self, plan: &mut RoomPlan) {
+        plan.clearings.sort_by(|a, b| a.node.cmp(&b.node));
+        plan.unhelped.sort_by(|a, b| a.node.cmp(&b.node));
+        let mut ready_victims = HashMap::<Workload, usize>::default();
+        for workload in plan.victims().filter(|victim| victim.is_ready).filter_map(|victim| victim.workload.clone()) {
+            *ready_victims.entry(workload).or_default() += 1;
+        }
+        for Clearing { node, victims, .. } in &mut plan.clearings {
+            for victim in victims {
+                let Some(pod) = self.judge.inputs.cluster.pod(node, &victim.pod) else { continue };
+                let Some(workload) = pod.workload() else { continue };
+                let (settled, budget) = (self.availability_once_settled(workload), self.budget(pod));
+                let by_limit =
+                    settled.limit(pod, budget.is_some()).map(|most| most.saturating_sub(settled.unavailable));
+                let by_budget = budget.map(|budget| budget.allowed.max(1) as usize);
+                let but_last = settled.ready.saturating_sub(usize::from(!self.policy.last_replica));
+                let bounds = [by_limit, by_budget, Some(but_last), Some(*ready_victims.get(workload).unwrap_or(&0))];
+                victim.stay_ready = settled.ready - bounds.into_iter().flatten().min().unwrap_or(0);
+            }
+        }
+    }
+
+    fn candidates(&self, node: &'a DaemonSetNode<'a>) -> Vec<Candidate<'a>> {
+        let pods = node.indexed.info.pods.iter().filter(|pod| pod.bound && pod.is_live() && pod.is_workload());
+        let has_room = |pod: &Pod| pod.workload().is_none() || self.replacements.may_have_room(pod);
+        pods.map(|pod| Candidate { pod, flags: self.lacking_flags(pod), has_room: has_room(pod) }).collect()
+    }
+
+    fn lacking_flags(&self, pod: &'a Pod) -> Result<Flags, Objection<'a>> {
+        let mut flags = self.policy.lacking_flags(pod, self.now).map_err(Objection::Because)?;
+        if self.evictions.refused.contains_key(&pod.key) {
+            return Err(Objection::Refused);
+        }
+        if self.evictions.is_replacement(pod) {
+            return Err(Objection::Because("replaces a pod that this run has evicted"));
+        }
+        let mut budgets = self.judge.index.scheduler.budgets_covering(pod);
+        let budget = budgets.next();
+        if budgets.next().is_some() && pod.is_running() {
+            return Err(Objection::Because("is under two PodDisruptionBudgets, which the Eviction API refuses"));
+        }
+        if is_stateful(pod) && budget.is_none() && !self.policy.stateful_without_budget {
+            flags.push("--evict-stateful");
+        }
+
+        let mut is_recovering = false;
+        if let Some(workload) = pod.workload() {
+            let settled = self.availability_once_settled(workload);
+            if !settled.can_spare(pod, budget.is_some()) {
+                return Err(Objection::Shortage(Shortage::Unavailable(settled.unavailable)));
+            }
+            if settled.is_last_replica(pod) && !self.policy.last_replica {
+                flags.push("--evict-last-replica");
+            }
+            is_recovering = settled.unavailable < self.availability_now(workload).unavailable;
+        }
+        if let Some(budget) = budget.filter(|budget| budget.allowed <= 0 && is_charged(pod, budget)) {
+            // The budget's status lags behind the pods, so it may not have caught up with a replacement yet.
+            let is_drawn_on = self.evictions.has_drawn_on(&budget.key, self.now);
+            if !is_recovering && !is_drawn_on {
+                return Err(Objection::Shortage(Shortage::Budget(&budget.key)));
+            }
+        }
+        Ok(flags)
+    }
+
+    /// Positions in `candidates`, with their replacements placed. Only if no other set will do, it lacks flags.
+    ///
+    /// Where a replacement can go is dear to find out, so it is asked only about the pods that a search has chosen.
+    fn choose(
+        &mut self,
+        node: &'a DaemonSetNode<'a>,
+        ending: &[&'a Pod],
+        candidates: &mut [Candidate<'a>],
+    ) -> Option<Vec<(usize, Destination)>> {
+        let mark = self.replacements.mark();
+        loop {
+            let pods = self
+                .search(node, ending, candidates, Flags::is_empty)
+                .or_else(|| self.search(node, ending, candidates, |_| true))?;
+            let gone = [ending, &pods].concat();
+            let mut chosen = Vec::new();
+            for (position, candidate) in candidates.iter_mut().enumerate().filter(|(_, it)| it.pod.is_among(&pods)) {
+                let pod = candidate.pod;
+                let replacement = self.replacements.place(pod, node.indexed.node);
+                if replacement.may_need_new_node() {
+                    if let Some(why) = self.why_not_without_room(pod, node, &gone) {
+                        candidate.flags = Err(Objection::Because(why));
+                        break;
+                    }
+                    if std::mem::take(&mut candidate.has_room) {
+                        break;
+                    }
+                }
+                chosen.push((position, replacement));
+            }
+            if chosen.len() == pods.len() {
+                return Some(chosen);
+            }
+            self.replacements.go_back_to(mark);
+        }
+    }
+
+    fn why_not_without_room(
         &self,
-        frameworks: &mut Frameworks<'a>,
-        node: &DaemonSetNode<'a>,
-        allowances: &Allowances<'a>,
-    ) -> Unhelped {
-        let unlimited: Allowances = allowances.keys().map(|budget| (*budget, i64::MAX)).collect();
-        let mut unhelped = Unhelped { node: node.name().clone(), why: String::new(), spent_budgets: Vec::new() };
-        let mut reasons = Vec::new();
-        if let Some(victims) = self.victims(frameworks, node, self.policy, &unlimited) {
-            let budgets: BTreeSet<&Key> = victims.iter().filter_map(|victim| victim.budget).collect();
-            reasons.push(format!("PodDisruptionBudget {} allows no more evictions now", all_of(&budgets)));
-            unhelped.spent_budgets = budgets.into_iter().cloned().collect();
+        pod: &'a Pod,
+        node: &'a DaemonSetNode<'a>,
+        gone: &[&'a Pod],
+    ) -> Option<&'static str> {
+        if !self.replacements.can_move(pod, node.node) {
+            Some("could run on no other node")
+        } else if self.evictions.has_waited_in_vain_for_a_node() {
+            Some("has no room elsewhere, and no new node has come")
+        } else if self.replacements.would_preempt(pod, node, gone) {
+            Some("has no room elsewhere, so its replacement would preempt other pods")
+        } else {
+            None
         }
-        if let Some(victims) = self.victims(frameworks, node, &self.policy.widest(), allowances) {
-            let flags: BTreeSet<_> = victims.iter().flat_map(|victim| self.policy.lacking_flags(victim.pod)).collect();
-            let pods = some_of(victims.iter().map(|victim| &victim.pod.key), 3);
-            reasons.push(format!("evicting {pods} needs {}", Vec::from_iter(flags).join(" ")));
+    }
+
+    fn search(
+        &self,
+        node: &'a DaemonSetNode<'a>,
+        ending: &[&'a Pod],
+        candidates: &[Candidate<'a>],
+        accepts: fn(&Flags) -> bool,
+    ) -> Option<Vec<&'a Pod>> {
+        let priced = |candidate: &Candidate<'a>| {
+            let flags = candidate.flags.as_ref().ok().filter(|flags| accepts(flags))?;
+            Some((candidate.pod, self.cost(candidate, flags, node.node)))
+        };
+        let priced: Vec<_> = candidates.iter().filter_map(priced).collect();
+        let all: Vec<&Pod> = priced.iter().map(|(pod, _)| *pod).chain(ending.iter().copied()).collect();
+        if !self.judge.may_have_room(node, &all) {
+            return None;
         }
-        if reasons.is_empty() {
-            let obstacles: Vec<Obstacle> = self.framework(frameworks, self.pod_for(node)).obstacles();
-            reasons.push(format!("the pods that may be evicted are not enough ({})", all_of(obstacles)));
+        let is_enough = |pods: &[&'a Pod]| self.judge.has_room(node, &[ending, pods].concat());
+        search::cheapest(priced, &self.judge.shortfall(node, ending), &is_enough)
+    }
+
+    fn cost(&self, candidate: &Candidate, flags: &Flags, node: &Node) -> Cost {
+        let pod = candidate.pod;
+        let is_crashing = pod.health == PodHealth::Crashing;
+        let replicas = pod.workload().map_or(1, |workload| self.headcounts.get(workload).live);
+        Cost {
+            lacking_flags: flags.len(),
+            stops_working_pod: !is_crashing,
+            without_room: usize::from(!candidate.has_room),
+            stateful: usize::from(is_stateful(pod)),
+            share: if is_crashing { 0 } else { 1_000_000_u64.div_ceil(replicas.max(1) as u64) },
+            pods: 1,
+            highest_priority: pod.info.priority,
+            size: search::size(pod, node),
         }
-        Unhelped { why: reasons.join(", and "), ..unhelped }
+    }
+
+    fn why_not_enough(
+        &self,
+        node: &'a DaemonSetNode<'a>,
+        ending: &[&'a Pod],
+        mut candidates: Vec<Candidate>,
+    ) -> String {
+        let lack = match self.judge.rival(node, Supposing { without: ending, cordoned: true }) {
+            Some(rival) => format!("the Pending pod {} needs room there too", rival.key),
+            None => self.judge.why(node, ending),
+        };
+        candidates.sort_by_key(|candidate| std::cmp::Reverse(search::size(candidate.pod, node.node)));
+        let mut why = format!("the pods that may be evicted are not enough ({lack})");
+        let objections = candidates.iter().filter_map(|it| Some((&it.pod.key, it.flags.as_ref().err()?)));
+        for (key, objection) in objections.take(2) {
+            why += &match objection {
+                Objection::Because(reason) => format!("; {key} {reason}"),
+                Objection::Shortage(shortage) => format!("; {key} {shortage}"),
+                Objection::Refused => format!("; evicting {key} was refused: {}", self.evictions.refused[key]),
+            };
+        }
+        why
+    }
+
+    fn victim(&self, pod: &Pod, replacement: Destination) -> Victim {
+        let (replicas, ready) = match pod.workload().map(|workload| self.availability_once_settled(workload)) {
+            Some(settled) => (settled.replicas, settled.ready),
+            None => (1, 0),
+        };
+        Victim {
+            pod: pod.key.clone(),
+            workload: pod.workload().cloned(),
+            replicas,
+            stay_ready: ready.saturating_sub(usize::from(pod.is_ready())),
+            is_ready: pod.is_ready(),
+            replacement,
+        }
+    }
+
+    fn budget(&self, pod: &Pod) -> Option<&'a DisruptionBudget> {
+        self.judge.index.scheduler.budgets_covering(pod).next()
+    }
+
+    fn availability_now(&self, workload: &Workload) -> Availability {
+        let wanted = self.evictions.replicas.get(workload).copied();
+        self.evictions.with_open(workload, self.headcounts.get(workload).now(wanted))
+    }
+
+    /// Also once the replacements that still have time are Ready.
+    fn availability_once_settled(&self, workload: &Workload) -> Availability {
+        let now = self.availability_now(workload);
+        let of_workload = |open: &&Eviction| open.workload.as_ref() == Some(workload);
+        let wanted = self.evictions.replicas.get(workload).copied();
+        match self.evictions.awaited(self.now).filter(of_workload).map(|open| open.ready_before).max() {
+            Some(before) => {
+                let to_come = before.saturating_sub(now.ready);
+                let settled = self.headcounts.get(workload).once_settled(wanted);
+                let unavailable = settled.unavailable.min(now.unavailable.saturating_sub(to_come));
+                Availability { replicas: now.replicas, ready: settled.ready.max(before), unavailable }
+            }
+            // The time of a replacement has run out.
+            None if self.evictions.open.iter().any(|open| of_workload(&open)) => now,
+            None => self.headcounts.get(workload).once_settled(wanted),
+        }
     }
 }
 
-/// Why evicting would be in vain or blind. `is_yet_to_be_created` is false for a pod that admission has let in.
-fn beyond_eviction(outcome: &NodeOutcome, is_yet_to_be_created: bool) -> Option<String> {
-    if outcome.node.has_unreadable_pod {
-        return Some("a pod on the node cannot be read".into());
+fn why_in_vain(node: &DaemonSetNode) -> Option<&'static str> {
+    if node.has_unreadable_pod {
+        Some("a pod on the node cannot be read")
+    } else if node.state == NodeState::Draining {
+        Some("the node is being removed")
+    } else if node.node.readiness != Readiness::Ready && !node.node.lacks_network {
+        Some("the node is NotReady, so an evicted pod may never end")
+    } else {
+        None
     }
-    if outcome.node.node.readiness != Readiness::Ready
-        && !outcome.node.node.lacks_network
-        && !outcome.reasons.is_empty()
-    {
-        return Some("the node is NotReady, so an evicted pod may never end".into());
-    }
-    let is_of_admission = |reason: &Reason| matches!(reason, Reason::Admission | Reason::Quota);
-    let mut others = outcome.reasons.iter().filter(|reason| !reason.is_resolvable_by_eviction());
-    let other = others.find(|reason| is_yet_to_be_created || !is_of_admission(reason))?;
-    Some(format!("room is not all that the pod lacks ({other})"))
 }
 
 #[cfg(test)]

@@ -1,64 +1,62 @@
-//! Which pods may be evicted.
+//! Who may be evicted, going by the pod alone.
+
+use smallvec::SmallVec;
 
 use crate::model::*;
 
+/// What a person has allowed, and ruled out.
 #[derive(Clone, Debug, Default)]
 pub struct EvictionPolicy {
     pub without_controller: bool,
-    pub of_jobs: bool,
+    pub run_once: bool,
     pub with_local_data: bool,
     pub marked_do_not_disrupt: bool,
+    pub last_replica: bool,
+    pub stateful_without_budget: bool,
+    pub switchover: bool,
     /// Also for a pod that something we do not model may keep from running.
     pub despite_doubts: bool,
-    /// The API server has refused to evict these.
-    pub refused: HashSet<Key>,
+    pub excluded_pods: Vec<Selector>,
+    pub excluded_namespaces: Vec<String>,
+    /// `None` for twice what the preview lists.
+    pub max_evictions: Option<usize>,
 }
+
+/// The flags that an eviction lacks.
+pub(super) type Flags = SmallVec<[&'static str; 2]>;
 
 impl EvictionPolicy {
-    /// With every flag given.
-    pub(super) fn widest(&self) -> EvictionPolicy {
-        EvictionPolicy {
-            without_controller: true,
-            of_jobs: true,
-            with_local_data: true,
-            marked_do_not_disrupt: true,
-            ..self.clone()
+    /// The flags that the pod needs, or why no flag helps.
+    pub(super) fn lacking_flags(&self, pod: &Pod, now: Time) -> Result<Flags, &'static str> {
+        if pod.info.priority >= CRITICAL_PRIORITY {
+            return Err("has a system priority");
         }
-    }
-
-    pub(super) fn allows(&self, pod: &Pod) -> bool {
-        pod.is_workload()
-            && pod.info.priority < CRITICAL_PRIORITY
-            && !self.refused.contains(&pod.key)
-            && self.lacking_flags(pod).next().is_none()
-    }
-
-    pub(super) fn lacking_flags(&self, pod: &Pod) -> impl Iterator<Item = &'static str> {
+        if self.excluded_pods.iter().any(|selector| selector.matches(&pod.labels))
+            || self.excluded_namespaces.iter().any(|namespace| **namespace == *pod.key.namespace)
+        {
+            return Err("is excluded by a flag");
+        }
+        let traits = &pod.info.eviction;
         let flags = [
-            ("--force", pod.workload().is_none() && !self.without_controller),
-            ("--evict-jobs", pod.info.eviction.runs_once && !self.of_jobs),
-            ("--delete-emptydir-data", pod.info.eviction.has_local_data && !self.with_local_data),
-            (
-                "--ignore-do-not-disrupt",
-                pod.info.eviction.do_not_disrupt != DoNotDisrupt::No && !self.marked_do_not_disrupt,
-            ),
+            ("--force", traits.workload.is_none() && !self.without_controller),
+            ("--evict-jobs", traits.runs_once && !self.run_once),
+            ("--delete-emptydir-data", traits.has_local_data && !self.with_local_data),
+            ("--ignore-do-not-disrupt", traits.do_not_disrupt.holds(pod.started, now) && !self.marked_do_not_disrupt),
         ];
-        flags.into_iter().filter(|(_, is_lacking)| *is_lacking).map(|(flag, _)| flag)
+        Ok(flags.into_iter().filter(|(_, is_lacking)| *is_lacking).map(|(flag, _)| flag).collect())
     }
 }
 
-/// Whether a successor could run on another node. Where a volume was not read, we take it that it could not.
-pub(super) fn can_move(cluster: &Cluster, pod: &Pod) -> bool {
-    let is_on_any_node = |name: &Text| {
-        let Some(claim) = cluster.volume_claims.get(&Key::new(&pod.key.namespace, name)) else { return false };
-        let ClaimState::Bound(volume) = &claim.state else { return true };
-        let volume = cluster.persistent_volumes.named(volume);
-        volume.is_some_and(|it| {
-            it.node_affinity
-                .as_ref()
-                .is_none_or(|terms| terms.iter().flat_map(|term| &term.labels).all(|label| label.key != HOSTNAME))
-        })
-    };
-    pod.info.placement.node_selector.get(HOSTNAME).is_none()
-        && pod.info.constraints.iter().flat_map(|it| &it.volume_claims).all(is_on_any_node)
+pub(super) fn is_stateful(pod: &Pod) -> bool {
+    let has_claim = pod.info.constraints.as_ref().is_some_and(|constraints| !constraints.volume_claims.is_empty());
+    has_claim || pod.workload().is_some_and(|workload| !workload.is_stateless())
+}
+
+/// CloudNativePG and Zalando's operator switch a database over when the node of its primary is cordoned.
+pub(super) fn is_database_primary(pod: &Pod) -> bool {
+    let labels = &pod.labels;
+    labels.has("cnpg.io/instanceRole", "primary")
+        || (labels.get("cnpg.io/cluster").is_some() && labels.has("role", "primary"))
+        || labels.has("spilo-role", "master")
+        || labels.has("spilo-role", "primary")
 }

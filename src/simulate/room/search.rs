@@ -1,157 +1,162 @@
-//! The fewest pods whose leaving lets a pod onto one node. Among equally few, those of the lowest priority, and then
-//! the smallest.
+//! Who should be evicted: the least harmful set of pods whose leaving lets a pod onto one node.
 
-use crate::{kubernetes::scheduler::Framework, model::*};
+use std::ops::Add;
+
+use crate::model::*;
 
 /// A node with a hundred small pods has too many subsets to try. The search then keeps the best that it has found.
-const MOST_STEPS: usize = 20_000;
+const MOST_STEPS: usize = 2_000;
 
-pub(super) struct Candidate<'a> {
-    pub pod: &'a Pod,
-    /// The PodDisruptionBudget that its eviction draws on.
-    pub budget: Option<&'a Key>,
+/// What evicting a set of pods costs. The first field that differs decides, and none falls when a pod is added.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Cost {
+    pub lacking_flags: usize,
+    /// Not all of them are crashing anyway.
+    pub stops_working_pod: bool,
+    pub without_room: usize,
+    pub stateful: usize,
+    /// Their shares of their workloads together, in millionths.
+    pub share: u64,
+    pub pods: usize,
+    pub highest_priority: i32,
+    /// Their shares of the node's CPU and memory together, in millionths.
+    pub size: u64,
 }
 
-/// How many more evictions each budget allows.
-pub(super) type Allowances<'a> = HashMap<&'a Key, i64>;
+impl Cost {
+    const NOTHING: Cost = Cost {
+        lacking_flags: 0,
+        stops_working_pod: false,
+        without_room: 0,
+        stateful: 0,
+        share: 0,
+        pods: 0,
+        highest_priority: i32::MIN,
+        size: 0,
+    };
+}
+
+impl Add for Cost {
+    type Output = Cost;
+
+    fn add(self, other: Cost) -> Cost {
+        Cost {
+            lacking_flags: self.lacking_flags + other.lacking_flags,
+            stops_working_pod: self.stops_working_pod || other.stops_working_pod,
+            without_room: self.without_room + other.without_room,
+            stateful: self.stateful + other.stateful,
+            share: self.share + other.share,
+            pods: self.pods + other.pods,
+            highest_priority: self.highest_priority.max(other.highest_priority),
+            size: self.size + other.size,
+        }
+    }
+}
+
+pub(super) fn size(pod: &Pod, node: &Node) -> u64 {
+    let share = |requested: i64, allocatable: i64| requested as f64 / allocatable.max(1) as f64;
+    let (request, whole) = (&pod.info.request, &node.allocatable);
+    (1e6 * (share(request.cpu, whole.cpu) + share(request.memory, whole.memory))) as u64
+}
 
 struct Search<'s, 'a> {
-    framework: &'s mut Framework<'a>,
-    candidates: Vec<(Candidate<'a>, u64)>,
-    allowances: &'s Allowances<'a>,
-    request: &'a Resources,
-    /// Positions in `candidates`, whose pods are off the node.
-    chosen: Vec<usize>,
-    best: Option<Vec<usize>>,
+    /// The cheapest first.
+    candidates: Vec<(&'a Pod, Cost)>,
+    /// What the candidates from each position on request together.
+    remaining: Vec<Resources>,
+    /// No candidate adds less than this.
+    one_more: Cost,
+    is_enough: &'s dyn Fn(&[&'a Pod]) -> bool,
+    chosen: Vec<&'a Pod>,
+    best: Option<(Vec<&'a Pod>, Cost)>,
     steps: usize,
 }
 
-/// `framework` is turned to the node, and is left as it was. `None` if no set within the allowances will do.
-pub(super) fn fewest<'a>(
-    framework: &mut Framework<'a>,
-    node: &Node,
-    request: &'a Resources,
-    candidates: Vec<Candidate<'a>>,
-    allowances: &Allowances<'a>,
-) -> Option<Vec<Candidate<'a>>> {
-    let mut candidates: Vec<_> =
-        candidates.into_iter().map(|it| (size(it.pod, node), it)).map(|(size, it)| (it, size)).collect();
-    candidates.retain(|(it, _)| it.budget.is_none_or(|budget| allowances[budget] > 0));
-    candidates.sort_by_key(|(it, size)| (it.pod.info.priority, *size));
-    let mut search = Search { framework, candidates, allowances, request, chosen: Vec::new(), best: None, steps: 0 };
-    if !search.passes_without_all() {
-        return None;
+/// The set must free at least `shortfall`, and satisfy `is_enough`. None of its pods can be spared.
+pub(super) fn cheapest<'a>(
+    mut candidates: Vec<(&'a Pod, Cost)>,
+    shortfall: &Resources,
+    is_enough: &dyn Fn(&[&'a Pod]) -> bool,
+) -> Option<Vec<&'a Pod>> {
+    candidates.sort_by_key(|(_, cost)| *cost);
+    let mut remaining = vec![Resources::default(); candidates.len()];
+    let mut total = Resources::default();
+    for (position, (pod, _)) in candidates.iter().enumerate().rev() {
+        total += &pod.info.request;
+        remaining[position] = total.clone();
     }
-    for pods in 0..=search.candidates.len() {
-        search.choose(0, pods);
-        if search.best.is_some() || search.steps >= MOST_STEPS {
-            break;
-        }
+    let share = candidates.iter().map(|(_, cost)| cost.share).min()?;
+    let without_room = candidates.iter().map(|(_, cost)| cost.without_room).min()?;
+    let one_more = Cost { without_room, share, pods: 1, ..Cost::NOTHING };
+    let mut search = Search { candidates, remaining, one_more, is_enough, chosen: Vec::new(), best: None, steps: 0 };
+    search.extend(0, Cost::NOTHING, shortfall);
+    if search.steps >= MOST_STEPS {
+        search.try_largest_first();
     }
-    let best = search.best.take().or_else(|| search.largest_first())?;
-    let chosen = search.candidates.into_iter().enumerate().filter(|(position, _)| best.contains(position));
-    Some(chosen.map(|(_, (candidate, _))| candidate).collect())
+    Some(search.best?.0)
 }
 
-/// Its shares of the node's CPU and memory together, in millionths.
-fn size(pod: &Pod, node: &Node) -> u64 {
-    let share = |resource| pod.info.request.get(resource) as f64 / node.allocatable.get(resource).max(1) as f64;
-    (1e6 * (share(CPU) + share(MEMORY))) as u64
-}
-
-impl Search<'_, '_> {
-    fn take(&mut self, position: usize) {
-        self.framework.remove_pod(self.candidates[position].0.pod);
-        self.chosen.push(position);
+impl<'a> Search<'_, 'a> {
+    fn could_improve(&self, cost: Cost) -> bool {
+        self.best.as_ref().is_none_or(|(_, best)| cost < *best)
     }
 
-    fn put_back(&mut self, position: usize) {
-        self.framework.add_pod(self.candidates[position].0.pod);
-        self.chosen.retain(|chosen| *chosen != position);
-    }
-
-    fn is_within_budget(&self, position: usize) -> bool {
-        let Some(budget) = self.candidates[position].0.budget else { return true };
-        let drawn = self.chosen.iter().filter(|chosen| self.candidates[**chosen].0.budget == Some(budget)).count();
-        (drawn as i64) < self.allowances[budget]
-    }
-
-    /// Affinity is left aside, since it fails when the pods that it needs are taken away.
-    fn passes_without_all(&mut self) -> bool {
-        for (candidate, _) in &self.candidates {
-            self.framework.remove_pod(candidate.pod);
-        }
-        let passes = self.framework.run().reasons.iter().all(|reason| reason == Reason::PodAffinity);
-        for (candidate, _) in &self.candidates {
-            self.framework.add_pod(candidate.pod);
-        }
-        passes
-    }
-
-    /// Tries every way to add `more` pods from position `first` on.
-    fn choose(&mut self, first: usize, more: usize) {
-        self.steps += 1;
-        if more == 0 {
-            if self.framework.passes()
-                && self.best.as_ref().is_none_or(|best| self.cost(&self.chosen) < self.cost(best))
-            {
-                self.best = Some(self.chosen.clone());
-            }
-            return;
-        }
-        if !self.could_suffice(first, more) {
-            return;
-        }
+    /// Tries every way to add pods from position `first` on. The chosen ones cost `cost`, and leave `short` to free.
+    fn extend(&mut self, first: usize, cost: Cost, short: &Resources) {
+        // Single pods come first, since the best of them rules most larger sets out.
+        let mut not_enough = Vec::new();
         for position in first..self.candidates.len() {
-            let priority = |position: usize| self.candidates[position].0.pod.info.priority;
-            let highest_of_best = self.best.as_ref().and_then(|best| best.last()).map(|last| priority(*last));
-            if self.steps >= MOST_STEPS || highest_of_best.is_some_and(|highest| priority(position) > highest) {
-                return;
+            let (pod, own_cost) = self.candidates[position];
+            if !self.remaining[position].holds(short) || self.steps >= MOST_STEPS {
+                break;
             }
-            if self.is_within_budget(position) {
-                self.take(position);
-                self.choose(position + 1, more - 1);
-                self.put_back(position);
+            if !self.could_improve(cost + own_cost) {
+                continue;
+            }
+            self.steps += 1;
+            self.chosen.push(pod);
+            if pod.info.request.holds(short) && (self.is_enough)(&self.chosen) {
+                self.keep_chosen();
+            } else {
+                not_enough.push(position);
+            }
+            self.chosen.pop();
+        }
+        for position in not_enough {
+            let (pod, own_cost) = self.candidates[position];
+            if self.could_improve(cost + own_cost + self.one_more) {
+                self.chosen.push(pod);
+                self.extend(position + 1, cost + own_cost, &(short - &pod.info.request));
+                self.chosen.pop();
             }
         }
     }
 
-    /// Whether that many of the largest remaining pods would end each shortfall.
-    fn could_suffice(&self, first: usize, more: usize) -> bool {
-        self.framework.headroom().shortfalls(self.request).all(|Amount(resource, short)| {
-            let mut amounts: Vec<i64> =
-                self.candidates[first..].iter().map(|(it, _)| it.pod.info.request.get(resource)).collect();
-            amounts.sort_unstable();
-            amounts.into_iter().rev().take(more).fold(0, i64::saturating_add) >= short
-        })
-    }
-
-    /// The priorities from the highest down, and then the total size.
-    fn cost(&self, chosen: &[usize]) -> (Vec<i32>, u64) {
-        let priorities = chosen.iter().rev().map(|position| self.candidates[*position].0.pod.info.priority);
-        (priorities.collect(), chosen.iter().map(|position| self.candidates[*position].1).sum())
-    }
-
-    /// Takes the largest pods until there is room, and then spares each that is not needed.
-    fn largest_first(&mut self) -> Option<Vec<usize>> {
-        let mut by_size: Vec<usize> = (0..self.candidates.len()).collect();
-        by_size.sort_by_key(|position| std::cmp::Reverse(self.candidates[*position].1));
-        for position in by_size {
-            if !self.framework.passes() && self.is_within_budget(position) {
-                self.take(position);
+    /// Spares each chosen pod that is not needed, the dearest first, and keeps the rest if they are the best so far.
+    fn keep_chosen(&mut self) {
+        let mut needed = self.chosen.clone();
+        let mut cost = Cost::NOTHING;
+        for &(pod, own_cost) in self.candidates.iter().rev().filter(|(pod, _)| pod.is_among(&self.chosen)) {
+            let others: Vec<&Pod> = needed.iter().copied().filter(|other| !std::ptr::eq(*other, pod)).collect();
+            if !others.is_empty() && (self.is_enough)(&others) {
+                needed = others;
+            } else {
+                cost = cost + own_cost;
             }
         }
-        let passes = self.framework.passes();
-        for position in self.chosen.clone().into_iter().rev() {
-            self.put_back(position);
-            if passes && !self.framework.passes() {
-                self.take(position);
+        if self.could_improve(cost) {
+            self.best = Some((needed, cost));
+        }
+    }
+
+    fn try_largest_first(&mut self) {
+        let mut by_size = self.candidates.clone();
+        by_size.sort_by_key(|(_, cost)| (cost.lacking_flags, std::cmp::Reverse(cost.size)));
+        for (pod, _) in by_size {
+            self.chosen.push(pod);
+            if (self.is_enough)(&self.chosen) {
+                return self.keep_chosen();
             }
         }
-        let chosen = self.chosen.clone();
-        for position in &chosen {
-            self.put_back(*position);
-        }
-        if passes { Some(chosen) } else { None }
     }
 }

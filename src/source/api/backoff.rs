@@ -23,12 +23,14 @@ impl Backoff {
     }
 
     pub fn after(&mut self, error: &ApiError) -> Duration {
+        self.next(error.retry_after().map(|asked| asked.min(self.cap)))
+    }
+
+    /// `asked` is the server's `Retry-After`.
+    pub fn next(&mut self, asked: Option<Duration>) -> Duration {
         self.failures = (self.failures + 1).min(7);
         let own = (self.cap / 60 * (1 << (self.failures - 1))).min(self.cap).mul_f64(0.6 + 0.4 * fastrand::f64());
-        match error {
-            ApiError::Status { retry_after: Some(asked), .. } => own + self.cap.min(*asked),
-            _ => own,
-        }
+        own + asked.unwrap_or_default()
     }
 }
 

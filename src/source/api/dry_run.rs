@@ -1,6 +1,6 @@
 //! Asks the API server to admit a DaemonSet or its pod without storing it, so that webhooks have their say.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use http::Method;
 use serde_json::{Value, json};
 
@@ -89,7 +89,9 @@ pub async fn dry_run(api: &Api, daemonset: &Value, node: &str, tolerations: Vec<
             Ok(Admission::NotAllowed)
         }
         Err(ApiError::Status { code: 400..429 | 500, message, .. }) => Ok(Admission::Refused(message)),
-        Err(error) => bail!("the dry run for {namespace}/{name} failed: {error}"),
+        Err(error) => {
+            Err(anyhow!(error.clone()).context(format!("the dry run for {namespace}/{name} failed: {error}")))
+        }
     }
 }
 

@@ -23,7 +23,7 @@ pub enum ApiError {
     #[error("the API server is at an older revision than we have seen, as after a restore of etcd")]
     VersionTooLarge,
     #[error("{message}")]
-    Status { code: u16, message: String, retry_after: Option<Duration> },
+    Status { code: u16, message: String, cause: String, retry_after: Option<Duration> },
     #[error("the API server's answer is not what Kubernetes sends ({0}); check the server's address")]
     Garbled(&'static str),
 }
@@ -31,6 +31,10 @@ pub enum ApiError {
 impl ApiError {
     pub fn code(&self) -> Option<u16> {
         if let ApiError::Status { code, .. } = self { Some(*code) } else { None }
+    }
+
+    pub fn retry_after(&self) -> Option<Duration> {
+        if let ApiError::Status { retry_after, .. } = self { *retry_after } else { None }
     }
 
     pub(super) fn degradation(&self) -> Degradation {
@@ -46,7 +50,7 @@ impl ApiError {
     }
 
     /// The server is there, but cannot serve us at the moment.
-    pub(super) fn is_overload(&self) -> bool {
+    pub fn is_overload(&self) -> bool {
         matches!(self.code(), Some(429 | 500..))
     }
 
@@ -70,6 +74,7 @@ impl ApiError {
         } else {
             said
         };
-        ApiError::Status { code, message, retry_after }
+        let cause = status.details.causes.first().map(|cause| cause.reason.clone()).unwrap_or_default();
+        ApiError::Status { code, message, cause, retry_after }
     }
 }

@@ -24,6 +24,7 @@ mod watch_body;
 mod watcher;
 mod watches;
 
+pub use backoff::Backoff;
 pub use cause::root_cause;
 pub use client::Api;
 pub use connect::connect;
@@ -31,4 +32,4 @@ pub use dry_run::{Admission, Stored, dry_run, dry_run_write, may};
 pub use error::ApiError;
 pub use load::{list_all, load};
 pub use pod_warnings::pod_warnings;
-pub use watches::{Watches, spawn_watches};
+pub use watches::{Watches, spawn_consistent_watches, spawn_watches};

@@ -54,6 +54,8 @@ pub struct Watcher {
     backoff: Backoff,
     /// The latest that we have seen. A watch resumes from it, and a list must not be older.
     resource_version: String,
+    /// The first list must not be older than the request for it. A lagging API server may otherwise give any.
+    pub starts_consistent: bool,
     /// The last failure, until changes reach us again.
     problem: Option<String>,
 }
@@ -68,7 +70,18 @@ impl Watcher {
     ) -> Watcher {
         let (decoder, backoff) = (Decoder::default(), Backoff::new(api.timeout));
         let resource_version = ANY_VERSION.into();
-        Watcher { api, kind, events, reachable, reconnect, decoder, backoff, resource_version, problem: None }
+        Watcher {
+            api,
+            kind,
+            events,
+            reachable,
+            reconnect,
+            decoder,
+            backoff,
+            resource_version,
+            starts_consistent: false,
+            problem: None,
+        }
     }
 
     pub async fn run(mut self) {
@@ -90,7 +103,11 @@ impl Watcher {
     async fn list(&mut self) -> Result<WatchState, ApiError> {
         let kind = self.kind;
         self.send(Event::Listing(kind)).await;
-        let mut list = List::begin(&self.api, kind, Cache::NotOlderThan(self.resource_version.clone())).await?;
+        let cache = match &*self.resource_version {
+            ANY_VERSION if self.starts_consistent => Cache::UpToDate,
+            version => Cache::NotOlderThan(version.into()),
+        };
+        let mut list = List::begin(&self.api, kind, cache).await?;
         loop {
             let event = match list.next().await? {
                 ListStep::Items(items) => {

@@ -29,11 +29,21 @@ impl Watches {
 
 /// Starts the tasks, none of which ever ends.
 pub fn spawn_watches(api: &Api, tasks: &mut JoinSet<()>) -> Watches {
+    spawn(api, false, tasks)
+}
+
+/// For a command that writes, which must not start from pods that are long gone.
+pub fn spawn_consistent_watches(api: &Api, tasks: &mut JoinSet<()>) -> Watches {
+    spawn(api, true, tasks)
+}
+
+fn spawn(api: &Api, starts_consistent: bool, tasks: &mut JoinSet<()>) -> Watches {
     let (sender, events) = mpsc::channel(16);
     let (reachable, reconnect) = (watch::Sender::new(false), watch::Sender::new(()));
     for &kind in Kind::ALL {
-        tasks
-            .spawn(Watcher::new(api.clone(), kind, sender.clone(), reachable.subscribe(), reconnect.subscribe()).run());
+        let mut watcher = Watcher::new(api.clone(), kind, sender.clone(), reachable.subscribe(), reconnect.subscribe());
+        watcher.starts_consistent = starts_consistent;
+        tasks.spawn(watcher.run());
     }
     tasks.spawn(probe(api.clone(), sender, reachable));
     Watches { events, reconnect }

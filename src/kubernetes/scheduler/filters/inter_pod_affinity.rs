@@ -205,6 +205,17 @@ impl<'a> Filter<'a> for InterPodAffinity<'a> {
         self.added.push(pod);
     }
 
+    fn assume(&mut self, pod: &'a Pod, node: &'a Node, by: i64) {
+        for term in self.terms.ours_against(pod).chain(self.terms.theirs_against_us(pod)) {
+            let Some(pods) = in_domain(&mut self.repelling, &term.topology_key, node) else { continue };
+            if by > 0 {
+                pods.push(pod);
+            } else {
+                pods.retain(|other| !std::ptr::eq(*other, pod));
+            }
+        }
+    }
+
     fn status(&self) -> Status {
         if self.is_unsure {
             Status::Unknown

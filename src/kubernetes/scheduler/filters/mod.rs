@@ -18,4 +18,4 @@ pub use node_ports::NodePorts;
 pub use node_resources_fit::NodeResourcesFit;
 pub use pod_topology_spread::PodTopologySpread;
 pub use taint_toleration::TaintToleration;
-pub use volume_binding::VolumeBinding;
+pub use volume_binding::{VolumeBinding, reaches_volumes_of};

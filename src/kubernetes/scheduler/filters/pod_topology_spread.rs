@@ -5,7 +5,7 @@
 
 use crate::{
     kubernetes::{
-        node_matching::untolerated_taint,
+        node_matching::{affinity_mismatch, untolerated_taint},
         scheduler::{
             cache::SchedulerCache,
             filter::{Filter, Obstacle, Status},
@@ -45,15 +45,12 @@ impl<'a> PodTopologySpread<'a> {
             return None;
         }
         let count = |constraint: &'a SpreadConstraint| {
-            let by_domain = if constraint.honors_node_affinity {
+            let by_domain = if constraint.honors_node_affinity && pod.daemon.is_some() {
                 HashMap::default()
             } else {
                 count_by_domain(pod, all, constraint, cache)
             };
-            let mut emptiest: Vec<_> = by_domain.iter().map(|(domain, pods)| (*pods, *domain)).collect();
-            emptiest.sort_unstable();
-            emptiest.truncate(2);
-            Counted { constraint, by_domain, emptiest, domain: None, here: 0 }
+            Counted { constraint, emptiest: emptiest(&by_domain), by_domain, domain: None, here: 0 }
         };
         Some(PodTopologySpread { pod, constraints: all.iter().map(count).collect() })
     }
@@ -63,6 +60,13 @@ impl<'a> PodTopologySpread<'a> {
             counted.here += by;
         }
     }
+}
+
+fn emptiest<'a>(by_domain: &HashMap<&'a str, i64>) -> Vec<(i64, &'a str)> {
+    let mut emptiest: Vec<_> = by_domain.iter().map(|(domain, pods)| (*pods, *domain)).collect();
+    emptiest.sort_unstable();
+    emptiest.truncate(2);
+    emptiest
 }
 
 fn count_by_domain<'a>(
@@ -78,6 +82,7 @@ fn count_by_domain<'a>(
         let is_tainted = || untolerated_taint(&pod.info.placement, node).is_some();
         if let Some(domain) = node.labels.get(&constraint.topology_key)
             && has_all_keys
+            && !(constraint.honors_node_affinity && affinity_mismatch(&pod.info.placement, node).is_some())
             && !(constraint.honors_taints && is_tainted())
         {
             let pods = entry.pods.iter().filter(|other| other.occupies_node() && is_counted(constraint, pod, other));
@@ -120,6 +125,16 @@ impl<'a> Filter<'a> for PodTopologySpread<'a> {
 
     fn add_pod(&mut self, pod: &'a Pod) {
         self.update(pod, 1);
+    }
+
+    fn assume(&mut self, pod: &'a Pod, node: &'a Node, by: i64) {
+        for counted in self.constraints.iter_mut().filter(|it| is_counted(it.constraint, self.pod, pod)) {
+            let domain = node.labels.get(&counted.constraint.topology_key);
+            if let Some(pods) = domain.and_then(|domain| counted.by_domain.get_mut(&**domain)) {
+                *pods += by;
+                counted.emptiest = emptiest(&counted.by_domain);
+            }
+        }
     }
 
     fn status(&self) -> Status {

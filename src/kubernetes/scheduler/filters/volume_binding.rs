@@ -83,6 +83,18 @@ fn binding<'a>(cluster: &'a Cluster, key: &Key) -> Binding<'a> {
     }
 }
 
+/// Whether the node can reach every volume that the pod has. False also if a claim or a volume was not read.
+pub fn reaches_volumes_of(pod: &Pod, node: &Node, cluster: &Cluster) -> bool {
+    let mut names = pod.info.constraints.iter().flat_map(|constraints| &constraints.volume_claims);
+    names.all(|name| match cluster.volume_claims.get(&Key::new(&pod.key.namespace, name)).map(|claim| &claim.state) {
+        Some(ClaimState::Bound(name)) => {
+            cluster.persistent_volumes.named(name).is_some_and(|volume| reaches(node, volume))
+        }
+        Some(ClaimState::Unbound | ClaimState::Planned) => true,
+        Some(ClaimState::Unusable) | None => false,
+    })
+}
+
 fn reaches(node: &Node, volume: &PersistentVolume) -> bool {
     let has_affinity = volume.node_affinity.as_ref().is_none_or(|terms| terms.iter().any(|it| term_matches(it, node)));
     // A node without any such label is taken to be in a cluster of one zone.

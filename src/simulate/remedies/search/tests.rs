@@ -7,14 +7,28 @@ fn replica(name: &str, node: &str, requests: &str) -> Value {
     pod(name, node, requests).controlled_by("ReplicaSet")
 }
 
+/// Another Ready pod of that workload, which takes no room that matters.
+fn sibling() -> Value {
+    replica("sibling", "elsewhere", "")
+}
+
 #[test]
 fn a_remedy_is_offered_only_where_the_model_says_that_it_works() {
     let agent = daemonset("agent", "cpu=2");
     let old = running(&agent, "a").labels("pod-template-generation=0");
     let other_agent = running(&daemonset("other", "cpu=4").priority(2_000_001_000), "a");
-    let cases: [(&str, Vec<Value>, &[_]); 5] = [
+    let cases: [(&str, Vec<Value>, &[_]); 6] = [
         ("it fits", vec![running(&agent, "a")], &[]),
-        ("a workload", vec![replica("web", "a", "cpu=3")], &[MakeRoom, LowerRequests, RaisePriority, Advice, Advice]),
+        (
+            "a workload",
+            vec![replica("web", "a", "cpu=3"), sibling()],
+            &[MakeRoom, LowerRequests, RaisePriority, Advice, Advice],
+        ),
+        (
+            "an only replica",
+            vec![replica("web", "a", "cpu=3")],
+            &[LowerRequests, RaisePriority, ReplaceNodes, Advice, Advice, Advice],
+        ),
         ("a bare pod", vec![pod("web", "a", "cpu=3001m")], &[RaisePriority, ReplaceNodes, Advice, Advice, Advice]),
         ("a critical DaemonSet", vec![other_agent], &[Advice; 5]),
         (
@@ -47,14 +61,19 @@ fn stranded(free: i64, agent: impl Fn(Value) -> Value) -> Vec<super::Remedy> {
     let outdated = running(&old, "b").labels("pod-template-generation=0,controller-revision-hash=old");
     let filler = replica("web", "a", &format!("cpu={}m", 4000 - free));
     let revisions = [revision(&old, "old", 1), revision(&new, "new", 2)];
-    explain([node("a"), node("b"), filler, outdated, pending(&new, "a"), new].into_iter().chain(revisions), "agent")
-        .remedies
+    explain(
+        [node("a"), node("b"), filler, sibling(), outdated, pending(&new, "a"), new].into_iter().chain(revisions),
+        "agent",
+    )
+    .remedies
 }
 
 #[test]
 fn a_rollback_and_a_lower_request_are_offered_down_to_the_previous_revision() {
     let remedies = stranded(100, |ds| ds);
-    assert_eq!(Vec::from_iter(remedies.iter().take(3).map(|it| it.kind)), [MakeRoom, RollBack, LowerRequests]);
+    // The evicted pod would have no room on the other node, so the rollback is the gentler of the two.
+    assert_eq!(Vec::from_iter(remedies.iter().take(3).map(|it| it.kind)), [RollBack, MakeRoom, LowerRequests]);
+    assert!(remedies[1].summary.contains("Its replacement has no room elsewhere, and will wait for a new node."));
     assert!(remedies[2].summary.contains("from 2000m CPU to 100m CPU (container main: 2000m → 100m CPU)"));
 
     let taken = stranded(99, |ds| ds);
@@ -105,4 +124,28 @@ fn a_pod_that_cannot_pull_its_image_has_a_next_step() {
     let waiting = json!([{"name": "main", "state": {"waiting": {"reason": "ImagePullBackOff"}}}]);
     let stuck = pending(&agent, "a").with("/spec/nodeName", "a").with("/status/containerStatuses", waiting);
     assert!(explain([node("a"), stuck, agent], "agent").remedies[0].summary.contains("pull secret"));
+}
+
+#[test]
+fn a_remedy_promises_no_more_than_plan_would() {
+    let agent = daemonset("agent", "cpu=2").with_pod_spec("/schedulerName", "other");
+    let remedies = explain([node("a"), pod("web", "a", "cpu=2500m"), agent], "agent").remedies;
+    let lower = remedies.iter().find(|remedy| remedy.kind == LowerRequests).unwrap();
+    assert!(lower.summary.ends_with("whether it runs is not known for 1 node."), "{}", lower.summary);
+}
+
+#[test]
+fn a_remedy_that_helps_some_nodes_says_so_first() {
+    let full = [node("a"), replica("web", "a", "cpu=4"), sibling(), node("b"), pod("bare", "b", "cpu=4")];
+    let remedies = explain(full.into_iter().chain([daemonset("agent", "cpu=1")]), "agent").remedies;
+    assert!(remedies[0].summary.starts_with("Make room on only 1 of 2 blocked nodes"), "{}", remedies[0].summary);
+}
+
+#[test]
+fn a_ceiling_holds_for_cpu_and_memory_after_replacing_the_same_nodes() {
+    let full = [node("a"), pod("a", "a", "cpu=3900m,memory=1Gi"), node("b"), pod("b", "b", "cpu=1,memory=7Gi")];
+    let ceilings =
+        explain(full.into_iter().chain([daemonset("agent", "cpu=50m,memory=50Mi")]), "agent").largest_requests;
+    let after_one = &ceilings[1];
+    assert_eq!((&*after_one.nodes[0], after_one.request.cpu, after_one.request.memory), ("a", 3000, 1 << 30));
 }

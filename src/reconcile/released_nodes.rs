@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use super::{
-    job::PaceMode,
-    steps::{Step, hopeless, own_pods},
+    options::Goal,
+    steps::{hopeless, own_pods, with_judge},
 };
 use crate::{
     kubernetes::{
@@ -13,12 +13,11 @@ use crate::{
     },
     model::*,
     predict::Inputs,
-    simulate::plan,
 };
 
-pub struct ReleasedNodes<'a> {
-    ds: &'a DaemonSet,
-    mode: PaceMode,
+pub struct ReleasedNodes {
+    ds: DaemonSet,
+    goal: Goal,
     /// How long past `minReadySeconds` a pod may take.
     timeout: Duration,
     /// With since when the pod has not been available.
@@ -43,19 +42,26 @@ enum NodeProgress {
     },
 }
 
+#[derive(Default)]
 pub struct Review {
     /// How many pods are not available yet, and still have time.
     pub waiting: usize,
     pub failed_nodes: Vec<Text>,
 }
 
-impl<'a> ReleasedNodes<'a> {
+impl ReleasedNodes {
     /// Picks up what an earlier run left under way.
-    pub fn resume(inputs: &Inputs, ds: &'a DaemonSet, mode: PaceMode, timeout: Duration) -> Self {
+    pub fn resume(inputs: &Inputs, ds: &DaemonSet, goal: &Goal, timeout: Duration) -> Self {
         let (cluster, now) = (inputs.cluster, inputs.clock.now);
-        let mut released =
-            ReleasedNodes { ds, mode, timeout, nodes: BTreeMap::new(), hopeless: BTreeMap::new(), last_batch: Time(0) };
-        let progress_of = progress(cluster, ds, mode, now);
+        let mut released = ReleasedNodes {
+            ds: ds.clone(),
+            goal: goal.clone(),
+            timeout,
+            nodes: BTreeMap::new(),
+            hopeless: BTreeMap::new(),
+            last_batch: Time(0),
+        };
+        let progress_of = progress(cluster, ds, goal, now);
         for node in cluster.nodes() {
             let (created, unavailable_since) = match progress_of(&node.name) {
                 NodeProgress::Irrelevant | NodeProgress::Outdated => continue,
@@ -65,31 +71,35 @@ impl<'a> ReleasedNodes<'a> {
             };
             released.last_batch = released.last_batch.max(created.min(now));
             // A scale-out does not answer for pods that were failing long before it.
-            if mode != PaceMode::ScaleOut || unavailable_since.is_some_and(|since| now < since + timeout) {
+            if *goal != Goal::ScaleOut || unavailable_since.is_some_and(|since| now < since + timeout) {
                 released.nodes.insert(node.name.clone(), unavailable_since);
             }
         }
-        let has_unbound_pod = |node: &str| own_pods(cluster, ds.uid, node).any(|pod| !pod.bound);
-        for next in plan::verdicts(inputs, ds, has_unbound_pod) {
-            if let Some(why) = hopeless(&next)
-                && released.nodes.remove(&next.node).is_some()
-            {
-                released.hopeless.insert(next.node, why);
+        with_judge(inputs, ds, goal, |judge| {
+            for node in judge.daemonset.nodes.iter().filter(|node| node.has_waiting_pod()) {
+                if let Some(why) = hopeless(judge, node)
+                    && released.nodes.remove(node.name()).is_some()
+                {
+                    released.hopeless.insert(node.name().clone(), why);
+                }
             }
-        }
+        });
         released
     }
 
-    pub fn add(&mut self, taken: Step, now: Time) {
-        if let Some(why) = taken.hopeless {
-            self.hopeless.insert(taken.node, why);
+    /// For a node on which the step has been taken.
+    pub fn add(&mut self, node: &Text, hopeless: Option<String>, since: Time) {
+        if let Some(why) = hopeless {
+            self.nodes.remove(node);
+            self.hopeless.insert(node.clone(), why);
         } else {
-            self.nodes.insert(taken.node, Some(now));
+            self.hopeless.remove(node);
+            self.nodes.insert(node.clone(), Some(since));
         }
     }
 
     pub fn review(&mut self, cluster: &Cluster, now: Time) -> Review {
-        let progress_of = progress(cluster, self.ds, self.mode, now);
+        let progress_of = progress(cluster, &self.ds, &self.goal, now);
         let is_unavailable =
             |node: &Text| matches!(progress_of(node), NodeProgress::NoPod | NodeProgress::Unavailable { .. });
         self.hopeless.retain(|node, _| is_unavailable(node));
@@ -104,8 +114,8 @@ impl<'a> ReleasedNodes<'a> {
                 review.failed_nodes.push(node.clone());
             }
         }
-        // Other modes keep watching, since a new version whose pods crash after they were ready is failing too.
-        if self.mode == PaceMode::ScaleOut {
+        // Other goals keep watching, since a new version whose pods crash after they were ready is failing too.
+        if self.goal == Goal::ScaleOut {
             self.nodes.retain(|_, unavailable_since| unavailable_since.is_some());
         }
         review
@@ -115,7 +125,7 @@ impl<'a> ReleasedNodes<'a> {
 fn progress<'a>(
     cluster: &'a Cluster,
     ds: &'a DaemonSet,
-    mode: PaceMode,
+    goal: &'a Goal,
     now: Time,
 ) -> impl Fn(&str) -> NodeProgress + 'a {
     let (revisions, placement) = (Revisions::of(&cluster.revisions, ds), controller_placement(&ds.template));
@@ -126,7 +136,7 @@ fn progress<'a>(
             return NodeProgress::Irrelevant;
         }
         let pods = || own_pods(cluster, ds.uid, name);
-        match pods().find(|pod| mode != PaceMode::Replace || revisions.is_current(pod.daemon)) {
+        match pods().find(|pod| !goal.is_replace() || revisions.is_current(pod.daemon)) {
             Some(new) if new.daemon.is_available(ds.min_ready, now) => {
                 NodeProgress::Available { created: new.daemon.created }
             }
@@ -156,8 +166,9 @@ mod tests {
             running(&agent, "outdated").not_ready().labels("pod-template-generation=0"),
         ]));
         let (ds, timeout) = (decoded_daemonset(agent), Duration::from_secs(300));
-        let mut released =
-            with_inputs(&cluster, |inputs| ReleasedNodes::resume(inputs, &ds, PaceMode::Replace, timeout));
+        let mut released = with_inputs(&cluster, |inputs| {
+            ReleasedNodes::resume(inputs, &ds, &Goal::Replace { surges: false }, timeout)
+        });
         let review = released.review(&cluster, NOW);
         assert_eq!((review.waiting, all_of(review.failed_nodes)), (1, "overdue".into()));
         assert_eq!((all_of(released.hopeless.keys()), released.last_batch), ("blocked".into(), Time(NOW.0 - 10_000)));

@@ -1,0 +1,69 @@
+//! Sorts the API server's errors into those that pass, those that are about one object, and those that end a run.
+
+use crate::{
+    model::Kind,
+    reconcile::Failure,
+    source::{
+        Endpoint,
+        api::{Api, ApiError, may},
+    },
+};
+
+fn is_webhook_denial(error: &ApiError) -> bool {
+    matches!(error, ApiError::Status { message, .. } if message.contains("denied the request"))
+}
+
+/// `what` says what was tried, such as "cannot read the node a".
+pub fn failure(what: &str, error: &ApiError) -> Failure {
+    let why = format!("{what}: {error}");
+    match error.code() {
+        _ if is_webhook_denial(error) => Failure::Refused(why),
+        // Without a code the connection or the credentials have failed, and a token may yet be renewed.
+        None | Some(408 | 409 | 429 | 500..) => Failure::TryAgain { why, retry_after: error.retry_after() },
+        Some(_) => Failure::Fatal(why),
+    }
+}
+
+/// The right that a write needs.
+pub struct Permission<'a> {
+    pub verb: &'static str,
+    pub kind: Kind,
+    pub subresource: &'static str,
+    pub namespace: &'a str,
+}
+
+/// Admission refuses one object, and authorization all of them, both with a 403.
+pub async fn of_write(api: &Api, what: &str, error: &ApiError, needs: Permission<'_>) -> Failure {
+    let Permission { verb, kind, subresource, namespace } = needs;
+    let Failure::Fatal(why) = failure(what, error) else { return failure(what, error) };
+    if error.code() != Some(403) {
+        return Failure::Refused(why);
+    }
+    match may(api, verb, kind, subresource, namespace).await {
+        Ok(true) => Failure::Refused(why),
+        Ok(false) => {
+            let resource = [Endpoint::of(kind).plural, subresource].join("/");
+            let place = if namespace.is_empty() { String::new() } else { format!(" in {namespace}") };
+            Failure::Fatal(format!(
+                "{what}: that needs the permission to {verb} {}{place}",
+                resource.trim_end_matches('/')
+            ))
+        }
+        Err(error) => failure(what, &error),
+    }
+}
+
+/// A 429 may come from a PodDisruptionBudget, from a webhook, or from an API server that is overloaded.
+pub async fn of_eviction(api: &Api, error: &ApiError, namespace: &str) -> Failure {
+    match error {
+        ApiError::Status { code: 404 | 409, .. } if !is_webhook_denial(error) => Failure::Stale,
+        ApiError::Status { code: 429, cause, .. } if cause == "DisruptionBudget" => {
+            Failure::NotNow("its PodDisruptionBudget allows no eviction".into())
+        }
+        ApiError::Status { code: 429, message, .. } if is_webhook_denial(error) => Failure::NotNow(message.clone()),
+        _ => {
+            let needs = Permission { verb: "create", kind: Kind::Pod, subresource: "eviction", namespace };
+            of_write(api, "the eviction failed", error, needs).await
+        }
+    }
+}

@@ -1,0 +1,25 @@
+//! `make-room --yes`.
+
+use anyhow::{Result, anyhow};
+
+use super::{executor::Start, session::Terms};
+use crate::{
+    model::*,
+    reconcile::{Goal, Summary},
+};
+
+/// `check` may refuse the run, once the cluster has been read.
+pub async fn run(terms: &Terms<'_>, goal: Goal, check: impl Fn(&Cluster) -> Result<()>) -> Result<Summary> {
+    let key = terms.daemonset;
+    terms
+        .in_session(async |session| {
+            let prepare = async || {
+                let cluster = session.cluster();
+                let daemonset = cluster.daemonsets.get(key).ok_or_else(|| anyhow!("there is no DaemonSet {key}"))?;
+                check(&cluster)?;
+                Ok(Start::Run(daemonset.clone(), goal.clone()))
+            };
+            session.prepare_and_run(prepare).await
+        })
+        .await
+}

@@ -1,0 +1,143 @@
+//! Sends one request of a run to the API server, once.
+
+use http::Method;
+use serde_json::{Value, json};
+
+use super::{
+    failure::{self, Permission, failure},
+    fresh::{self, Fresh},
+    lease::{self, Lease},
+};
+use crate::{
+    model::*,
+    reconcile::{Basis, Failure, NodeMarks, NodeWrite, Reply, Request},
+    source::{Endpoint, api::Api, now},
+};
+
+const CLAIM: &str = "daemonset-exporter.io/claim";
+const CORDONED_FOR: &str = "daemonset-exporter.io/cordoned-for";
+const FIELD_MANAGER: &str = "daemonset-exporter-make-room";
+const PATCH_NODES: Permission = Permission { verb: "patch", kind: Kind::Node, subresource: "", namespace: "" };
+
+pub async fn perform(api: &Api, lease: &Lease<'_>, request: &Request) -> Result<Reply, Failure> {
+    if request.needs_lease() {
+        lease.ensure_held().await?;
+    }
+    match request {
+        Request::WriteNode(node, write) => write_node(api, node, write).await,
+        Request::Label { node, key, value } => label(api, node, key, *value).await,
+        Request::Delete(basis) => delete(api, &basis.pod, confirmed_uid(api, lease, basis).await?).await,
+        Request::Evict { basis, ledger } => {
+            lease.renew(Some(ledger)).await?;
+            evict(api, &basis.pod, Some(confirmed_uid(api, lease, basis).await?)).await
+        }
+        Request::TryEviction(pod) => evict(api, pod, None).await,
+        Request::CheckEviction(eviction) => {
+            let mut fresh = Fresh::new(api);
+            fresh.object(Kind::Pod, &eviction.key()).await?;
+            Ok(if eviction.victim_in(fresh.cluster()).is_some_and(Pod::is_live) {
+                Reply::NotEvicted
+            } else {
+                Reply::Done
+            })
+        }
+        Request::ReadReplicas(workload) => match fresh::replicas(api, workload).await {
+            Ok(replicas) => Ok(Reply::Replicas(replicas)),
+            Err(error) => Err(failure(&format!("cannot read {workload}"), &error)),
+        },
+        Request::ReadLease(claim) => match lease::read(api, &claim.daemonset_key()).await {
+            Ok(lease) => Ok(Reply::Lease(lease)),
+            Err(error) if error.code() == Some(403) => Err(Failure::Refused(error.to_string())),
+            Err(error) => Err(failure("cannot read another run's Lease", &error)),
+        },
+    }
+}
+
+async fn confirmed_uid(api: &Api, lease: &Lease<'_>, basis: &Basis) -> Result<Value, Failure> {
+    let began = now();
+    let uid = Fresh::new(api).confirm(basis).await?;
+    lease.ensure_held().await?;
+    // The process may have been suspended meanwhile.
+    if now() > began + api.timeout / 2 {
+        let why = format!("reading the node {} again took too long", basis.node);
+        return Err(Failure::TryAgain { why, retry_after: None });
+    }
+    Ok(uid)
+}
+
+/// Without a UID it is a dry run.
+async fn evict(api: &Api, pod: &Key, uid: Option<Value>) -> Result<Reply, Failure> {
+    let path =
+        format!("{}/eviction{}", Endpoint::of(Kind::Pod).path(pod), if uid.is_none() { "?dryRun=All" } else { "" });
+    let eviction = json!({
+        "apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"namespace": pod.namespace, "name": pod.name},
+        "deleteOptions": {"preconditions": {"uid": uid}},
+    });
+    match api.call(Method::POST, &path, Some(&eviction)).await {
+        Ok(_) => Ok(Reply::Done),
+        Err(error) => Err(failure::of_eviction(api, &error, &pod.namespace).await),
+    }
+}
+
+async fn delete(api: &Api, pod: &Key, uid: Value) -> Result<Reply, Failure> {
+    match api
+        .call(Method::DELETE, &Endpoint::of(Kind::Pod).path(pod), Some(&json!({"preconditions": {"uid": uid}})))
+        .await
+    {
+        Ok(_) => Ok(Reply::Done),
+        Err(error) if matches!(error.code(), Some(404 | 409)) => Err(Failure::Stale),
+        Err(error) => {
+            let needs = Permission { verb: "delete", kind: Kind::Pod, subresource: "", namespace: &pod.namespace };
+            Err(failure::of_write(api, &format!("cannot delete the pod {pod}"), &error, needs).await)
+        }
+    }
+}
+
+/// Writes the label, or with `None` removes it, and leaves every other alone.
+pub async fn label(api: &Api, node: &str, key: &str, value: Option<&str>) -> Result<Reply, Failure> {
+    let patch = json!({"metadata": {"labels": {key: value}}});
+    match api.call(Method::PATCH, &Endpoint::of(Kind::Node).path(&Key::new("", node)), Some(&patch)).await {
+        Err(error) if error.code() != Some(404) => {
+            Err(failure::of_write(api, &format!("cannot label the node {node}"), &error, PATCH_NODES).await)
+        }
+        _ => Ok(Reply::Done),
+    }
+}
+
+async fn write_node(api: &Api, name: &str, write: &NodeWrite) -> Result<Reply, Failure> {
+    let (key, mut fresh) = (Key::new("", name), Fresh::new(api));
+    let json = fresh.object(Kind::Node, &key).await?.unwrap_or_default();
+    let Some(node) = fresh.cluster().node(name).cloned() else {
+        return match write {
+            _ if !json.is_null() => Err(Failure::Refused(format!("the node {name} cannot be read"))),
+            NodeWrite::Claim { .. } => Err(Failure::Stale),
+            NodeWrite::Release { .. } => Ok(Reply::Done),
+        };
+    };
+    if write.needs_pods(&node) {
+        fresh.pods_on(name).await?;
+    }
+    let owns_cordon = |writer: &&Value| !writer["fieldsV1"]["f:spec"]["f:unschedulable"].is_null();
+    let mut owners = items(&json["metadata"]["managedFields"]).iter().filter(owns_cordon);
+    let is_cordon_ours = owners.all(|writer| writer["manager"] == FIELD_MANAGER);
+    let (marks, why_left) =
+        write.applied_to(&node, fresh.cluster().pods_on(name), is_cordon_ours).ok_or(Failure::Stale)?;
+
+    if marks != NodeMarks::of(&node) {
+        let claim = marks.claim.map(|claim| json!(claim).to_string());
+        let annotations = json!({CLAIM: claim, CORDONED_FOR: marks.cordoned_for});
+        // The kubelet updates the node often. A conflict is tried again, from a new read.
+        let mut patch =
+            json!({"metadata": {"resourceVersion": json["metadata"]["resourceVersion"], "annotations": annotations}});
+        if marks.cordoned != node.cordoned {
+            patch["spec"]["unschedulable"] = if marks.cordoned { true.into() } else { Value::Null };
+        }
+        let path = format!("{}?fieldManager={FIELD_MANAGER}", Endpoint::of(Kind::Node).path(&key));
+        if let Err(error) = api.call(Method::PATCH, &path, Some(&patch)).await
+            && error.code() != Some(404)
+        {
+            return Err(failure::of_write(api, &format!("cannot write to the node {name}"), &error, PATCH_NODES).await);
+        }
+    }
+    Ok(why_left.map_or(Reply::Done, Reply::LeftCordoned))
+}

@@ -1,0 +1,136 @@
+//! What `pace` and `make-room` do alike: preview, say how a run is going, and say how it has ended.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use anyhow::{Result, anyhow, bail};
+use serde_json::json;
+
+use super::{
+    context::{Context, Finding, not_found},
+    output::{OutputFlags, print},
+    run_flags::RunFlags,
+    runtime::interrupts,
+    stderr::note,
+};
+use crate::{
+    actions::{self, Terms},
+    history::History,
+    model::*,
+    predict::Inputs,
+    present::{self, Document, commands::shell_word},
+    reconcile::{self, Goal, Preview, RunOptions, RunOutcome, Summary},
+    simulate::room::Evictions,
+    source::api::Api,
+};
+
+/// Each costs a request.
+const MOST_CONTROLLERS_READ: usize = 200;
+
+pub fn terms<'a>(
+    context: &Context,
+    api: Option<&'a Api>,
+    daemonset: &'a Key,
+    options: &'a RunOptions,
+    flags: &RunFlags,
+) -> Result<Terms<'a>> {
+    let api = api.ok_or_else(|| anyhow!("--yes needs a live cluster, not a snapshot or the demo"))?;
+    let say: &dyn Fn(&str) = if flags.wants_json() { &note } else { &say };
+    Ok(Terms { api, daemonset, settings: Arc::new(context.settings(None)), options, say, interrupts: interrupts()? })
+}
+
+fn say(line: &str) {
+    print(|out| writeln!(out, "{}", printable(line))).ok();
+}
+
+/// A misspelt exclusion would protect nothing. A selector may be meant for pods that are not there now.
+pub fn check_exclusions(cluster: &Cluster, options: &RunOptions) -> Result<()> {
+    let Some(policy) = &options.make_room else { return Ok(()) };
+    for namespace in &policy.excluded_namespaces {
+        let known =
+            || cluster.namespaces.keys().map(|key| &key.name).chain(cluster.pods().map(|pod| &pod.key.namespace));
+        if known().all(|known| known != namespace) {
+            let known: BTreeSet<_> = known().collect();
+            bail!(not_found("namespace", namespace, known.into_iter().map(Text::to_string).collect()));
+        }
+    }
+    for selector in &policy.excluded_pods {
+        if !cluster.pods().any(|pod| selector.matches(&pod.labels)) {
+            note(&format!("warning: --exclude-pods selects no pod: {}", all_of(&selector.0)));
+        }
+    }
+    Ok(())
+}
+
+/// On a live cluster it also reads how many pods each victim's controller wants, as a run does.
+pub async fn preview(
+    context: &Context,
+    api: Option<&Api>,
+    (cluster, now): (&Cluster, Time),
+    (ds, goal): (&DaemonSet, &Goal),
+    options: &RunOptions,
+) -> Result<Preview> {
+    check_exclusions(cluster, options)?;
+    let (history, settings) = (History::default(), context.settings(None));
+    let inputs = Inputs::new(cluster, &history, &settings, now);
+    let (mut evictions, mut read) = (Evictions::default(), HashSet::default());
+    loop {
+        let preview = reconcile::preview(&inputs, ds, goal, options, &evictions);
+        let Some(api) = api else { return Ok(preview) };
+        let mut has_changed = false;
+        for victim in preview.room.victims() {
+            let Some(workload) = &victim.workload else { continue };
+            if read.len() < MOST_CONTROLLERS_READ
+                && read.insert(workload.clone())
+                && let Some(replicas) = actions::replicas(api, workload).await?
+            {
+                evictions.replicas.insert(workload.clone(), replicas);
+                has_changed |= replicas != victim.replicas;
+            }
+        }
+        if !has_changed {
+            return Ok(preview);
+        }
+    }
+}
+
+/// The command line that was given, with `--yes`. `None` unless it has read a live cluster.
+fn command_to_act(context: &Context) -> Option<String> {
+    let words = std::env::args_os().skip(1).map(|word| shell_word(&word.to_string_lossy()).into_owned());
+    let words = Vec::from_iter(words).join(" ");
+    context.target().is_live.then(|| format!("{} {words} --yes", context.program))
+}
+
+/// `write` says all that comes before the last lines.
+pub fn show_preview(
+    context: &Context,
+    flags: &RunFlags,
+    (demo, notes): (bool, &[String]),
+    mut json: serde_json::Value,
+    has_work: bool,
+    write: impl FnOnce(&mut Document),
+) -> Result<()> {
+    let command = command_to_act(context).filter(|_| has_work);
+    json["command"] = json!(command);
+    OutputFlags::text_or_json(flags.wants_json()).show(demo, notes, &json, |doc| {
+        write(doc);
+        match command {
+            Some(command) => {
+                doc.say("Nothing has been changed. To do it:");
+                doc.code("sh", &command);
+            }
+            None => doc.say("Nothing has been changed."),
+        }
+    })
+}
+
+pub fn show_summary(flags: &RunFlags, summary: &Summary, when_done: &str) -> Result<Finding> {
+    let output = OutputFlags::text_or_json(flags.wants_json());
+    output.show(false, &[], &present::run::summary_json(summary), |doc| {
+        present::run::write_summary(doc, summary, when_done)
+    })?;
+    match &summary.outcome {
+        RunOutcome::Failed(why) => bail!("{why}"),
+        _ if !summary.unreleased.is_empty() => bail!("cannot release {}", count(summary.unreleased.len(), "node")),
+        outcome => Ok(*outcome != RunOutcome::Done),
+    }
+}

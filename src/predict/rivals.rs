@@ -1,0 +1,97 @@
+//! Pending pods that could be given the room which opens on a node, before the DaemonSet's pod gets it.
+
+use std::sync::Arc;
+
+use super::{DaemonSetNode, NextPod};
+use crate::{
+    kubernetes::{
+        node_matching::{mismatch, tolerates_cordon},
+        releases::Release,
+        scheduler::Framework,
+    },
+    model::*,
+};
+
+/// Pending pods that are alike, with one that stands for them.
+#[derive(Clone, Copy)]
+pub(super) struct Replicas<'a> {
+    pod: &'a Pod,
+    count: usize,
+}
+
+/// The workload pods that wait for a node, and that the next pod could not preempt once they had its room.
+pub(super) fn queue<'a>(cluster: &'a Cluster, next: &NextPod) -> Vec<Replicas<'a>> {
+    let mut queue: Vec<Replicas> = Vec::new();
+    let mut positions = HashMap::default();
+    for pod in cluster.queued_pods.values().filter(|pod| pod.is_workload() && pod.is_live() && would_stay(pod, next)) {
+        let position = *positions.entry(Arc::as_ptr(&pod.info)).or_insert_with(|| {
+            queue.push(Replicas { pod, count: 0 });
+            queue.len() - 1
+        });
+        queue[position].count += 1;
+    }
+    queue
+}
+
+fn would_stay(pod: &Pod, next: &NextPod) -> bool {
+    next.spec.never_preempts() || pod.info.priority >= next.priority()
+}
+
+/// The room on a node once the pods in `gone` have left it.
+pub(super) struct Gap<'g, 'a> {
+    pub node: &'g DaemonSetNode<'a>,
+    pub gone: &'g [&'a Pod],
+    pub cordoned: bool,
+    pub release: Release,
+}
+
+impl<'a> Gap<'_, 'a> {
+    /// The pod after whose arrival `ours` no longer fits. Other DaemonSets' pods on the node count beside `queue`.
+    pub fn taker(&self, ours: &Pod, next: &NextPod, queue: &[Replicas<'a>]) -> Option<&'a Pod> {
+        let info = &self.node.indexed.info;
+        let mut whole_room = info.free.clone();
+        for pod in self.gone.iter().filter(|pod| pod.occupies_node()) {
+            whole_room += &pod.info.request;
+        }
+        let is_pinned_rival = |pod: &&Pod| {
+            let is_of_another = pod.owner().is_some_and(|owner| Some(owner) != ours.owner());
+            !pod.bound && !pod.nominated && pod.is_live() && is_of_another && would_stay(pod, next)
+        };
+        let pinned = info.pods.iter().filter(is_pinned_rival).map(|pod| Replicas { pod, count: 1 });
+        // A queued pod that fits already is waiting for some other reason.
+        let queued = queue.iter().copied().filter(|rival| !info.free.holds(&rival.pod.info.request));
+
+        let mut room = whole_room.clone();
+        for Replicas { pod, count } in pinned.chain(queued) {
+            let request = &pod.info.request;
+            if !whole_room.holds(request) || !self.admits(pod) {
+                continue;
+            }
+            let shares_a_port = pod.info.ports.iter().any(|port| ours.info.ports.iter().any(|own| own.conflicts(port)));
+            if shares_a_port || !(&whole_room - request).holds(&ours.info.request) {
+                return Some(pod);
+            }
+            for _ in 0..count {
+                if !room.holds(request) {
+                    break;
+                }
+                room -= request;
+                if !room.holds(&ours.info.request) {
+                    return Some(pod);
+                }
+            }
+        }
+        None
+    }
+
+    fn admits(&self, rival: &'a Pod) -> bool {
+        let is_gated = rival.daemon.as_ref().is_some_and(|daemon| daemon.trouble.as_deref() == Some(&Trouble::Gated));
+        let is_kept_out = self.cordoned && rival.is_workload() && !tolerates_cordon(&rival.info.placement);
+        if is_gated || is_kept_out || mismatch(&rival.info.placement, self.node.node).is_some() {
+            return false;
+        }
+        let mut filters = Framework::for_room(rival, self.release);
+        filters.set_node(&self.node.indexed.info, self.gone);
+        filters.passes()
+    }
+}

@@ -1,0 +1,29 @@
+//! Decides what `make-room` and `pace` write next. It is pure: `actions/` performs the requests, and reports back.
+//!
+//! Each pass of [`Run::decide`] starts from the cluster as it is, so a crash or a lost reply needs no path of its own.
+//! What a run must undo is recorded on the nodes, and the evictions that it still answers for are in its Lease.
+
+mod basis;
+mod claims;
+mod evictor;
+pub mod gate;
+mod node_write;
+mod open_nodes;
+mod options;
+mod outcome;
+mod preview;
+mod released_nodes;
+mod request;
+mod run;
+#[cfg(test)]
+mod simulation;
+mod steps;
+
+pub use basis::Basis;
+pub use node_write::{NodeMarks, NodeWrite, claim_on};
+pub use options::{Goal, RunOptions};
+pub use outcome::{CHANGED_BY_OTHERS, LeftNode, RunOutcome, Summary};
+pub use preview::{Preview, preview};
+pub use request::{Decision, Failure, LeaseSeen, Reply, Request};
+pub use run::Run;
+pub use steps::{Step, own_pods};

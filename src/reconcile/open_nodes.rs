@@ -1,0 +1,55 @@
+//! What `make-room` has to wait for from the controller and the scheduler.
+
+use std::collections::BTreeMap;
+
+use super::options::Goal;
+use crate::{model::*, predict::DaemonSetInfo};
+
+/// The nodes that do not have their pod yet, beside those that the run cannot help.
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct OpenNodes {
+    /// The pod is yet to be created or bound.
+    unbound: Vec<Text>,
+    /// A rollout is yet to reach them.
+    outdated: Vec<Text>,
+    /// Nodes that cannot be helped use up `maxUnavailable` or `maxSurge`.
+    is_stalled: bool,
+}
+
+impl OpenNodes {
+    pub fn of(daemonset: &DaemonSetInfo, goal: &Goal, left: &BTreeMap<Text, String>) -> OpenNodes {
+        let stuck = daemonset.nodes.iter().filter(|node| {
+            let is_out_of_reach = !goal.includes(node.name()) && node.has_waiting_pod();
+            left.contains_key(node.name()) || is_out_of_reach || daemonset.is_stranded(node)
+        });
+        let mut open = OpenNodes { is_stalled: stuck.count() >= daemonset.budget(), ..OpenNodes::default() };
+        let wanted = daemonset.nodes.iter().filter(|node| node.needs_pod() && goal.includes(node.name()));
+        for node in wanted.filter(|node| !left.contains_key(node.name())) {
+            if node.has_waiting_pod() || !node.has_live_pod() {
+                open.unbound.push(node.name().clone());
+            } else if daemonset.strategy != Strategy::OnDelete && node.live_pods().all(|pod| !daemonset.is_current(pod))
+            {
+                open.outdated.push(node.name().clone());
+            }
+        }
+        open
+    }
+
+    /// What there is to wait for, as a line of progress.
+    pub fn awaited(&self) -> Option<String> {
+        if !self.unbound.is_empty() {
+            Some(format!("Waiting for the pod to be bound on {}.", count(self.unbound.len(), "node")))
+        } else if !self.outdated.is_empty() && !self.is_stalled {
+            Some(format!("Following the rollout, which has {} to go.", count(self.outdated.len(), "node")))
+        } else {
+            None
+        }
+    }
+
+    /// Each with why it lacks the pod.
+    pub fn left(&self) -> impl Iterator<Item = (Text, String)> {
+        let unbound =
+            self.unbound.iter().map(|node| (node.clone(), "no pod was bound in time, though there is room".into()));
+        unbound.chain(self.outdated.iter().map(|node| (node.clone(), "the rollout has not reached it".into())))
+    }
+}

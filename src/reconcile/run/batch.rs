@@ -1,0 +1,167 @@
+//! What a run does while it holds no node: it claims the next batch, waits, or ends.
+
+use std::collections::BTreeMap;
+
+use super::state::Run;
+use crate::{
+    model::*,
+    reconcile::{
+        evictor::Turn,
+        open_nodes::OpenNodes,
+        options::Goal,
+        outcome::{LeftNode, RunOutcome},
+        request::Request,
+        steps::{Action, Step, StepPlanner},
+    },
+};
+
+/// The nodes that are still to do, sorted out.
+#[derive(Default)]
+struct Choice {
+    batch: Vec<Step>,
+    /// What must be answered before the batch is certain.
+    questions: Vec<Request>,
+    /// Nodes whose turn has not come, each with a line of progress.
+    waiting: Vec<(Text, String)>,
+    refused: BTreeMap<Text, String>,
+    to_do: usize,
+}
+
+impl Run {
+    /// `failed_nodes` have a new pod that did not become available.
+    pub(super) fn start_batch_or_end(
+        &mut self,
+        planner: &mut StepPlanner,
+        failed_nodes: Vec<Text>,
+        requests: &mut Vec<Request>,
+    ) {
+        let (inputs, options) = (planner.judge.inputs, self.options.clone());
+        let now = inputs.clock.now;
+        let is_due = inputs.clock.has_passed(self.last_batch + options.interval);
+        // One node is enough to tell that the run is not over.
+        let choice = self.choose(planner, if is_due { options.batch } else { 1 }, requests);
+        if !choice.questions.is_empty() {
+            return requests.extend(choice.questions);
+        }
+        if choice.batch.is_empty() {
+            return self.wait_or_end(planner, choice, failed_nodes);
+        }
+        self.last_progress = now;
+        if !is_due {
+            return;
+        }
+
+        self.last_batch = now;
+        let names = some_of(choice.batch.iter().map(|step| &step.node), 3);
+        let (nodes, more) =
+            (count(choice.batch.len(), "node"), choice.to_do - choice.refused.len() - choice.batch.len());
+        self.say_once(match self.goal {
+            Goal::MakeRoom { .. } => format!("Making room on {nodes} ({names})."),
+            _ => format!("Releasing {nodes} ({names}); {more} more to go."),
+        });
+        for step in &choice.batch {
+            let Some(node) = inputs.cluster.node(&step.node) else { continue };
+            self.claims.hold(inputs.cluster, &step.node, now);
+            self.claims.secure(inputs, node, step.clearing.as_ref(), &options, requests);
+        }
+    }
+
+    /// Plans only as many nodes as it takes to fill the batch.
+    fn choose(&mut self, planner: &mut StepPlanner, size: usize, requests: &mut Vec<Request>) -> Choice {
+        let (cluster, now) = (planner.judge.inputs.cluster, planner.judge.inputs.clock.now);
+        let to_do = planner.nodes_to_do();
+        let mut choice = Choice { to_do: to_do.len(), ..Choice::default() };
+        let mut working_pods_left = planner.most_working_pods_in_a_batch();
+        let evicting_run = self.claims.evicting_run(cluster);
+        let mut ahead = Vec::new();
+        let mut asked_about = 0;
+        for (node, action) in to_do {
+            let name = node.name().clone();
+            if choice.batch.len() + asked_about >= size || working_pods_left == 0 {
+                break;
+            }
+            if let Some(why) = self.given_up.get(&name) {
+                choice.refused.insert(name, why.clone());
+                continue;
+            }
+            if let Some(other) = self.claims.other_holder(node.node, &self.options, now, requests) {
+                choice.waiting.push((name, format!("Waiting for the run for {other} to release its node.")));
+                continue;
+            }
+            let step = planner.step(node, action);
+            if let Some(why) = step.refusal {
+                choice.refused.insert(name, why);
+                continue;
+            }
+            // A node is cordoned only once its first victim may go.
+            if let Some((clearing, room)) =
+                step.clearing.as_ref().filter(|it| !it.victims.is_empty()).zip(planner.room.as_ref())
+            {
+                let turn = match &evicting_run {
+                    Some(other) => {
+                        Turn::Wait(format!("Waiting for the run for {}, which evicts pods.", other.daemonset_key()))
+                    }
+                    None => self.evictor.turn(cluster, room, clearing, &ahead, &self.options, now),
+                };
+                match turn {
+                    Turn::Evict(pod, victim) => ahead.push((pod, victim)),
+                    Turn::Ask(questions) => {
+                        choice.questions.extend(questions);
+                        asked_about += 1;
+                        continue;
+                    }
+                    Turn::Wait(why) => {
+                        choice.waiting.push((name, why));
+                        continue;
+                    }
+                }
+            }
+            if matches!(step.action, Action::DeletePod(_)) && !step.broken {
+                working_pods_left -= 1;
+            }
+            choice.batch.push(step);
+        }
+        choice
+    }
+
+    fn wait_or_end(&mut self, planner: &StepPlanner, choice: Choice, failed_nodes: Vec<Text>) {
+        let (daemonset, now) = (planner.judge.daemonset, planner.judge.inputs.clock.now);
+        let mut left = choice.refused;
+        if matches!(self.goal, Goal::MakeRoom { .. }) {
+            let open = OpenNodes::of(daemonset, &self.goal, &left);
+            if open != self.open_nodes {
+                (self.open_nodes, self.last_progress) = (open, now);
+            }
+        }
+        let has_time = now < self.last_progress + self.options.batch_timeout + daemonset.min_ready;
+        let of_nodes = choice.waiting.first().map(|(_, why)| why.clone()).or_else(|| self.open_nodes.awaited());
+        if let Some(line) = of_nodes.filter(|_| has_time || self.options.follow) {
+            return self.say_once(line);
+        }
+        let awaited = self.evictor.evictions.awaited(now).count();
+        if awaited > 0 {
+            return self.say_once(format!("Waiting for {} to become Ready.", count(awaited, "replacement")));
+        }
+
+        left.extend(self.open_nodes.left());
+        left.extend(
+            choice.waiting.into_iter().map(|(node, why)| (node, format!("its turn did not come in time. {why}"))),
+        );
+        left.extend(failed_nodes.into_iter().map(|node| (node, "its pod did not become available".into())));
+        for (node, why) in self.released.iter().flat_map(|released| &released.hopeless) {
+            left.entry(node.clone()).or_insert_with(|| why.clone());
+        }
+        if self.options.follow {
+            if !has_time {
+                self.given_up.clear();
+                self.last_progress = now;
+            }
+            let first_few: String = left.iter().take(3).map(|(node, why)| format!(" {node}: {why}.")).collect();
+            return self.say_once(format!("Watching for new nodes.{first_few}"));
+        }
+        if left.is_empty() && self.evictor.waiting().is_empty() {
+            return self.stop(RunOutcome::Done);
+        }
+        self.stop(RunOutcome::Left(left.into_iter().map(|(node, why)| LeftNode { node, why }).collect()));
+    }
+}

@@ -1,0 +1,114 @@
+//! One pass of a run: from the cluster as it is to the next requests.
+
+use std::{sync::Arc, time::Duration};
+
+use super::state::Run;
+use crate::{
+    model::*,
+    predict::Inputs,
+    reconcile::{
+        options::Goal,
+        outcome::RunOutcome,
+        preview::preview,
+        released_nodes::ReleasedNodes,
+        request::{Decision, Request},
+        steps::{StepPlanner, with_judge},
+    },
+};
+
+/// Most deadlines are minutes long, so they are looked at this often and need no timer of their own.
+const TICK: Duration = Duration::from_secs(1);
+
+impl Run {
+    /// Unless the run [is ending](Run::is_ending), the cluster must be one that the watches keep current.
+    pub fn decide(&mut self, inputs: &Inputs) -> Decision {
+        let now = inputs.clock.now;
+        let mut requests = Vec::new();
+        self.evictor.evictions.follow(inputs.cluster, now);
+        if self.outcome.is_none() {
+            self.work(inputs, &mut requests);
+        }
+        if self.outcome.is_some() {
+            requests.clear();
+            for held in self.claims.held.values_mut() {
+                held.is_releasing = true;
+            }
+        }
+        requests.extend(self.claims.releases());
+        Decision {
+            is_over: self.outcome.is_some() && requests.is_empty(),
+            requests,
+            notes: std::mem::take(&mut self.notes),
+            look_again: inputs.clock.due().map_or(now + TICK, |due| due.min(now + TICK)),
+        }
+    }
+
+    fn work(&mut self, inputs: &Inputs, requests: &mut Vec<Request>) {
+        let (cluster, now) = (inputs.cluster, inputs.clock.now);
+        if self.claims.adopt(cluster, &self.options, now, requests) {
+            return;
+        }
+        if self.goal == Goal::CleanUp {
+            return self.stop(RunOutcome::Done);
+        }
+        let Some(ds) = cluster.daemonsets.get(&self.daemonset.key).filter(|live| self.is_unchanged(live)) else {
+            return self.stop(RunOutcome::ChangedByOthers);
+        };
+        if self.evictor.checks().next().is_some() {
+            return requests.extend(self.evictor.checks());
+        }
+        requests.extend(self.evictor.reads_for_awaited(&self.options, now));
+        if !self.has_begun {
+            self.begin(inputs, ds);
+        }
+
+        let review = self.released.as_mut().map(|released| released.review(cluster, now)).unwrap_or_default();
+        if review.failed_nodes.len() + self.failed_nodes.len() > self.options.max_failures {
+            let (what, nodes) = if review.failed_nodes.is_empty() {
+                ("evicted pods did not end", &self.failed_nodes)
+            } else {
+                ("no pod became available", &review.failed_nodes)
+            };
+            let (time, nodes) = (age(self.options.batch_timeout), some_of(nodes, 5));
+            return self.stop(RunOutcome::Stopped(format!(
+                "{what} within {time} on {nodes}, which is more than --max-failures"
+            )));
+        }
+        if self.claims.held.is_empty() && review.waiting > 0 {
+            self.last_progress = now;
+            return self.say_once(format!("Waiting for {} to become available.", count(review.waiting, "pod")));
+        }
+
+        let (goal, options, evictions) = (self.goal.clone(), self.options.clone(), self.evictor.evictions.clone());
+        with_judge(inputs, ds, &goal, |judge| {
+            let mut planner = StepPlanner::new(judge, &goal, &options, &evictions);
+            if self.claims.held.is_empty() {
+                self.start_batch_or_end(&mut planner, review.failed_nodes, requests);
+            } else {
+                self.tend_held_nodes(&mut planner, requests);
+            }
+        });
+    }
+
+    fn is_unchanged(&self, live: &DaemonSet) -> bool {
+        match self.goal {
+            Goal::MakeRoom { .. } => live.has_same_template(&self.daemonset) && !live.deleting,
+            _ => live.is_same_version(&self.daemonset),
+        }
+    }
+
+    fn begin(&mut self, inputs: &Inputs, ds: &DaemonSet) {
+        self.has_begun = true;
+        if self.options.make_room.is_some() {
+            let most = preview(inputs, ds, &self.goal, &self.options, &self.evictor.evictions).max_evictions;
+            if let Some(policy) = &mut Arc::make_mut(&mut self.options).make_room {
+                policy.max_evictions = Some(most);
+            }
+        }
+        if !matches!(self.goal, Goal::MakeRoom { .. }) {
+            let released = ReleasedNodes::resume(inputs, ds, &self.goal, self.options.batch_timeout);
+            self.last_batch = released.last_batch;
+            self.released = Some(released);
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! Takes each node that a run holds one step further: cordon, evict, wait for the room, act, and release.
+
+use super::state::Run;
+use crate::{
+    model::*,
+    predict::DaemonSetNode,
+    reconcile::{
+        basis::Basis,
+        claims::Standing,
+        evictor::Turn,
+        gate,
+        request::Request,
+        steps::{Action, Step, StepPlanner, hopeless},
+    },
+    simulate::room::{Eviction, Victim},
+};
+
+/// A pod that arrives later and tolerates the cordon can take the room each time that it is made.
+const MOST_ATTEMPTS: usize = 3;
+
+/// What a held node is ready for.
+enum Next<'a> {
+    Release,
+    /// A request is on its way, or the watches have yet to show its effect.
+    Nothing,
+    Wait(String),
+    AwaitEnd,
+    /// The step is taken, and the new pod has yet to be bound.
+    AwaitPod,
+    Evict(&'a Pod, Victim, Eviction),
+    Act(Step),
+}
+
+impl Run {
+    pub(super) fn tend_held_nodes(&mut self, planner: &mut StepPlanner, requests: &mut Vec<Request>) {
+        let (cluster, now) = (planner.judge.inputs.cluster, planner.judge.inputs.clock.now);
+        self.last_progress = now;
+        let names: Vec<Text> =
+            self.claims.held.iter().filter(|(_, held)| !held.is_releasing).map(|(name, _)| name.clone()).collect();
+        let (mut eviction, mut actions, mut line) = (None, Vec::new(), None);
+        let (mut ending, mut has_open_gap) = (0, false);
+        for name in names {
+            let next = self.next_on(planner, &name, requests);
+            let Some(held) = self.claims.held.get_mut(&name) else { continue };
+            let is_late = now >= held.last_progress + self.options.batch_timeout;
+            // A write needs a few round trips, however short --batch-timeout is.
+            let is_stuck = now >= held.last_progress + self.options.undo_limit();
+            match next {
+                Next::Release => held.is_releasing = true,
+                Next::AwaitPod if is_late => held.is_releasing = true,
+                Next::AwaitPod => has_open_gap |= cluster.node(&name).is_some_and(|node| !node.cordoned),
+                Next::AwaitEnd if is_late => {
+                    self.give_up(
+                        &name,
+                        format!("the evicted pods did not end within {}", age(self.options.batch_timeout)),
+                    );
+                    self.failed_nodes.push(name);
+                }
+                Next::AwaitEnd => ending += 1,
+                Next::Wait(why) if is_late => self.give_up(&name, format!("its turn did not come in time. {why}")),
+                Next::Wait(why) => line = Some(why),
+                _ if is_stuck => {
+                    self.give_up(&name, "our writes did not go through, or our watches lag behind the cluster".into())
+                }
+                Next::Nothing => {}
+                Next::Evict(pod, victim, record) => _ = eviction.get_or_insert((pod, victim, record)),
+                Next::Act(step) => actions.push(step),
+            }
+        }
+
+        // A replacement would take any gap that no cordon guards. So evictions and deletions take turns.
+        let Some(daemonset) = cluster.daemonsets.get(&self.daemonset.key) else { return };
+        if !self.evictor.is_settling(&self.options, now) {
+            match eviction.filter(|_| !has_open_gap) {
+                Some((pod, victim, record)) => {
+                    let ledger = self.evictor.begin(record, victim, cluster);
+                    // It goes first, since it is on record as sent.
+                    requests.insert(0, Request::Evict { basis: Basis::of(cluster, daemonset, pod), ledger });
+                    return;
+                }
+                None => requests.extend(actions.into_iter().filter_map(|step| request_for(step, cluster, daemonset))),
+            }
+        }
+        if ending > 0 {
+            line = Some(format!("Waiting for the evicted pods to end on {}.", count(ending, "node")));
+        }
+        if let Some(line) = line {
+            self.say_once(line);
+        }
+    }
+
+    fn next_on<'a>(&mut self, planner: &mut StepPlanner<'_, 'a>, name: &Text, requests: &mut Vec<Request>) -> Next<'a> {
+        let inputs = planner.judge.inputs;
+        let Some(node) = planner.node(name) else { return Next::Release };
+        let Some(held) = self.claims.held.get_mut(name) else { return Next::Nothing };
+        let action = match planner.action(node) {
+            Some(action) if action != Action::None && held.has_acted && held.action.as_ref() == Some(&action) => {
+                return Next::AwaitPod;
+            }
+            Some(Action::None) if held.hopeless.is_some() => return self.after_step(planner, node),
+            Some(action) => action,
+            None => return self.after_step(planner, node),
+        };
+        let step = planner.step(node, action);
+        if step.refusal.is_some() {
+            // If it is the new pod that cannot be helped, the step has been taken.
+            return if step.action == Action::None { self.after_step(planner, node) } else { Next::Release };
+        }
+
+        let has_victims = step.clearing.as_ref().is_some_and(|clearing| !clearing.victims.is_empty());
+        if std::mem::replace(&mut held.was_cleared, !has_victims) && has_victims {
+            let attempts = self.attempts.entry(name.clone()).or_default();
+            *attempts += 1;
+            if *attempts > MOST_ATTEMPTS {
+                self.give_up(name, "the room that was made was taken each time, in spite of the cordon".into());
+                return Next::Release;
+            }
+        }
+        match self.claims.secure(inputs, node.node, step.clearing.as_ref(), &self.options, requests) {
+            Standing::Ours => {}
+            Standing::NotYet => return Next::Nothing,
+            Standing::BehindOther(other) => {
+                self.attempts.remove(name);
+                return Next::Wait(format!("Waiting for the run for {other}, which evicts pods."));
+            }
+        }
+
+        if let Some((clearing, room)) = step.clearing.as_ref().zip(planner.room.as_ref()) {
+            if has_victims {
+                return match self.evictor.turn(inputs.cluster, room, clearing, &[], &self.options, inputs.clock.now) {
+                    Turn::Evict(pod, victim) => {
+                        let record = room.eviction(pod, &victim);
+                        Next::Evict(pod, victim, record)
+                    }
+                    Turn::Ask(questions) => {
+                        requests.extend(questions);
+                        Next::Nothing
+                    }
+                    Turn::Wait(why) => Next::Wait(why),
+                };
+            }
+            if clearing.awaits_an_end {
+                return Next::AwaitEnd;
+            }
+        }
+        if step.action == Action::None {
+            return Next::AwaitPod;
+        }
+        if let Some(held) = self.claims.held.get_mut(name) {
+            (held.action, held.has_acted, held.hopeless) = (Some(step.action.clone()), false, step.hopeless.clone());
+        }
+        Next::Act(step)
+    }
+
+    /// For a node on which nothing is left to write. It stays ours until the pod has its room.
+    fn after_step<'a>(&mut self, planner: &StepPlanner<'_, 'a>, node: &'a DaemonSetNode<'a>) -> Next<'a> {
+        let Some(held) = self.claims.held.get(node.name()) else { return Next::Nothing };
+        let is_blocked = if node.has_waiting_pod() { hopeless(planner.judge, node) } else { None };
+        let is_wanted = node.needs_pod() && node.state.is_in_service() && self.goal.includes(node.name());
+        let has_its_pod = node.has_live_pod() && !node.has_waiting_pod();
+        let is_over = !is_wanted || has_its_pod || held.hopeless.is_some() || is_blocked.is_some();
+        if let Some(released) = &mut self.released {
+            released.add(node.name(), held.hopeless.clone().or(is_blocked), held.last_progress);
+        }
+        if is_over { Next::Release } else { Next::AwaitPod }
+    }
+}
+
+fn request_for(step: Step, cluster: &Cluster, daemonset: &DaemonSet) -> Option<Request> {
+    let node = step.node;
+    match step.action {
+        Action::DeletePod(key) => Some(Request::Delete(Basis::of(cluster, daemonset, cluster.pod(&node, &key)?))),
+        Action::AddLabel(key) => Some(Request::Label { node, key, value: Some(gate::VALUE) }),
+        Action::RemoveLabel(key) => Some(Request::Label { node, key, value: None }),
+        Action::None => None,
+    }
+}

@@ -1,0 +1,178 @@
+//! What a run remembers, and what it makes of the API server's answers.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use crate::{
+    model::*,
+    reconcile::{
+        claims::Claims,
+        evictor::Evictor,
+        node_write::NodeWrite,
+        open_nodes::OpenNodes,
+        options::{Goal, RunOptions},
+        outcome::{RunOutcome, Summary},
+        released_nodes::ReleasedNodes,
+        request::{Failure, Reply, Request},
+    },
+};
+
+pub struct Run {
+    /// As it must stay for the run to go on.
+    pub(super) daemonset: DaemonSet,
+    pub(super) goal: Goal,
+    pub(super) options: Arc<RunOptions>,
+    pub(super) claims: Claims,
+    pub(super) evictor: Evictor,
+    /// Only `pace` waits for the pods that it has started.
+    pub(super) released: Option<ReleasedNodes>,
+    pub(super) has_begun: bool,
+    /// Once this is set, the run only releases its nodes.
+    pub(super) outcome: Option<RunOutcome>,
+
+    /// Nodes that are not tried again, and why.
+    pub(super) given_up: BTreeMap<Text, String>,
+    /// Those of them on which a pod did not end in time.
+    pub(super) failed_nodes: Vec<Text>,
+    /// How often we have begun to make room on each node.
+    pub(super) attempts: HashMap<Text, usize>,
+    pub(super) open_nodes: OpenNodes,
+    pub(super) last_batch: Time,
+    pub(super) last_progress: Time,
+    /// Since when every request has had to be tried again.
+    pub(super) failing_since: Option<Time>,
+    pub(super) notes: Vec<String>,
+    pub(super) last_note: String,
+}
+
+impl Run {
+    /// `holder` is the run's identity in its Lease, and `ledger` what an earlier run has left there.
+    pub fn new(daemonset: DaemonSet, goal: Goal, options: RunOptions, holder: &str, ledger: &str, now: Time) -> Run {
+        Run {
+            claims: Claims::new(daemonset.key.clone(), holder.into()),
+            evictor: Evictor::new(&options, ledger, now),
+            daemonset,
+            goal,
+            options: Arc::new(options),
+            released: None,
+            has_begun: false,
+            outcome: None,
+            given_up: BTreeMap::new(),
+            failed_nodes: Vec::new(),
+            attempts: HashMap::default(),
+            open_nodes: OpenNodes::default(),
+            last_batch: Time(0),
+            last_progress: now,
+            failing_since: None,
+            notes: Vec::new(),
+            last_note: String::new(),
+        }
+    }
+
+    /// Takes in the result of one request of the last decision.
+    pub fn record(&mut self, request: &Request, result: Result<Reply, Failure>, now: Time) {
+        match request {
+            Request::WriteNode(node, write) => {
+                self.claims.record_write(node, write, &result, now);
+                if let (NodeWrite::Claim { .. }, Err(Failure::Refused(why))) = (write, &result) {
+                    self.give_up(node, why.clone());
+                }
+            }
+            Request::Label { node, .. } => self.record_action(node, &result, now),
+            Request::Delete(basis) => self.record_action(&basis.node, &result, now),
+            Request::Evict { basis, .. } => {
+                self.notes.extend(self.evictor.record_answer(&basis.pod, &result, &self.options, now));
+                self.record_eviction(&basis.node, &basis.pod, &result, now);
+            }
+            Request::CheckEviction(eviction) => self.record_eviction(&eviction.node, &eviction.key(), &result, now),
+            Request::TryEviction(pod) => {
+                self.notes.extend(self.evictor.record_answer(pod, &result, &self.options, now))
+            }
+            Request::ReadReplicas(workload) => {
+                if let Ok(Reply::Replicas(replicas)) = result {
+                    self.evictor.record_replicas(workload, replicas, now);
+                }
+            }
+            // Where we may not read the Lease, its run counts as alive.
+            Request::ReadLease(claim) => {
+                if let Ok(Reply::Lease(lease)) = &result {
+                    self.claims.record_lease(claim, lease.clone(), now);
+                }
+            }
+        }
+        match result {
+            Err(Failure::TryAgain { why, .. }) => self.record_outage(&why, now),
+            Err(Failure::Fatal(why)) => self.stop(RunOutcome::Failed(why)),
+            _ => self.failing_since = None,
+        }
+    }
+
+    fn record_action(&mut self, node: &Text, result: &Result<Reply, Failure>, now: Time) {
+        match (result, self.claims.held.get_mut(node)) {
+            (Ok(_), Some(held)) => (held.has_acted, held.last_progress, self.last_batch) = (true, now, now),
+            (Err(Failure::Refused(why)), _) => self.give_up(node, why.clone()),
+            _ => {}
+        }
+    }
+
+    fn record_eviction(&mut self, node: &Text, pod: &Key, result: &Result<Reply, Failure>, now: Time) {
+        let before = self.evictor.evictions.done.len();
+        if self.evictor.record_eviction(pod, result) && self.evictor.evictions.done.len() > before {
+            self.notes.push(format!("Evicted {pod} from {node}."));
+            for held in self.claims.held.values_mut() {
+                held.last_progress = now;
+            }
+        }
+    }
+
+    /// Also for when the watches cannot see the cluster.
+    pub fn record_outage(&mut self, why: &str, now: Time) {
+        let since = *self.failing_since.get_or_insert(now);
+        if self.outcome.is_none() && now >= since + self.options.outage_limit() {
+            self.stop(RunOutcome::Failed(format!("{why}. The same command resumes")));
+        } else if self.outcome.is_some() && now >= since + self.options.undo_limit() {
+            self.claims.abandon();
+        }
+    }
+
+    /// The first reason counts. The run goes on deciding until it has released its nodes.
+    pub fn stop(&mut self, outcome: RunOutcome) {
+        if self.outcome.is_none() {
+            (self.outcome, self.failing_since) = (Some(outcome), None);
+        }
+    }
+
+    /// Stops trying to release nodes.
+    pub fn abandon(&mut self) {
+        self.stop(RunOutcome::Interrupted);
+        self.claims.abandon();
+    }
+
+    pub fn is_ending(&self) -> bool {
+        self.outcome.is_some()
+    }
+
+    pub fn into_summary(self) -> Summary {
+        Summary {
+            outcome: self.outcome.unwrap_or(RunOutcome::Interrupted),
+            waiting: self.evictor.waiting(),
+            evicted: self.evictor.evictions.done,
+            left_cordoned: self.claims.left_cordoned,
+            unreleased: self.claims.unreleased,
+        }
+    }
+
+    pub(super) fn give_up(&mut self, node: &Text, why: String) {
+        self.given_up.insert(node.clone(), why);
+        if let Some(held) = self.claims.held.get_mut(node) {
+            held.is_releasing = true;
+        }
+    }
+
+    /// For a line that the next pass would repeat.
+    pub(super) fn say_once(&mut self, line: String) {
+        if line != self.last_note {
+            self.notes.push(line.clone());
+            self.last_note = line;
+        }
+    }
+}

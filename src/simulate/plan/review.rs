@@ -1,0 +1,117 @@
+//! What the webhook asks of a plan. It leaves out names and remedies, so that an apply can wait for it.
+
+use super::{
+    harm::Harm,
+    impact::Impact,
+    proposal::proposed_pod,
+    risks,
+    successor::{Edit, as_successor},
+    victims,
+};
+use crate::{
+    model::*,
+    predict::{ClusterIndex, DaemonSetNode, Inputs, Judge, NodeOutcome},
+};
+
+/// Choosing victims takes about 0.1 ms on a full node, and an apply is waiting.
+const MOST_NODES_EXAMINED: usize = 500;
+
+/// A DaemonSet as the API server is about to store it.
+pub struct Review<'a> {
+    inputs: &'a Inputs<'a>,
+    cluster: Cluster,
+    proposed: DaemonSet,
+    edit: Edit,
+}
+
+impl<'a> Review<'a> {
+    /// `stored` is the API server's present version, which may be newer than ours.
+    pub fn new(inputs: &'a Inputs<'a>, stored: Option<DaemonSet>, mut proposed: DaemonSet) -> Self {
+        let mut cluster = inputs.cluster.clone();
+        match stored {
+            Some(stored) => cluster.put(Object::DaemonSet(stored)),
+            None => cluster.remove_daemonset(&proposed.key),
+        }
+        let edit = as_successor(&mut cluster, &mut proposed);
+        Review { inputs, cluster, proposed, edit }
+    }
+
+    /// The impact, and those of `denied` that it makes worse than they are. `None` if nothing would roll.
+    pub fn judge(&self, denied: &[Harm]) -> Option<(Impact, Vec<Harm>)> {
+        if self.edit == Edit::Unchanged {
+            return None;
+        }
+        let inputs = self.inputs.with_cluster(&self.cluster);
+        let index = inputs.index();
+        let impact = impact_of(&inputs, &index, &self.proposed, self.edit);
+        let mut worsened: Vec<Harm> =
+            Harm::ALL.iter().copied().filter(|harm| denied.contains(harm) && impact.has(*harm)).collect();
+        if let Some(stored) = self.cluster.daemonsets.get(&self.proposed.key).filter(|_| !worsened.is_empty()) {
+            let present = impact_of(&inputs, &index, stored, Edit::Update);
+            // Going back takes the pods from nodes that were gained, and starts them on those that were lost.
+            let is_rollback = self.is_rollback(stored);
+            worsened.retain(|harm| {
+                impact.is_worse_than(&present, *harm) && !(is_rollback && matches!(harm, Harm::Removes | Harm::Herd))
+            });
+        }
+        Some((impact, worsened))
+    }
+
+    fn is_rollback(&self, stored: &DaemonSet) -> bool {
+        let own = self.cluster.revisions.in_namespace(&stored.key.namespace).filter(|it| it.owner == stored.uid);
+        let previous = own.filter(|it| it.template.digest != stored.template.digest).max_by_key(|it| it.number);
+        previous.is_some_and(|previous| previous.template.digest == self.proposed.template.digest)
+    }
+}
+
+/// Only about the nodes that the rollout has yet to reach. A pod that stays comes to no harm.
+fn impact_of(inputs: &Inputs, index: &ClusterIndex, ds: &DaemonSet, edit: Edit) -> Impact {
+    let daemonset = inputs.daemonset(index, ds);
+    let next = proposed_pod(inputs, index, &daemonset, None);
+    let judge = Judge::new(inputs, index, &daemonset, &next);
+    let keeps_its_pod = |node: &DaemonSetNode| {
+        let stays = |pod: DaemonPod| pod.bound && (ds.strategy == Strategy::OnDelete || daemonset.is_current(pod));
+        node.live_pods().any(stays)
+    };
+    let rolling: Vec<&NodeOutcome> =
+        judge.outcomes().iter().filter(|outcome| outcome.node.needs_pod() && !keeps_its_pod(outcome.node)).collect();
+
+    let evicting: Vec<_> = rolling.iter().filter(|outcome| outcome.evicts).collect();
+    let (examined, unexamined) = evicting.split_at(evicting.len().min(MOST_NODES_EXAMINED));
+    let victims = victims::of(inputs.cluster, index, examined.iter().flat_map(|outcome| judge.victims(outcome)));
+    let has_risk = !rolling.is_empty() && !risks::of_stall(&judge).is_empty();
+    let mut impact = Impact::new(&judge, edit, &rolling, &victims, has_risk);
+    impact.victims += unexamined.len();
+    impact.unexamined_nodes = unexamined.len();
+    impact
+}
+
+/// Whether the template names an object that the cluster does not have. One apply often creates both.
+pub fn lacks_an_object(cluster: &Cluster, ds: &DaemonSet) -> bool {
+    let (spec, namespace) = (&ds.template.spec, &*ds.key.namespace);
+    let lacks = |kind, namespace: &str, name: &Text| {
+        let key = Key::new(namespace, name);
+        !name.is_empty() && cluster.would_know_of(kind, &key) && !cluster.contains(kind, &key)
+    };
+    lacks(Kind::ServiceAccount, namespace, &ds.template.needs.service_account)
+        || lacks(Kind::PriorityClass, "", &spec.priority_class)
+        || lacks(Kind::RuntimeClass, "", &spec.runtime_class)
+        || spec.constraints.volume_claims.iter().any(|claim| lacks(Kind::VolumeClaim, namespace, claim))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::*;
+
+    #[test]
+    fn beyond_the_examined_nodes_the_victims_are_a_lower_bound() {
+        let full = |name: String| {
+            [node(&name), pod(&format!("{name}-a"), &name, "cpu=2"), pod(&format!("{name}-b"), &name, "cpu=2")]
+        };
+        let cluster = cluster((0..MOST_NODES_EXAMINED + 3).map(|number| format!("n{number}")).flat_map(full));
+        let agent = decoded_daemonset(daemonset("agent", "cpu=3").priority_class(NODE_CRITICAL));
+        let (impact, _) = with_inputs(&cluster, |inputs| Review::new(inputs, None, agent).judge(&[])).unwrap();
+        assert_eq!((impact.victims, impact.unexamined_nodes), (2 * MOST_NODES_EXAMINED + 3, 3));
+    }
+}

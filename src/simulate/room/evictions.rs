@@ -1,0 +1,200 @@
+//! What a run has evicted, and how the replacements are getting on.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    availability::{Availability, Headcounts},
+    clearing::Victim,
+};
+use crate::model::*;
+
+/// An eviction whose replacement is not Ready yet. These are stored in the run's Lease, so fields are only added.
+///
+/// A replacement cannot be told from its siblings. So it counts as bound, and then as Ready, once the workload has as
+/// many such pods as before.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Eviction {
+    pub namespace: Text,
+    pub pod: Text,
+    pub node: Text,
+    /// Tells the pod from a later one of its name.
+    pub started: Option<Time>,
+    pub at: Time,
+    pub workload: Option<Workload>,
+    /// The name of the PodDisruptionBudget that covers it.
+    pub budget: Option<Text>,
+    pub runs_once: bool,
+    pub needs_new_node: bool,
+    pub live_before: usize,
+    pub bound_before: usize,
+    pub ready_before: usize,
+    /// The API server has confirmed the eviction.
+    #[serde(skip)]
+    pub is_confirmed: bool,
+    /// When we first saw that the pod is no longer live, and that it has left its node.
+    #[serde(skip)]
+    pub seen_at: Option<Time>,
+    #[serde(skip)]
+    pub ended_at: Option<Time>,
+    #[serde(skip)]
+    pub has_replacement: bool,
+    #[serde(default)]
+    pub is_replacement_bound: bool,
+}
+
+impl Eviction {
+    pub fn key(&self) -> Key {
+        Key { namespace: self.namespace.clone(), name: self.pod.clone() }
+    }
+
+    /// The evicted pod, if `cluster` still has it.
+    pub fn victim_in<'a>(&self, cluster: &'a Cluster) -> Option<&'a Pod> {
+        let is_same = |pod: &&Pod| pod.bound && (self.started.is_none() || pod.started == self.started);
+        cluster.pod(&self.node, &self.key()).filter(is_same)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Autoscaler {
+    #[default]
+    Unknown,
+    /// A replacement has got a new node.
+    Works,
+    /// A replacement has waited for one in vain.
+    Absent,
+}
+
+/// The default is that of a run which has not begun.
+#[derive(Clone, Debug, Default)]
+pub struct Evictions {
+    pub open: Vec<Eviction>,
+    /// Those of this run that the API server has confirmed.
+    pub done: Vec<Victim>,
+    /// How long a replacement is waited for.
+    pub patience: Duration,
+    /// The API server has refused to evict these, for this reason.
+    pub refused: HashMap<Key, String>,
+    /// The `replicas` of the controllers that we have read.
+    pub replicas: HashMap<Workload, usize>,
+    /// When we last drew on each PodDisruptionBudget.
+    drawn_on: HashMap<Key, Time>,
+    autoscaler: Autoscaler,
+    /// The nodes that there were at the first eviction.
+    first_nodes: HashSet<Text>,
+    /// For each workload that we have evicted from, the names of its pods that are no replacements.
+    original_pods: HashMap<Workload, HashSet<Text>>,
+}
+
+impl Evictions {
+    /// Call before the write, so that a lost reply cannot hide it.
+    pub fn begin(&mut self, eviction: Eviction, cluster: &Cluster) {
+        if self.first_nodes.is_empty() {
+            self.first_nodes = cluster.nodes().map(|node| node.name.clone()).collect();
+        }
+        if let Some(workload) = &eviction.workload {
+            let names =
+                || cluster.pods().filter(|pod| pod.workload() == Some(workload)).map(|pod| pod.key.name.clone());
+            self.original_pods.entry(workload.clone()).or_insert_with(|| names().collect());
+        }
+        self.open.push(eviction);
+    }
+
+    pub fn confirm(&mut self, pod: &Key) {
+        let Some(eviction) = self.open.iter_mut().find(|open| !open.is_confirmed && open.key() == *pod) else { return };
+        eviction.is_confirmed = true;
+        if let Some(budget) = &eviction.budget {
+            self.drawn_on.insert(Key::new(&pod.namespace, budget), eviction.at);
+        }
+        // A StatefulSet's replacement has the same name.
+        if let Some(names) = eviction.workload.as_ref().and_then(|workload| self.original_pods.get_mut(workload)) {
+            names.remove(&pod.name);
+        }
+    }
+
+    /// For one that turns out not to have happened.
+    pub fn cancel(&mut self, pod: &Key) {
+        self.open.retain(|open| open.is_confirmed || open.key() != *pod);
+    }
+
+    /// Brings the open evictions up to date, and closes those whose replacement is Ready.
+    pub fn follow(&mut self, cluster: &Cluster, now: Time) {
+        if self.open.is_empty() {
+            return;
+        }
+        let headcounts = Headcounts::of(cluster, now);
+        let mut open = std::mem::take(&mut self.open);
+        open.retain_mut(|eviction| !self.is_over(eviction, cluster, &headcounts, now));
+        self.open = open;
+    }
+
+    fn is_over(&mut self, eviction: &mut Eviction, cluster: &Cluster, headcounts: &Headcounts, now: Time) -> bool {
+        let victim = eviction.victim_in(cluster);
+        if !eviction.is_confirmed || victim.is_some_and(Pod::is_live) {
+            return false;
+        }
+        eviction.seen_at.get_or_insert(now);
+        if victim.is_none() {
+            eviction.ended_at.get_or_insert(now);
+        }
+        let Some(workload) = &eviction.workload else { return true };
+        let pods = headcounts.get(workload);
+        // The workload may have been scaled down meanwhile, and a pod that runs once may have no replacement.
+        let wanted = if eviction.runs_once { pods.live } else { *self.replicas.get(workload).unwrap_or(&usize::MAX) };
+        eviction.has_replacement |= pods.live >= eviction.live_before;
+        let is_bound = pods.bound >= eviction.bound_before.min(wanted) && !(eviction.runs_once && victim.is_some());
+
+        if is_bound && !eviction.is_replacement_bound {
+            eviction.is_replacement_bound = true;
+            let is_on_new_node = |pod: &Pod| pod.bound && pod.workload() == Some(workload) && self.is_new(&pod.node);
+            if eviction.needs_new_node && self.autoscaler == Autoscaler::Unknown && cluster.pods().any(is_on_new_node) {
+                self.autoscaler = Autoscaler::Works;
+            }
+        }
+        if !eviction.is_replacement_bound && pods.bound < pods.live && now >= eviction.at + self.patience {
+            self.autoscaler = Autoscaler::Absent;
+        }
+        eviction.is_replacement_bound && (eviction.runs_once || pods.ready >= eviction.ready_before.min(wanted))
+    }
+
+    fn is_new(&self, node: &str) -> bool {
+        !self.first_nodes.is_empty() && !self.first_nodes.contains(node)
+    }
+
+    /// Those whose replacement still has time. A workload's time runs from its latest eviction.
+    pub fn awaited(&self, now: Time) -> impl Iterator<Item = &Eviction> {
+        self.open.iter().filter(move |eviction| {
+            self.open.iter().any(|latest| latest.workload == eviction.workload && now < latest.at + self.patience)
+        })
+    }
+
+    pub(super) fn has_drawn_on(&self, budget: &Key, now: Time) -> bool {
+        self.drawn_on.get(budget).is_some_and(|at| now < *at + self.patience)
+    }
+
+    pub(super) fn is_replacement(&self, pod: &Pod) -> bool {
+        let names = pod.workload().and_then(|workload| self.original_pods.get(workload));
+        names.is_some_and(|names| !names.contains(&pod.key.name))
+    }
+
+    pub(super) fn has_waited_in_vain_for_a_node(&self) -> bool {
+        self.autoscaler == Autoscaler::Absent
+    }
+
+    /// Whether one more replacement may wait for a new node, beside `planned` others that are about to.
+    pub(super) fn may_wait_for_a_node(&self, planned: usize) -> bool {
+        let is_waiting = |open: &Eviction| open.workload.is_some() && !open.is_replacement_bound;
+        self.autoscaler == Autoscaler::Works || (planned == 0 && !self.open.iter().any(is_waiting))
+    }
+
+    /// A replacement that does not exist yet is unavailable too.
+    pub(super) fn with_open(&self, workload: &Workload, now: Availability) -> Availability {
+        let of_workload = self.open.iter().filter(|open| open.workload.as_ref() == Some(workload) && !open.runs_once);
+        let before = of_workload.map(|open| open.ready_before).max().unwrap_or(0);
+        let before = before.min(*self.replicas.get(workload).unwrap_or(&usize::MAX));
+        let unavailable = now.unavailable.max(before.saturating_sub(now.ready));
+        Availability { replicas: now.replicas.max(before), ready: now.ready, unavailable }
+    }
+}
