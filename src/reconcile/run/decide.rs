@@ -12,7 +12,7 @@ use crate::{
         preview::preview,
         released_nodes::ReleasedNodes,
         request::{Decision, Request},
-        steps::{StepPlanner, with_judge},
+        steps::{Action, StepPlanner, own_pods, with_judge},
     },
 };
 
@@ -30,13 +30,11 @@ impl Run {
         }
         if self.outcome.is_some() {
             requests.clear();
-            for held in self.claims.held.values_mut() {
-                held.is_releasing = true;
-            }
+            self.wind_down(inputs.cluster, now);
         }
         requests.extend(self.claims.releases());
         Decision {
-            is_over: self.outcome.is_some() && requests.is_empty(),
+            is_over: self.outcome.is_some() && self.claims.held.is_empty(),
             requests,
             notes: std::mem::take(&mut self.notes),
             look_again: inputs.clock.due().map_or(now + TICK, |due| due.min(now + TICK)),
@@ -88,6 +86,23 @@ impl Run {
                 self.tend_held_nodes(&mut planner, requests);
             }
         });
+    }
+
+    /// Releases every node. One whose pod we have deleted keeps its cordon a little longer, or the room would be lost.
+    fn wind_down(&mut self, cluster: &Cluster, now: Time) {
+        let has_time = now < *self.ending_since.get_or_insert(now) + self.options.api_timeout * 2;
+        let exists = cluster.daemonsets.get(&self.daemonset.key).is_some_and(|live| !live.deleting);
+        let mut kept = 0;
+        for (name, held) in &mut self.claims.held {
+            let is_deleted = |pod: &DaemonPod| held.action == Some(Action::DeletePod(pod.key.clone()));
+            let has_pod = own_pods(cluster, self.daemonset.uid, name).any(|pod| pod.bound && !is_deleted(&pod));
+            let guards_a_gap = cluster.node(name).is_some_and(|node| node.cordoned_for.is_some()) && !has_pod;
+            held.is_releasing |= !(self.goal.is_replace() && exists && has_time && guards_a_gap);
+            kept += usize::from(!held.is_releasing);
+        }
+        if kept > 0 {
+            self.say_once(format!("Stopping, once the new pod is bound on {}.", count(kept, "cordoned node")));
+        }
     }
 
     fn is_unchanged(&self, live: &DaemonSet) -> bool {

@@ -28,6 +28,7 @@ pub struct Run {
     pub(super) has_begun: bool,
     /// Once this is set, the run only releases its nodes.
     pub(super) outcome: Option<RunOutcome>,
+    pub(super) ending_since: Option<Time>,
 
     /// Nodes that are not tried again, and why.
     pub(super) given_up: BTreeMap<Text, String>,
@@ -56,6 +57,7 @@ impl Run {
             released: None,
             has_begun: false,
             outcome: None,
+            ending_since: None,
             given_up: BTreeMap::new(),
             failed_nodes: Vec::new(),
             attempts: HashMap::default(),

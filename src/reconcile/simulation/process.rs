@@ -1,0 +1,314 @@
+//! One invocation of a command. It stands in for `actions/`: it holds a Lease, mirrors the cluster through watches
+//! that may lag, and performs the run's requests on the world.
+
+use std::{collections::VecDeque, time::Duration};
+
+use super::{
+    checks::Checks,
+    world::{StoredLease, World},
+};
+use crate::{
+    history::History,
+    model::*,
+    predict::{Inputs, Settings},
+    reconcile::*,
+};
+
+const LEASE: Duration = Duration::from_secs(3);
+const WATCHED: [Kind; 4] = [Kind::Node, Kind::Pod, Kind::DaemonSet, Kind::DisruptionBudget];
+
+#[derive(Clone)]
+pub struct Command {
+    pub daemonset: Key,
+    pub goal: Goal,
+    pub options: RunOptions,
+}
+
+/// How the API server treats requests just now.
+#[derive(Clone, Default)]
+pub struct Weather {
+    pub down_until: Time,
+    /// The chance that a request fails, and as much again that its reply is lost.
+    pub error_percent: f64,
+    /// A webhook answers 429 to this pod's eviction, until then.
+    pub webhook: Option<(Key, Time)>,
+}
+
+pub struct Process {
+    pub command: Command,
+    pub holder: String,
+    /// The DaemonSet as it was when the run began.
+    pub began_with: Option<DaemonSet>,
+    pub run: Option<Run>,
+    pub summary: Option<Summary>,
+    pub has_exited: bool,
+    pub has_lost_lease: bool,
+    pub suspended_until: Time,
+    /// For each of [`WATCHED`]: how much of the world's log it has had, and until when it silently gets no more.
+    watches: [(usize, Time); 4],
+    mirror: Store,
+    has_news: bool,
+    /// How much of the log every watch had had when the requests were decided.
+    decided_at: Option<usize>,
+    requests: VecDeque<Request>,
+    /// The first request has passed its fresh read.
+    pub is_about_to_write: bool,
+    look_again: Time,
+    paused_until: Time,
+}
+
+fn try_again() -> Failure {
+    Failure::TryAgain { why: "503".into(), retry_after: None }
+}
+
+impl Process {
+    pub fn new(command: &Command, holder: String) -> Process {
+        Process {
+            command: command.clone(),
+            holder,
+            began_with: None,
+            run: None,
+            summary: None,
+            has_exited: false,
+            has_lost_lease: false,
+            suspended_until: Time(0),
+            watches: Default::default(),
+            mirror: Store::default(),
+            has_news: true,
+            decided_at: None,
+            requests: VecDeque::new(),
+            is_about_to_write: false,
+            look_again: Time(0),
+            paused_until: Time(0),
+        }
+    }
+
+    pub fn stall_a_watch(&mut self, world: &mut World, until: Time) {
+        let (_, stalled_until) = &mut self.watches[world.rng.usize(..WATCHED.len())];
+        if *stalled_until < world.now {
+            *stalled_until = until;
+        }
+    }
+
+    /// Whether the pending requests were decided on the cluster exactly as it is now.
+    pub fn has_seen_everything(&self, world: &World) -> bool {
+        self.decided_at == Some(world.log.len())
+    }
+
+    /// Takes one small step. Returns whether there was any to take.
+    pub fn step(&mut self, world: &mut World, weather: &Weather, settings: &Settings, checks: &mut Checks) -> bool {
+        let now = world.now;
+        if self.has_exited || now < self.suspended_until {
+            return false;
+        }
+        let is_up = now >= weather.down_until;
+        if self.run.is_none() {
+            return is_up && self.acquire(world);
+        }
+        if is_up {
+            self.renew(world);
+            self.watch(world);
+        }
+        if now < self.paused_until {
+            return false;
+        }
+        if !self.requests.is_empty() {
+            self.send(world, weather, checks);
+            return true;
+        }
+
+        let Some(run) = &mut self.run else { return false };
+        if self.has_lost_lease {
+            run.stop(RunOutcome::Failed("the Lease is lost".into()));
+        }
+        if !is_up && !run.is_ending() {
+            run.record_outage("blind", now);
+            return false;
+        }
+        if !std::mem::take(&mut self.has_news) && now < self.look_again {
+            return false;
+        }
+        let decision = run.decide(&Inputs::new(self.mirror.cluster(), &History::default(), settings, now));
+        self.decided_at = self.watches.iter().map(|(seen, _)| *seen).min();
+        self.look_again = if decision.requests.is_empty() { decision.look_again } else { now };
+        self.requests = decision.requests.into();
+        for note in &decision.notes {
+            checks.on_note(world, self, weather, note);
+        }
+        if decision.is_over {
+            self.exit(world);
+        }
+        true
+    }
+
+    /// It gives up if the Lease is in use, as a second run for a DaemonSet does.
+    fn acquire(&mut self, world: &mut World) -> bool {
+        let Command { daemonset: key, goal, options } = self.command.clone();
+        let present = world.leases.get(&key).cloned();
+        if let Some(lease) = present.as_ref().filter(|lease| world.now < lease.renewed + LEASE) {
+            self.has_exited = self.look_again != Time(0) && lease.renewed > self.look_again;
+            self.look_again = lease.renewed;
+            return false;
+        }
+        let ledger = present.map(|lease| lease.ledger).unwrap_or_default();
+        self.began_with = world.cluster().daemonsets.get(&key).cloned();
+        let (daemonset, goal) = match self.began_with.clone() {
+            Some(daemonset) => (daemonset, goal),
+            None => (DaemonSet { key: key.clone(), ..DaemonSet::default() }, Goal::CleanUp),
+        };
+        self.run = Some(Run::new(daemonset, goal, options, &self.holder, &ledger, world.now));
+        world.leases.insert(key, StoredLease { holder: self.holder.clone(), renewed: world.now, ledger });
+        self.mirror = world.cluster().clone().into();
+        self.watches = [(world.log.len(), Time(0)); 4];
+        true
+    }
+
+    fn own_lease<'w>(&self, world: &'w mut World) -> Option<&'w mut StoredLease> {
+        world.leases.get_mut(&self.command.daemonset).filter(|lease| lease.holder == self.holder)
+    }
+
+    fn renew(&mut self, world: &mut World) {
+        let now = world.now;
+        match self.own_lease(world) {
+            Some(lease) => lease.renewed = now,
+            None => self.has_lost_lease = true,
+        }
+    }
+
+    fn exit(&mut self, world: &mut World) {
+        self.summary = self.run.take().map(Run::into_summary);
+        self.has_exited = true;
+        if self.own_lease(world).is_some() {
+            world.leases.remove(&self.command.daemonset);
+        }
+    }
+
+    fn watch(&mut self, world: &World) {
+        for (kind, (seen, stalled_until)) in WATCHED.iter().zip(&mut self.watches) {
+            if world.now < *stalled_until {
+                continue;
+            }
+            for (_, _, change) in world.log[*seen..].iter().filter(|(_, of_change, _)| of_change == kind) {
+                self.mirror.apply(change.clone());
+                self.has_news = true;
+            }
+            *seen = world.log.len();
+        }
+    }
+
+    fn send(&mut self, world: &mut World, weather: &Weather, checks: &mut Checks) {
+        let request = self.requests[0].clone();
+        let has_been_confirmed = std::mem::take(&mut self.is_about_to_write);
+        let mut result = match &request {
+            _ if world.now < weather.down_until || world.chance(weather.error_percent) => Err(try_again()),
+            _ if self.has_lost_lease && request.needs_lease() => Err(Failure::Fatal("the Lease is lost".into())),
+            Request::Evict { basis, .. } | Request::Delete(basis) if !has_been_confirmed => {
+                if let (Request::Evict { ledger, .. }, Some(lease)) = (&request, self.own_lease(world)) {
+                    lease.ledger.clone_from(ledger);
+                }
+                // Another run may write between this read and our write.
+                self.is_about_to_write = basis.holds_in(world.cluster());
+                if self.is_about_to_write {
+                    return;
+                }
+                Err(Failure::Stale)
+            }
+            _ => self.perform(&request, world, weather, checks),
+        };
+        if result.is_ok() && world.chance(weather.error_percent) {
+            result = Err(try_again());
+        }
+        self.requests.pop_front();
+        if let Err(failure @ (Failure::TryAgain { .. } | Failure::Fatal(_) | Failure::Stale)) = &result {
+            self.paused_until = world.now + Duration::from_millis(1);
+            if *failure != Failure::Stale {
+                self.requests.clear();
+            }
+        }
+        checks.trace(world, || format!("{}: {} -> {result:?}", self.holder, describe(&request)));
+        if let Some(run) = &mut self.run {
+            run.record(&request, result, world.now);
+        }
+    }
+
+    fn perform(
+        &self,
+        request: &Request,
+        world: &mut World,
+        weather: &Weather,
+        checks: &mut Checks,
+    ) -> Result<Reply, Failure> {
+        match request {
+            Request::WriteNode(name, write) => {
+                let node = world.cluster().node(name).unwrap().clone();
+                let (marks, why_left) =
+                    write.applied_to(&node, world.cluster().pods_on(name), true).ok_or(Failure::Stale)?;
+                checks.on_node_write(world, self, &node, &marks, why_left.is_some());
+                let NodeMarks { claim, cordoned_for, cordoned } = marks;
+                world.put(Object::Node(Node { claim: claim.map(Box::new), cordoned_for, cordoned, ..node }));
+                return Ok(why_left.map_or(Reply::Done, Reply::LeftCordoned));
+            }
+            Request::Label { node, key, value } => {
+                let node = world.cluster().node(node).unwrap().clone();
+                checks.on_label(self, &node);
+                let labels = node.labels.with(&Labels::from_iter([(key.clone(), value.unwrap().into())]));
+                world.put(Object::Node(Node { labels, ..node }));
+            }
+            Request::Delete(basis) => {
+                let pod = world.pod(&basis.pod).ok_or(Failure::Stale)?.clone();
+                checks.on_deletion(world, self, &pod);
+                world.delete(&pod);
+            }
+            Request::TryEviction(key) => _ = admit_eviction(world, weather, key)?,
+            Request::Evict { basis, .. } => {
+                let (pod, charged) = admit_eviction(world, weather, &basis.pod)?;
+                checks.on_eviction(world, self, &pod);
+                if let Some(budget) = charged {
+                    world.put(Object::DisruptionBudget(DisruptionBudget { allowed: budget.allowed - 1, ..budget }));
+                }
+                world.owed.entry(pod.workload().unwrap().clone()).or_default().push(self.holder.clone());
+                world.delete(&pod);
+            }
+            Request::CheckEviction(eviction) if eviction.victim_in(world.cluster()).is_some_and(Pod::is_live) => {
+                return Ok(Reply::NotEvicted);
+            }
+            Request::CheckEviction(_) => {}
+            Request::ReadReplicas(workload) => {
+                return Ok(Reply::Replicas(
+                    world.apps.iter().find(|app| app.workload == *workload).map(|app| app.replicas),
+                ));
+            }
+            Request::ReadLease(claim) => {
+                let seen = |lease: &StoredLease| LeaseSeen {
+                    holder: lease.holder.clone(),
+                    renewed: lease.renewed.0.to_string(),
+                    duration: LEASE,
+                };
+                return Ok(Reply::Lease(world.leases.get(&claim.daemonset_key()).map(seen)));
+            }
+        }
+        Ok(Reply::Done)
+    }
+}
+
+/// The pod, and the budget that it is charged to.
+fn admit_eviction(world: &World, weather: &Weather, key: &Key) -> Result<(Pod, Option<DisruptionBudget>), Failure> {
+    let pod = world.pod(key).ok_or(Failure::Stale)?;
+    if weather.webhook.as_ref().is_some_and(|(refused, until)| refused == key && world.now < *until) {
+        return Err(Failure::NotNow("a webhook says no".into()));
+    }
+    let budget = pod.workload().and_then(|it| world.cluster().disruption_budgets.get(&Key::new("default", &it.name)));
+    match budget.filter(|budget| pod.is_ready() || !budget.frees_unhealthy_pods) {
+        Some(budget) if budget.allowed <= 0 => Err(Failure::NotNow("its budget says no".into())),
+        charged => Ok((pod.clone(), charged.cloned())),
+    }
+}
+
+fn describe(request: &Request) -> String {
+    match request {
+        Request::Delete(basis) => format!("delete {} on {}", basis.pod, basis.node),
+        Request::Evict { basis, .. } => format!("evict {} on {}", basis.pod, basis.node),
+        Request::CheckEviction(eviction) => format!("check {}", eviction.pod),
+        other => format!("{other:?}"),
+    }
+}
