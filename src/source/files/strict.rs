@@ -2,6 +2,8 @@
 //!
 //! k8s-openapi tells its deserializer which fields each struct has. [`Checker`] is a deserializer over a JSON value
 //! that uses those lists to find unknown fields, and knows the path to each.
+//!
+//! Its generic methods are compiled once for each of over a hundred types, so they leave the work to plain functions.
 
 use std::cell::RefCell;
 
@@ -9,12 +11,12 @@ use k8s_openapi::api::{apps, core, node, scheduling};
 use serde::{
     Deserializer,
     de::{
-        DeserializeOwned, Error as _, IntoDeserializer, Visitor,
+        DeserializeOwned, Error as _, IntoDeserializer, MapAccess, SeqAccess, Visitor,
         value::{MapDeserializer, SeqDeserializer},
     },
     forward_to_deserialize_any,
 };
-use serde_json::{Error, Value};
+use serde_json::{Error, Map, Value};
 
 use crate::model::{Amount, CPU, Kind, MEMORY, Quantity, closest};
 
@@ -119,8 +121,25 @@ impl<'a> Checker<'a> {
         Checker { value, path: format!("{}{step}", self.path), findings: self.findings }
     }
 
+    fn items(&self, items: &'a [Value]) -> impl SeqAccess<'a, Error = Error> {
+        SeqDeserializer::new(items.iter().enumerate().map(|(index, item)| self.child(format_args!("[{index}]"), item)))
+    }
+
+    fn fields(&self, fields: &'a Map<String, Value>) -> impl MapAccess<'a, Error = Error> {
+        MapDeserializer::new(
+            fields.iter().map(|(key, value)| (key.as_str(), self.child(format_args!(".{key}"), value))),
+        )
+    }
+
     fn located<T>(&self, result: Result<T, Error>) -> Result<T, Error> {
-        result.inspect_err(|_| _ = self.findings.borrow_mut().failed_at.get_or_insert_with(|| self.path.clone()))
+        if result.is_err() {
+            self.note_failure();
+        }
+        result
+    }
+
+    fn note_failure(&self) {
+        self.findings.borrow_mut().failed_at.get_or_insert_with(|| self.path.clone());
     }
 
     fn fail<T>(&self, message: impl std::fmt::Display) -> Result<T, Error> {
@@ -129,6 +148,24 @@ impl<'a> Checker<'a> {
 
     fn warn(&self, message: impl std::fmt::Display) {
         self.findings.borrow_mut().warnings.push(format!("{}: {message}", self.path.trim_start_matches('.')));
+    }
+
+    fn check_struct(&self, known: &[&'static str]) -> Result<&'a Map<String, Value>, Error> {
+        let Value::Object(fields) = self.value else {
+            return self.fail("must be a mapping of fields; check the indentation");
+        };
+        for (key, value) in fields.iter().filter(|(key, _)| !known.contains(&key.as_str())) {
+            let field = self.child(format_args!(".{key}"), value);
+            match closest(key, known.iter().copied()) {
+                Some(meant) => return field.fail(format!("unknown field; did you mean {meant:?}?")),
+                None if WEIGHTY.contains(&key.as_str()) => {
+                    return field.fail("this field does not belong here; check its name and indentation");
+                }
+                None if key.starts_with("x-") || key.starts_with('.') => {}
+                None => field.warn("unknown field, which we pass over"),
+            }
+        }
+        Ok(fields)
     }
 
     fn check_quantity(&self) -> Result<(), Error> {
@@ -167,16 +204,13 @@ impl<'de> Deserializer<'de> for Checker<'de> {
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         self.located(match self.value {
-            Value::Array(items) => {
-                let items = items.iter().enumerate().map(|(index, item)| self.child(format_args!("[{index}]"), item));
-                visitor.visit_seq(SeqDeserializer::new(items))
-            }
-            Value::Object(fields) => {
-                let fields =
-                    fields.iter().map(|(key, value)| (key.as_str(), self.child(format_args!(".{key}"), value)));
-                visitor.visit_map(MapDeserializer::new(fields))
-            }
-            scalar => scalar.deserialize_any(visitor),
+            Value::Array(items) => visitor.visit_seq(self.items(items)),
+            Value::Object(fields) => visitor.visit_map(self.fields(fields)),
+            // Passing these to `Value`'s own deserializer would compile every type for that one too.
+            Value::Null => visitor.visit_unit(),
+            Value::Bool(value) => visitor.visit_bool(*value),
+            Value::Number(number) => number.deserialize_any(visitor),
+            Value::String(text) => visitor.visit_borrowed_str(text),
         })
     }
 
@@ -192,10 +226,9 @@ impl<'de> Deserializer<'de> for Checker<'de> {
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if self.value.is_array() {
-            self.deserialize_any(visitor)
-        } else {
-            self.fail("must be a list; start each entry with \"- \"")
+        match self.value {
+            Value::Array(items) => self.located(visitor.visit_seq(self.items(items))),
+            _ => self.fail("must be a list; start each entry with \"- \""),
         }
     }
 
@@ -213,21 +246,8 @@ impl<'de> Deserializer<'de> for Checker<'de> {
         known: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        let Value::Object(fields) = self.value else {
-            return self.fail("must be a mapping of fields; check the indentation");
-        };
-        for (key, value) in fields.iter().filter(|(key, _)| !known.contains(&key.as_str())) {
-            let field = self.child(format_args!(".{key}"), value);
-            match closest(key, known.iter().copied()) {
-                Some(meant) => return field.fail(format!("unknown field; did you mean {meant:?}?")),
-                None if WEIGHTY.contains(&key.as_str()) => {
-                    return field.fail("this field does not belong here; check its name and indentation");
-                }
-                None if key.starts_with("x-") || key.starts_with('.') => {}
-                None => field.warn("unknown field, which we pass over"),
-            }
-        }
-        self.deserialize_any(visitor)
+        let fields = self.check_struct(known)?;
+        self.located(visitor.visit_map(self.fields(fields)))
     }
 
     fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
