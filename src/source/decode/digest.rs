@@ -1,15 +1,14 @@
 //! A digest of a whole pod template, equal for a manifest and for what the API server stores for it.
 //!
-//! Snapshots and the state of `pace` hold these digests, so the rules here must not change. A further difference that
-//! means nothing belongs in `fields.rs`.
+//! Snapshots and the state of `pace` hold these digests, so they must not change.
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use crate::model::Quantity;
+use super::normalise::{Form, normalise};
 
 pub fn of_template(mut template: Value) -> String {
-    normalise(&mut template, "template");
+    normalise(&mut template, Form::Digest);
     of_json(template)
 }
 
@@ -18,89 +17,73 @@ pub(super) fn of_json(mut json: Value) -> String {
     Sha256::digest(json.to_string()).iter().take(16).map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// `parent` is the key under which `value`, or the array that holds it, stands.
-fn normalise(value: &mut Value, parent: &str) {
-    match value {
-        Value::Array(items) => {
-            for item in items {
-                normalise(item, parent);
-            }
-        }
-        Value::Object(_) if matches!(parent, "labels" | "annotations" | "nodeSelector" | "matchLabels") => {}
-        Value::Object(fields) => {
-            for (key, value) in fields.iter_mut() {
-                if matches!(parent, "requests" | "limits" | "overhead") || matches!(&**key, "sizeLimit" | "divisor") {
-                    let text = value.as_str().map_or_else(|| value.to_string(), String::from);
-                    if let Ok(Quantity(thousandths)) = text.parse() {
-                        *value = thousandths.to_string().into();
-                    }
-                }
-                normalise(value, key);
-            }
-            fill_defaults(fields, parent);
-            fields.retain(|key, value| !is_default(parent, key, value));
-        }
-        _ => {}
-    }
-}
+#[cfg(test)]
+mod tests {
+    use super::super::{encoded::Encoded, wire};
 
-pub(super) fn fill_defaults(fields: &mut Map<String, Value>, parent: &str) {
-    if let Some(account) = fields.remove("serviceAccount").filter(|_| parent == "spec") {
-        fields.entry("serviceAccountName").or_insert(account);
-    }
-    if matches!(parent, "containers" | "initContainers")
-        && fields.get("imagePullPolicy").is_none_or(|p| p.is_null() || p == "")
-    {
-        let policy = default_pull_policy(fields.get("image"));
-        fields.insert("imagePullPolicy".into(), policy.into());
-    }
-}
-
-pub(super) fn default_pull_policy(image: Option<&Value>) -> &'static str {
-    let image = image.and_then(Value::as_str).unwrap_or("");
-    let name = image.split('@').next().and_then(|name| name.rsplit('/').next()).unwrap_or("");
-    let latest = name.split_once(':').map_or(!image.contains('@'), |(_, tag)| tag == "latest");
-    if latest { "Always" } else { "IfNotPresent" }
-}
-
-pub(super) fn is_default(parent: &str, key: &str, value: &Value) -> bool {
-    match value {
-        Value::Null => true,
-        Value::Array(items) => items.is_empty(),
-        Value::Object(fields) => {
-            let maps = ["metadata", "labels", "annotations", "nodeSelector", "matchLabels", "requests", "limits"];
-            let always_there =
-                matches!((parent, key), ("spec", "securityContext") | ("containers" | "initContainers", "resources"));
-            fields.is_empty() && (maps.contains(&key) || always_there)
+    /// The values are never regenerated: version 0.1.0 wrote them, and users have kept them.
+    #[test]
+    fn both_digests_are_those_that_were_released() {
+        for (spec, digest, fields_digest) in [
+            (
+                r#"{"containers": [{"name": "a", "image": "a:1", "args": ["x"]}], "dnsPolicy": "ClusterFirst"}"#,
+                "569d7761431593285406baf0a817a6be",
+                "9e392503b56d230372f3d774bab76378",
+            ),
+            (
+                r#"{"containers": [{"image": "a", "imagePullPolicy": "", "workingDir": "", "tty": false}]}"#,
+                "59ff89ea2f2ab93aef0c3c853e5d7b13",
+                "ce9f79facade1811ab5c3b1296c6d014",
+            ),
+            (
+                r#"{"containers": [{"resources": {"requests": {"cpu": 0.5, "memory": "1Gi"}, "limits": {}}}]}"#,
+                "799cd5bc2928294fc6deefb77ff77f38",
+                "a52de441435a458090c7aab0f0837dec",
+            ),
+            (
+                r#"{"containers": [{"env": [{"valueFrom": {"resourceFieldRef": {"divisor": "0"}}}]}]}"#,
+                "f1fcbb1da5e6f70c9f3bb85fa9ff9e7b",
+                "f1fcbb1da5e6f70c9f3bb85fa9ff9e7b",
+            ),
+            (
+                r#"{"containers": [{"livenessProbe": {"periodSeconds": 0, "httpGet": {"path": "/"}}}]}"#,
+                "c3b72a980b52339baef4d9890ac4e654",
+                "5db619f1746db5a2d1f9bf9f5988f7b5",
+            ),
+            (
+                r#"{"serviceAccount": "a", "serviceAccountName": ""}"#,
+                "53aa778a9b137a0ca7ab79937d069870",
+                "02662338c426ab2d568df4e6ae9981b0",
+            ),
+            (
+                r#"{"serviceAccount": "", "nodeSelector": {"a": "", "divisor": "1"}}"#,
+                "d852310948c0c55cfdcaadc85c003dd5",
+                "d852310948c0c55cfdcaadc85c003dd5",
+            ),
+            (
+                r#"{"volumes": [{"name": "v", "emptyDir": null}, {"emptyDir": {"sizeLimit": "1Mi"}}]}"#,
+                "4e791b3d76041e24da839fcb1ca68658",
+                "a6a6e870ffe16afb2be064e55fbc9ac5",
+            ),
+            (
+                r#"{"volumes": [{"name": "v", "image": {"reference": "a:1"}}]}"#,
+                "8332d2dabf62afdef11dcf036ef491dd",
+                "3ae2b92187afb5cd021c17411f3c3479",
+            ),
+            (
+                r#"{"volumes": [{"csi": {"volumeAttributes": {"sizeLimit": "1Mi", "name": ""}}}]}"#,
+                "209ddd3fa3b84546e1a4767c8356aef8",
+                "873d9cf778a3ccc6d29f839eadd108e0",
+            ),
+            (
+                r#"{"volumes": [{"flexVolume": {"options": {"divisor": "1"}}, "iscsi": {"iscsiInterface": "default"}}]}"#,
+                "c6243892a87d429e0be8625fd6ec5eba",
+                "4802235ac09d1f4b12c192c3773f0b1c",
+            ),
+        ] {
+            let json = format!(r#"{{"template": {{"spec": {spec}}}}}"#);
+            let wire::RevisionSpec { template } = Encoded::from(json.as_bytes()).parse_json().unwrap();
+            assert_eq!((&*template.0.digest, &*template.0.fields_digest), (digest, fields_digest), "{spec}");
         }
-        Value::Bool(set) => {
-            !set && matches!(key, "readOnly" | "hostNetwork" | "hostPID" | "hostIPC" | "stdin" | "stdinOnce" | "tty")
-        }
-        Value::Number(number) => matches!(
-            (parent, key, number.as_i64()),
-            ("spec", "terminationGracePeriodSeconds", Some(30))
-                | ("serviceAccountToken", "expirationSeconds", Some(3600))
-                | (_, "initialDelaySeconds" | "hostPort", Some(0))
-                | (_, "timeoutSeconds" | "successThreshold", Some(1))
-                | (_, "periodSeconds", Some(10))
-                | (_, "failureThreshold", Some(3))
-                | (_, "defaultMode", Some(0o644))
-        ),
-        Value::String(text) => matches!(
-            (parent, key, text.as_str()),
-            ("template", "$patch", _)
-                | ("spec", "dnsPolicy", "ClusterFirst")
-                | ("spec", "restartPolicy", "Always")
-                | ("spec", "schedulerName", "default-scheduler")
-                | ("spec", "priorityClassName" | "serviceAccountName" | "nodeName" | "dnsPolicy", "")
-                | ("ports", "protocol", "TCP")
-                | ("httpGet", "scheme", "HTTP")
-                | ("httpGet", "path", "/")
-                | ("fieldRef", "apiVersion", "v1")
-                | ("resourceFieldRef", "divisor", "0")
-                | ("env" | "tolerations" | "hostPath" | "grpc" | "volumeMounts" | "emptyDir", _, "")
-                | (_, "terminationMessagePath", "/dev/termination-log")
-                | (_, "terminationMessagePolicy", "File")
-        ),
     }
 }

@@ -3,14 +3,11 @@
 //!
 //! Only differences that are known to mean nothing are removed. Any other one counts as a change.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::digest::{default_pull_policy, fill_defaults, is_default};
+use super::normalise::{Form, normalise};
 use crate::model::*;
-
-/// Maps whose keys are the user's, so that no default applies within them.
-const FREE_MAPS: &[&str] = &["labels", "annotations", "nodeSelector", "matchLabels", "volumeAttributes", "options"];
 
 /// The fields whose text is kept, with all that is below them. Any other text may be a secret.
 const PUBLIC: &[&str] = &[
@@ -48,7 +45,7 @@ const PUBLIC: &[&str] = &[
 ];
 
 pub fn of_template(mut template: Value) -> Value {
-    remove_defaults(&mut template, "template");
+    normalise(&mut template, Form::Fields);
     hide_secrets(&mut template, "template");
     template
 }
@@ -72,58 +69,10 @@ pub fn of_rollout(spec: &Value) -> Value {
     fields
 }
 
-/// `parent` is the key under which `value`, or the array that holds it, stands.
-fn remove_defaults(value: &mut Value, parent: &str) {
-    match value {
-        Value::Array(items) => {
-            for item in items {
-                remove_defaults(item, parent);
-            }
-        }
-        Value::Object(_) if FREE_MAPS.contains(&parent) => {}
-        Value::Object(fields) => {
-            for (key, value) in fields.iter_mut() {
-                if matches!(parent, "requests" | "limits" | "overhead") || matches!(&**key, "sizeLimit" | "divisor") {
-                    let text = value.as_str().map_or_else(|| value.to_string(), String::from);
-                    if let Ok(quantity) = text.parse::<Quantity>() {
-                        *value = quantity.to_string().into();
-                    }
-                }
-                remove_defaults(value, key);
-            }
-            fields.retain(|key, value| !is_default(parent, key, value) && !is_unset(parent, key, value));
-            fill_defaults(fields, parent);
-            fill_volume_defaults(fields, parent);
-        }
-        _ => {}
-    }
-}
-
-/// Go cannot tell these from a field that is left out.
-fn is_unset(parent: &str, key: &str, value: &Value) -> bool {
-    match value {
-        // An empty class is one of the few empty strings that mean something.
-        Value::String(text) if text.is_empty() => key != "storageClassName",
-        Value::String(text) => matches!((key, &**text), ("volumeMode", "Filesystem") | ("iscsiInterface", "default")),
-        Value::Number(_) if parent.ends_with("Probe") => *value == 0 && key != "terminationGracePeriodSeconds",
-        Value::Bool(false) => (parent, key) == ("fileKeyRef", "optional"),
-        _ => false,
-    }
-}
-
-fn fill_volume_defaults(fields: &mut Map<String, Value>, parent: &str) {
-    if parent == "volumes" && fields.keys().all(|key| key == "name") {
-        fields.insert("emptyDir".into(), json!({}));
-    }
-    if parent == "image" && !fields.contains_key("pullPolicy") {
-        fields.insert("pullPolicy".into(), default_pull_policy(fields.get("reference")).into());
-    }
-}
-
 fn hide_secrets(value: &mut Value, name: &str) {
     match value {
         // Pod Security goes by the AppArmor annotations.
-        Value::Object(fields) if FREE_MAPS.contains(&name) => {
+        Value::Object(fields) if Form::Fields.is_free_map(name) => {
             for (_, value) in fields.iter_mut().filter(|(key, _)| !key.starts_with("container.apparmor.security.")) {
                 hide_secrets(value, "");
             }

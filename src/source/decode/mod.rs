@@ -14,6 +14,7 @@ mod karpenter;
 mod macros;
 mod needs;
 mod node;
+mod normalise;
 mod ownership;
 mod parts;
 mod pod;
