@@ -1,6 +1,6 @@
 //! Turns the bytes of one object into a change to the cluster, or into an entry of a snapshot.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::{
     encoded::{Encoded, Encoding},
@@ -153,7 +153,8 @@ fn stub(encoded: Encoded) -> wire::Stub {
             Ok(whole) => stub = whole,
             Err(_) => {
                 let whole: serde_json::Value = encoded.parse_json().unwrap_or_default();
-                stub.metadata = Deserialize::deserialize(&whole["metadata"]).unwrap_or_default();
+                // The path is of no use here, but this deserializer is compiled already.
+                stub.metadata = serde_path_to_error::deserialize(&whole["metadata"]).unwrap_or_default();
             }
         },
     }
@@ -162,6 +163,7 @@ fn stub(encoded: Encoded) -> wire::Stub {
 
 #[cfg(test)]
 mod tests {
+    use serde::Deserialize;
     use serde_json::json;
 
     use super::{super::protobuf::field, *};

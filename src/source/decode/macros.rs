@@ -1,25 +1,94 @@
 //! Declares each wire struct once for both encodings, so that they cannot drift apart.
 
-use serde::{Deserialize, Deserializer};
-
-pub fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
-    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
-}
-
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
+}
+
+/// A field's name as serde's `rename_all = "camelCase"` spells it, worked out at compile time.
+pub struct CamelCase {
+    bytes: [u8; 64],
+    length: usize,
+}
+
+impl CamelCase {
+    pub const fn of(snake_case: &str) -> CamelCase {
+        let mut name = CamelCase { bytes: [0; 64], length: 0 };
+        let (mut rest, mut starts_word) = (snake_case.as_bytes(), false);
+        while let [byte, tail @ ..] = rest {
+            if *byte != b'_' {
+                name.bytes[name.length] = if starts_word { byte.to_ascii_uppercase() } else { *byte };
+                name.length += 1;
+            }
+            (rest, starts_word) = (tail, *byte == b'_');
+        }
+        name
+    }
+
+    pub const fn as_str(&self) -> &str {
+        match str::from_utf8(self.bytes.split_at(self.length).0) {
+            Ok(name) => name,
+            Err(_) => panic!("only ASCII letters were changed"),
+        }
+    }
+}
+
+/// A field's key in JSON.
+macro_rules! key {
+    ($field:ident) => {{
+        const KEY: &str = super::macros::CamelCase::of(stringify!($field)).as_str();
+        KEY
+    }};
+    ($field:ident $key:literal) => {
+        $key
+    };
 }
 
 /// Every field may be absent or null, and is left out when it is empty.
 macro_rules! json {
     ($($name:ident { $($field:ident $(as $key:literal)?: $type:ty),* $(,)? })*) => {$(
-        #[derive(Debug, Default, PartialEq, serde::Deserialize, serde::Serialize)]
-        #[serde(default, rename_all = "camelCase")]
+        #[derive(Debug, Default, PartialEq, serde::Serialize)]
+        #[serde(rename_all = "camelCase")]
         pub struct $name {$(
-            #[serde(deserialize_with = "super::macros::nullable", skip_serializing_if = "super::macros::is_default")]
+            #[serde(skip_serializing_if = "super::macros::is_default")]
             $(#[serde(rename = $key)])?
             pub $field: $type,
         )*}
+
+        impl super::record::Record for $name {
+            fn name(&self) -> &'static str {
+                stringify!($name)
+            }
+
+            fn keys(&self) -> &'static [&'static str] {
+                const KEYS: &[&str] = &[$(super::macros::key!($field $($key)?)),*];
+                const { assert!(KEYS.len() <= super::record::MAX_FIELDS) };
+                KEYS
+            }
+
+            #[allow(unused, reason = "a struct may have no fields")]
+            fn field(&mut self, key: &str) -> Option<(usize, super::record::Slot<'_>)> {
+                let mut position = 0;
+                $(
+                    if key == super::macros::key!($field $($key)?) {
+                        return Some((position, super::record::Field::slot(&mut self.$field)));
+                    }
+                    position += 1;
+                )*
+                None
+            }
+        }
+
+        impl super::record::Field for $name {
+            fn slot(&mut self) -> super::record::Slot<'_> {
+                super::record::Slot::Record(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                super::record::read(deserializer)
+            }
+        }
     )*};
 }
 
@@ -67,4 +136,4 @@ macro_rules! annotations {
     };
 }
 
-pub(super) use {annotations, json, json_and_protobuf};
+pub(super) use {annotations, json, json_and_protobuf, key};

@@ -24,6 +24,7 @@ mod policy;
 mod pool_template;
 pub mod protobuf;
 mod recommendations;
+mod record;
 pub mod redact;
 mod slim;
 mod storage;

@@ -12,6 +12,7 @@ use serde_json::Value;
 use super::{
     macros::{annotations, json, json_and_protobuf},
     protobuf,
+    record::{Field, FromTree, Slot},
 };
 use crate::model::{
     Needs, Ownership, Time,
@@ -274,10 +275,15 @@ json! {
 #[derive(Debug, Default, PartialEq, Serialize)]
 pub struct Digested(pub Template);
 
-impl<'de> Deserialize<'de> for Digested {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let whole = Value::deserialize(deserializer)?;
-        let mut template: Template = serde_path_to_error::deserialize(&whole).map_err(D::Error::custom)?;
+impl Field for Digested {
+    fn slot(&mut self) -> Slot<'_> {
+        Slot::Tree(self)
+    }
+}
+
+impl FromTree for Digested {
+    fn fill(&mut self, whole: Value) -> Result<(), String> {
+        let mut template: Template = serde_path_to_error::deserialize(&whole).map_err(|error| error.to_string())?;
         if template.digest.is_empty() {
             template.network_agent = super::cni::is_network_agent(&whole);
             template.fields = super::fields::of_template(whole.clone());
@@ -288,7 +294,8 @@ impl<'de> Deserialize<'de> for Digested {
         for container in template.spec.init_containers.iter_mut().chain(&mut template.spec.containers) {
             container.image.clear();
         }
-        Ok(Digested(template))
+        self.0 = template;
+        Ok(())
     }
 }
 
