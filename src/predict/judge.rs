@@ -157,6 +157,12 @@ impl<'a> Judge<'a> {
         self.taker(&self.trial(node, supposing.without), supposing.cordoned, self.queue())
     }
 
+    /// Whether a Pending pod would take the room if the scheduler has merely not come to it yet.
+    pub fn may_have_a_late_rival(&self, node: &'a DaemonSetNode<'a>) -> bool {
+        let trial = self.trial(node, &[]);
+        Gap { is_room_new: true, ..self.gap(&trial, false) }.taker(trial.pod, self.next, self.queue()).is_some()
+    }
+
     /// Whether the filters pass without these pods, even if other DaemonSets' Pending pods are bound first. It is
     /// the part of [`Judge::ask`] that a choice of victims can change, and far cheaper.
     pub fn has_room(&self, node: &'a DaemonSetNode<'a>, without: &[&'a Pod]) -> bool {
@@ -352,9 +358,12 @@ impl<'a> Judge<'a> {
     }
 
     fn taker(&self, trial: &Trial<'a>, cordoned: bool, queue: &[Replicas<'a>]) -> Option<&'a Pod> {
-        let cordoned = cordoned || trial.node.node.cordoned;
-        let gap = Gap { node: trial.node, gone: &trial.gone, cordoned, release: self.daemonset.release };
-        gap.taker(trial.pod, self.next, queue)
+        self.gap(trial, cordoned).taker(trial.pod, self.next, queue)
+    }
+
+    fn gap<'t>(&self, trial: &'t Trial<'a>, cordoned: bool) -> Gap<'t, 'a> {
+        let (node, release) = (trial.node, self.daemonset.release);
+        Gap { node, gone: &trial.gone, cordoned: cordoned || node.node.cordoned, is_room_new: false, release }
     }
 
     /// What could overturn the verdict on this node in particular, beside the filters' own doubts.

@@ -42,12 +42,28 @@ pub(super) struct Gap<'g, 'a> {
     pub node: &'g DaemonSetNode<'a>,
     pub gone: &'g [&'a Pod],
     pub cordoned: bool,
+    /// Also counts the queued pods that fit already. Unless the room is new, they wait for some other reason.
+    pub is_room_new: bool,
     pub release: Release,
 }
 
 impl<'a> Gap<'_, 'a> {
     /// The pod after whose arrival `ours` no longer fits. Other DaemonSets' pods on the node count beside `queue`.
     pub fn taker(&self, ours: &Pod, next: &NextPod, queue: &[Replicas<'a>]) -> Option<&'a Pod> {
+        let taker = self.taker_of_this_room(ours, next, queue);
+        if taker.is_some() || queue.is_empty() {
+            return taker;
+        }
+        // Pods that are ending may widen the gap just enough for a larger pod.
+        let is_ending = |pod: &&Pod| pod.occupies_node() && !pod.is_live() && !pod.is_among(self.gone);
+        let ending: Vec<&Pod> = self.node.indexed.info.pods.iter().filter(is_ending).collect();
+        if ending.is_empty() {
+            return None;
+        }
+        Gap { gone: &[self.gone, &ending].concat(), ..*self }.taker_of_this_room(ours, next, queue)
+    }
+
+    fn taker_of_this_room(&self, ours: &Pod, next: &NextPod, queue: &[Replicas<'a>]) -> Option<&'a Pod> {
         let info = &self.node.indexed.info;
         let mut whole_room = info.free.clone();
         for pod in self.gone.iter().filter(|pod| pod.occupies_node()) {
@@ -58,8 +74,8 @@ impl<'a> Gap<'_, 'a> {
             !pod.bound && !pod.nominated && pod.is_live() && is_of_another && would_stay(pod, next)
         };
         let pinned = info.pods.iter().filter(is_pinned_rival).map(|pod| Replicas { pod, count: 1 });
-        // A queued pod that fits already is waiting for some other reason.
-        let queued = queue.iter().copied().filter(|rival| !info.free.holds(&rival.pod.info.request));
+        let queued =
+            queue.iter().copied().filter(|rival| self.is_room_new || !info.free.holds(&rival.pod.info.request));
 
         let mut room = whole_room.clone();
         for Replicas { pod, count } in pinned.chain(queued) {

@@ -17,8 +17,7 @@ pub(super) struct Claims {
     holder: Text,
     /// A node is entered before it is written to, so that a lost reply cannot lose it.
     pub held: BTreeMap<Text, Held>,
-    /// By the DaemonSet and the holder of their claims.
-    other_runs: HashMap<(Key, Text), OtherRun>,
+    other_runs: HashMap<RunId, OtherRun>,
     pub left_cordoned: Vec<LeftNode>,
     pub unreleased: Vec<Text>,
 }
@@ -43,12 +42,16 @@ pub(super) struct Held {
     pub last_progress: Time,
 }
 
+/// The DaemonSet and the holder of a claim.
+type RunId = (Key, Text);
+
 #[derive(Default)]
 struct OtherRun {
     /// Its Lease, and since when it has looked like that.
     lease: Option<(LeaseSeen, Time)>,
     next_read: Time,
-    is_dead: bool,
+    /// When it was last found dead. That does not last, since a run that was only suspended can wake up.
+    dead_at: Option<Time>,
 }
 
 /// What a node needs before the run may act there.
@@ -115,7 +118,7 @@ impl Claims {
         requests: &mut Vec<Request>,
     ) {
         let other = self.other_runs.entry((claim.daemonset_key(), claim.holder.clone())).or_default();
-        if other.is_dead {
+        if other.dead_at.is_some_and(|at| now < at + options.ask_again_after() / 2) {
             let ours = NodeClaim { evicts: claim.evicts, staying_pods: claim.staying_pods, ..self.new_claim(now) };
             // Another DaemonSet's node is ours only to undo. If we need it, a batch claims it afresh.
             let is_releasing = claim.daemonset_key() != self.daemonset;
@@ -133,9 +136,11 @@ impl Claims {
             *lease.holder != *self.holder && (claim.holder.is_empty() || *lease.holder == *claim.holder)
         };
         match (lease.filter(may_be_its_own), &other.lease) {
-            (None, _) => other.is_dead = true,
-            (Some(lease), Some((before, since))) if lease == *before => other.is_dead = now >= *since + lease.duration,
-            (Some(lease), _) => other.lease = Some((lease, now)),
+            (None, _) => other.dead_at = Some(now),
+            (Some(lease), Some((before, since))) if lease == *before => {
+                other.dead_at = (now >= *since + lease.duration).then_some(now)
+            }
+            (Some(lease), _) => (other.lease, other.dead_at) = (Some((lease, now)), None),
         }
     }
 
@@ -197,8 +202,10 @@ impl Claims {
         }
     }
 
-    pub fn releases(&self) -> impl Iterator<Item = Request> {
-        let releasing = self.held.iter().filter(|(_, held)| held.is_releasing);
+    /// A takeover has to be written first, unless the run is ending and sends nothing else.
+    pub fn releases(&self, is_ending: bool) -> impl Iterator<Item = Request> {
+        let is_due = move |held: &Held| held.is_releasing && (is_ending || held.takes_over.is_none());
+        let releasing = self.held.iter().filter(move |(_, held)| is_due(held));
         releasing.map(|(name, _)| Request::WriteNode(name.clone(), NodeWrite::Release { holder: self.holder.clone() }))
     }
 
@@ -251,6 +258,10 @@ impl Held {
             was_cleared: true,
             hopeless: None,
         }
+    }
+
+    pub fn since(&self) -> Time {
+        self.claim.since
     }
 
     fn request(&self, node: &Text) -> Request {

@@ -77,10 +77,8 @@ impl ReleasedNodes {
         }
         with_judge(inputs, ds, goal, |judge| {
             for node in judge.daemonset.nodes.iter().filter(|node| node.has_waiting_pod()) {
-                if let Some(why) = hopeless(judge, node)
-                    && released.nodes.remove(node.name()).is_some()
-                {
-                    released.hopeless.insert(node.name().clone(), why);
+                if let Some(why) = hopeless(judge, node) {
+                    released.add(node.name(), Some(why), now);
                 }
             }
         });

@@ -32,7 +32,7 @@ impl Run {
             requests.clear();
             self.wind_down(inputs.cluster, now);
         }
-        requests.extend(self.claims.releases());
+        requests.extend(self.claims.releases(self.is_ending()));
         Decision {
             is_over: self.outcome.is_some() && self.claims.held.is_empty(),
             requests,

@@ -146,9 +146,16 @@ impl Run {
         if step.action == Action::None {
             return Next::AwaitPod;
         }
-        if let Some(held) = self.claims.held.get_mut(name) {
-            (held.action, held.has_acted, held.hopeless) = (Some(step.action.clone()), false, step.hopeless.clone());
+        let Some(held) = self.claims.held.get_mut(name) else { return Next::Nothing };
+        // The room may have opened just now, and the scheduler backs off for up to ten seconds.
+        let opens_a_gap = matches!(step.action, Action::DeletePod(_)) && !step.broken;
+        if opens_a_gap
+            && planner.judge.may_have_a_late_rival(node)
+            && !inputs.clock.has_passed(held.since() + self.options.api_timeout / 3)
+        {
+            return Next::Nothing;
         }
+        (held.action, held.has_acted, held.hopeless) = (Some(step.action.clone()), false, step.hopeless.clone());
         Next::Act(step)
     }
 

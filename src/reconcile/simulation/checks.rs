@@ -20,6 +20,8 @@ struct Gap {
     daemonset: DaemonSet,
     by: String,
     at: Time,
+    /// The other pods that were there to stay. If one of them goes, a pod may fit that did not.
+    neighbours: Vec<Key>,
 }
 
 #[derive(Default)]
@@ -30,8 +32,6 @@ pub struct Checks {
     pub needed_cordons: BTreeSet<Text>,
     /// Those of which a run has said that they stay cordoned.
     pub left_cordons: BTreeSet<Text>,
-    /// When each node was last uncordoned.
-    pub uncordoned: HashMap<Text, Time>,
     evictions_by_run: HashMap<String, usize>,
     /// How often each thing that is checked has come about.
     pub seen: HashMap<&'static str, usize>,
@@ -84,7 +84,6 @@ impl Checks {
                 "{} is uncordoned under a drain or an autoscaler",
                 node.name
             );
-            self.uncordoned.insert(node.name.clone(), world.now);
         }
         if says_so {
             self.left_cordons.insert(node.name.clone());
@@ -177,8 +176,8 @@ impl Checks {
         let agent = world.agent(&process.command.daemonset).unwrap();
         assert!(agent.owns(pod) && !agent.is_current(pod), "{} is deleted without need", pod.key);
         if pod.is_running() {
-            let own: i64 =
-                world.cluster().pods_on(&node.name).iter().filter(|it| it.bound && agent.owns(it)).map(cpu).sum();
+            let on_node = world.cluster().pods_on(&node.name);
+            let own: i64 = on_node.iter().filter(|it| it.bound && agent.owns(it)).map(cpu).sum();
             assert!(
                 lack <= 0 && world.free(node) + own >= cpu(&agent.pod),
                 "the pod that follows {} has no room",
@@ -189,6 +188,11 @@ impl Checks {
                 daemonset: agent.daemonset.clone(),
                 by: process.holder.clone(),
                 at: world.now,
+                neighbours: on_node
+                    .iter()
+                    .filter(|it| it.is_live() && !agent.owns(it))
+                    .map(|it| it.key.clone())
+                    .collect(),
             });
         }
     }
@@ -200,6 +204,9 @@ impl Checks {
 
     /// No running agent may lose its room to a pod that the run could have seen coming.
     pub fn on_world_step(&mut self, world: &World) {
+        for pod in &world.just_bound {
+            self.trace(world, || format!("{} ({}m) is bound to {}", pod.key, cpu(pod), pod.node));
+        }
         self.gaps.retain(|gap| {
             let Some(agent) = world.agent(&gap.daemonset.key).filter(|agent| agent.daemonset == gap.daemonset) else {
                 return false;
@@ -215,10 +222,8 @@ impl Checks {
                 life.created + LONGEST_LAG * 2 < gap.at || life.replaces_victim_of.as_ref() == Some(&gap.by)
             };
             let mut takers = world.just_bound.iter().filter(|pod| pod.node == gap.node);
-            // A queued pod that fitted before the deletion had only just been let in.
-            let was_just_opened =
-                self.uncordoned.get(&gap.node).is_some_and(|at| *at <= gap.at && gap.at < *at + Duration::from_secs(3));
-            let is_lost = !has_room && takers.all(was_foreseeable) && !was_just_opened;
+            let is_as_it_was = gap.neighbours.iter().all(|key| world.cluster().pod(&gap.node, key).is_some());
+            let is_lost = !has_room && takers.all(was_foreseeable) && is_as_it_was;
             assert!(!is_lost, "{} has lost its room on {}", gap.daemonset.key, gap.node);
             has_room
         });
@@ -239,7 +244,7 @@ impl Checks {
             return;
         };
         self.count("runs done");
-        for node in world.cluster().nodes().filter(|node| agent.wants(node)) {
+        for node in world.cluster().nodes().filter(|node| agent.wants(node) && !node.is_being_removed()) {
             let mut pods = world.cluster().pods_on(&node.name).iter();
             assert!(
                 pods.any(|pod| agent.owns(pod) && pod.bound && pod.is_live()),

@@ -372,7 +372,6 @@ fn meddle_with_cordon(world: &mut World, checks: &mut Checks, mut node: Node) ->
     }
     match world.rng.u8(..3) {
         0 => {
-            checks.uncordoned.insert(node.name.clone(), world.now);
             world.put(Object::Node(Node { cordoned: false, ..node }));
             "uncordon"
         }

@@ -140,11 +140,7 @@ impl<'j, 'a> RoomPlanner<'j, 'a> {
             needs.push(format!("a cordon that makes its operator switch over from the primary {}", primary.key));
             flags.insert("--allow-switchover");
         }
-        if victims.len() > self.evictions_left {
-            needs.push(format!("going past {} in all", count(self.policy.max_evictions.unwrap_or(0), "eviction")));
-            flags.insert("--max-evictions");
-        }
-        if flags.is_empty() {
+        if flags.is_empty() && victims.len() <= self.evictions_left {
             self.evictions_left -= victims.len();
             return Room::Make(Clearing {
                 node: node.name().clone(),
@@ -154,7 +150,14 @@ impl<'j, 'a> RoomPlanner<'j, 'a> {
             });
         }
         self.replacements.go_back_to(mark);
-        let why = format!("{} needs {}", needs.join(" and "), Vec::from_iter(flags.iter().copied()).join(" "));
+        // The default limit grows with the other flags, so it is named only when none of them is lacking.
+        let why = if flags.is_empty() {
+            flags.insert("--max-evictions");
+            let most = count(self.policy.max_evictions.unwrap_or(0), "eviction");
+            format!("going past {most} in all needs a higher --max-evictions")
+        } else {
+            format!("{} needs {}", needs.join(" and "), Vec::from_iter(flags.iter().copied()).join(" "))
+        };
         Room::Cannot(Unhelped { node: node.name().clone(), why, flags, victims })
     }
 

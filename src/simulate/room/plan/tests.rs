@@ -356,5 +356,5 @@ fn a_node_is_cordoned_only_where_something_could_take_the_room() {
 fn a_node_past_the_limit_on_evictions_is_not_begun() {
     let webs = (0..8).map(|number| replica("web", &format!("web-{number}"), "a", "cpu=500m"));
     let policy = EvictionPolicy { max_evictions: Some(1), ..EvictionPolicy::default() };
-    assert_eq!(outcome_with(webs, &policy), "going past 1 eviction in all needs --max-evictions");
+    assert_eq!(outcome_with(webs, &policy), "going past 1 eviction in all needs a higher --max-evictions");
 }
