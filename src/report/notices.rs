@@ -104,8 +104,8 @@ fn left_cordoned(cluster: &Cluster) -> Vec<Notice> {
         Notice::new(
             some_of(nodes, 10),
             format!(
-                "Cordoned by make-room for {daemonset}. If that is no longer running, run the same command again. It \
-             lifts its own cordons, and none that somebody has set since."
+                "Cordoned by make-room for {daemonset}. If that is no longer running, run the same command again, \
+                 which lifts the cordon."
             ),
         )
     };
