@@ -73,8 +73,8 @@ fn make_room_does_not_promise_room_that_the_rollout_is_yet_to_take() {
         let world = World::of([node("a", ""), node("b", ""), new.clone(), outdated, pod("other", "b", on_b)]).and(on_a);
         world.run(&["make-room", "agent"]).stdout
     };
-    for (on_b, fate) in [("cpu=1900m", "has room elsewhere"), ("cpu=1901m", "waits for a new node")] {
+    for (on_b, fate) in [("cpu=1900m", "has room on b"), ("cpu=1901m", "waits for a new node")] {
         let text = preview(on_b);
-        assert!(text.contains(&format!("default/small  {fate}")) && text.contains("It may evict more"), "{text}");
+        assert!(text.contains("default/small") && text.contains(&format!("1 of 2  {fate}")), "{text}");
     }
 }

@@ -1,5 +1,12 @@
 //! `make-room` and `pace replace --make-room`, among Deployments whose pods come back.
 
+mod autoscaler;
+mod cordons;
+mod mix;
+mod observer;
+mod refusals;
+mod seeded;
+
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
@@ -8,12 +15,11 @@ use crate::pace::{BRISK, assert_says};
 use crate::support::api::{DAEMONSET, NODE, POD, key};
 use crate::support::applier::Applier;
 use crate::support::cluster::Cluster;
-use crate::support::exporter::BINARY;
 use crate::support::objects::{Build, daemonset, deployment, namespace, node, object, pod, requests_patch};
 use crate::support::pod_status::is_ready;
 use crate::support::pod_watch::Change;
-use crate::support::process::{Output, Process, command};
-use crate::support::rollout::{is_unschedulable, pods_of, wait_for_rollout, wait_for_stranded_pod};
+use crate::support::process::Output;
+use crate::support::rollout::{is_unschedulable, wait_for_rollout, wait_for_stranded_pod};
 use crate::support::wait::{wait_for, wait_for_eq};
 
 const BUDGET: (&str, &str) = ("policy/v1", "PodDisruptionBudget");
@@ -51,13 +57,33 @@ fn protect_web(cluster: &Cluster, max_unavailable: u64) {
     });
 }
 
-fn strand(cluster: &Cluster) {
-    cluster.api.patch(DAEMONSET, "agents/agent", &requests_patch("cpu=500m"));
-    wait_for_stranded_pod(&cluster.api, "agents/agent");
+/// The DaemonSet `agents/NAME`, whose pod lacks room on the node `NAME`. The three pods of `NAME-web` fill that node,
+/// and have room on `NAME-spare`. One control plane can hold several of these, which do not meet.
+fn stranded_agent(cluster: &Cluster, name: &str) -> String {
+    let (web, pool) = (format!("{name}-web"), format!("pool={name}"));
+    cluster.api.apply(&namespace("agents"));
+    cluster.add([
+        node(name, "").labels(&pool).labels(&format!("group={name}")),
+        deployment(&web, 3, "cpu=1200m").on(&pool),
+    ]);
+    wait_for_eq(&web, 3, || count(cluster, &web, is_ready));
+    let agent = daemonset(&format!("agents/{name}"), "cpu=500m").on(&format!("group={name}"));
+    cluster.add([node(&format!("{name}-spare"), "").labels(&pool), agent.clone()]);
+    wait_for_stranded_pod(&cluster.api, &key(&agent));
+    key(&agent)
 }
 
 fn cordoned(cluster: &Cluster) -> Vec<String> {
     cluster.api.list(NODE, "").iter().filter(|node| node["spec"]["unschedulable"] == true).map(key).collect()
+}
+
+/// The nodes that have a cordon, or an annotation of a run.
+fn marked(cluster: &Cluster) -> Vec<String> {
+    let is_marked = |node: &&Value| {
+        node["spec"]["unschedulable"] == true
+            || node["metadata"]["annotations"].to_string().contains("daemonset-exporter.io/")
+    };
+    cluster.api.list(NODE, "").iter().filter(is_marked).map(key).collect()
 }
 
 fn evicted(cluster: &Cluster) -> usize {
@@ -86,10 +112,6 @@ fn make_room(cluster: &Cluster, flags: &[&str]) -> Output {
     cluster.run(&[&["make-room", "agents/agent"], &BRISK[..], flags].concat())
 }
 
-fn spawn(cluster: &Cluster, timeout: &str) -> Process {
-    cluster.spawn(&["make-room", "agents/agent", "--yes", timeout])
-}
-
 #[test]
 fn the_printed_command_ends_the_alert_within_the_budget() {
     let cluster = packed(4);
@@ -101,17 +123,17 @@ fn the_printed_command_ends_the_alert_within_the_budget() {
         || exporter.alerts_of("agents/agent").iter().any(|alert| alert.contains("DaemonSetHeadroomExhausted"));
     wait_for("the alert", is_firing);
 
-    let preview = cluster.run(&["make-room", "agents/agent"]);
-    assert_says(&preview, 1, "has room elsewhere");
-    assert_says(&preview, 1, "default/all allows no more evictions now");
-    assert_eq!(evicted(&cluster), 0);
+    let remedies = cluster.explain("agents/agent")["remedies"].take();
+    let remedy = remedies.as_array().unwrap().iter().find(|remedy| remedy["kind"] == "make_room").unwrap();
+    let preview = cluster.shell(remedy["command"].as_str().unwrap());
+    assert_says(&preview, 0, "11 of 12  has room on spare");
+    assert_eq!((evicted(&cluster), marked(&cluster)), (0, vec![]));
 
-    let remedy = cluster.explain("agents/agent")["remedies"][0].take();
-    assert_eq!(remedy["kind"], "make_room");
-    assert_says(&cluster.shell(&format!("{} --interval=0s", remedy["command"].as_str().unwrap())), 0, "Done");
+    let with_yes = preview.stdout.trim_end().lines().last().unwrap();
+    assert_says(&cluster.shell(&format!("{with_yes} --interval=0s")), 0, "Done");
     wait_for_rollout(&cluster.api, "agents/agent", 4);
     wait_for("the alert to end", || !is_firing());
-    assert_eq!((evicted(&cluster), fewest_ready(&cluster, 12), cordoned(&cluster)), (4, 11, vec![]));
+    assert_eq!((evicted(&cluster), fewest_ready(&cluster, 12), marked(&cluster)), (4, 11, vec![]));
     Applier::HelmServerSide.apply_gently(&cluster, "agents", &[upgraded.version("next")]).success();
 }
 
@@ -123,97 +145,23 @@ fn it_leaves_what_it_must_not_evict_and_the_cordons_of_others() {
     cluster.api.patch(DAEMONSET, "agents/agent", &requests_patch("cpu=400m"));
     wait_for_stranded_pod(&cluster.api, "agents/agent");
     let refused = make_room(&cluster, &[]);
-    assert_says(&refused, 1, "default/all allows no more evictions now, and evicting default/bare needs --force");
+    assert_says(&refused, 1, "evicting default/bare needs --force\n");
     assert_says(&make_room(&cluster, &["--node=packed-00"]), 2, "did you mean packed-000?");
     assert_eq!((evicted(&cluster), cordoned(&cluster)), (0, vec![]));
 
     cluster.kubectl(&["cordon", "packed-000"]).success();
-    assert_says(&make_room(&cluster, &["--force"]), 0, "Evicting default/bare from packed-000.");
+    assert_says(&make_room(&cluster, &["--force"]), 0, "Evicted default/bare from packed-000.");
     wait_for_rollout(&cluster.api, "agents/agent", 1);
     assert_eq!((evicted(&cluster), cordoned(&cluster)), (1, vec!["packed-000".into()]));
 }
 
 #[test]
-fn ctrl_c_a_rollback_and_a_pod_that_does_not_end_all_uncordon() {
-    let cluster = packed(1);
-    strand(&cluster);
-    cluster.kubelet.hold_deletions(true);
-    let run = spawn(&cluster, "--kube.timeout=6s");
-    wait_for("the eviction", || run.log().contains("Waiting for the evicted pods to end"));
-    assert_says(&make_room(&cluster, &[]), 2, "another run");
-    assert_eq!(cordoned(&cluster), ["packed-000"]);
-    run.signal("INT");
-    assert_eq!((run.wait_for_exit().code(), cordoned(&cluster)), (Some(1), vec![]));
-
-    // `script` holds a terminal, which closes when it dies.
-    let line =
-        format!("{BINARY} --kubeconfig {} --node-grace=0s make-room agents/agent --yes | cat", cluster.kubeconfig);
-    let terminal = Process::spawn(command("script").args(["--quiet", "--flush", "--command", &line, "/dev/null"]));
-    wait_for_eq("the cordon", 1, || cordoned(&cluster).len());
-    terminal.signal("KILL");
-    let leases = || cluster.api.list(("coordination.k8s.io/v1", "Lease"), "fieldSelector=metadata.namespace=agents");
-    wait_for("the cleanup", || cordoned(&cluster).is_empty() && leases().is_empty());
-
-    assert_says(&make_room(&cluster, &["--batch-timeout=1s"]), 1, "did not end within 1 s");
-    assert!(cordoned(&cluster).is_empty());
-
-    let run = spawn(&cluster, "--kube.timeout=6s");
-    wait_for_eq("the cordon", 1, || cordoned(&cluster).len());
-    cluster.kubectl(&["-n", "agents", "rollout", "undo", "daemonset/agent"]).success();
-    assert_eq!((run.wait_for_exit().code(), cordoned(&cluster)), (Some(1), vec![]));
-    cluster.kubelet.hold_deletions(false);
-    wait_for_eq("the one victim's end", 1, || evicted(&cluster));
-}
-
-#[test]
-fn after_a_kill_at_each_step_the_report_names_the_node_and_the_same_command_finishes() {
-    let cluster = packed(3);
-    cluster.api.patch(DAEMONSET, "agents/agent", &json!({}).on_delete());
-    cluster.api.patch(DAEMONSET, "agents/agent", &requests_patch("cpu=500m"));
-    for (done, step) in ["cordoned", "evicted", "bound"].into_iter().enumerate() {
-        let is_old = |pod: &Value| pod["spec"]["containers"][0]["resources"]["requests"]["cpu"] == "100m";
-        wait_for("the controller", || {
-            cluster.api.get(DAEMONSET, "agents/agent")["status"]["updatedNumberScheduled"].as_u64().unwrap_or(0)
-                == done as u64
-        });
-        cluster.api.delete(POD, &key(&pods_of(&cluster.api, "agents/agent").into_iter().find(is_old).unwrap()));
-        wait_for_stranded_pod(&cluster.api, "agents/agent");
-        cluster.kubelet.hold_deletions(true);
-
-        // The pause between the cordon and the eviction is a thirtieth of the timeout.
-        let run = spawn(&cluster, if step == "cordoned" { "--kube.timeout=600s" } else { "--kube.timeout=6s" });
-        wait_for_eq("the cordon", 1, || cordoned(&cluster).len());
-        if step != "cordoned" {
-            wait_for("the eviction", || run.log().contains("Waiting for the evicted pods to end"));
-        }
-        run.signal("KILL");
-        run.wait_for_exit();
-        if step != "evicted" {
-            cluster.kubelet.hold_deletions(false);
-        }
-        if step == "bound" {
-            wait_for_rollout(&cluster.api, "agents/agent", 3);
-        }
-        assert!(cluster.run(&["report"]).stdout.contains(&format!("{}: Cordoned by make-room", cordoned(&cluster)[0])));
-
-        cluster.kubectl(&["-n", "agents", "delete", "lease", "--all"]).success();
-        let again = spawn(&cluster, "--kube.timeout=6s");
-        if step == "evicted" {
-            wait_for("the second run", || again.log().contains("Waiting for the evicted pods to end"));
-            cluster.kubelet.hold_deletions(false);
-        }
-        assert!(again.wait_for_exit().success(), "{step}: {}", again.log());
-        assert_eq!((evicted(&cluster), cordoned(&cluster)), (done + 1, vec![]), "{step}");
-    }
-}
-
-#[test]
-fn pace_makes_room_node_by_node_and_no_queued_pod_takes_it() {
+fn pace_makes_room_after_a_kill_and_no_queued_pod_takes_it() {
     let cluster = packed(4);
     protect_web(&cluster, 1);
     let file = cluster.manifest(&agent("cpu=500m"));
     let args = [&["pace", "replace", "-f", &file, "--make-room", "--batch=2"], &BRISK[..]].concat();
-    assert_says(&cluster.run(&args[..5]), 1, "it would cordon the node and evict");
+    assert_says(&cluster.run(&args[..5]), 0, "would evict 4 pods from 4 nodes");
 
     cluster.kubelet.hold_deletions(true);
     let killed = cluster.spawn(&args);
@@ -221,11 +169,12 @@ fn pace_makes_room_node_by_node_and_no_queued_pod_takes_it() {
     killed.signal("KILL");
     killed.wait_for_exit();
     assert_eq!((cordoned(&cluster).len(), count(&cluster, "agent", is_ready)), (1, 4));
+    assert!(cluster.run(&["report"]).stdout.contains(&format!("{}: Cordoned by make-room", cordoned(&cluster)[0])));
     cluster.kubelet.hold_deletions(false);
 
     assert_says(&cluster.run(&args), 0, "Done");
     wait_for_rollout(&cluster.api, "agents/agent", 4);
-    assert_eq!((evicted(&cluster), fewest_ready(&cluster, 12), cordoned(&cluster)), (4, 11, vec![]));
+    assert_eq!((evicted(&cluster), fewest_ready(&cluster, 12), marked(&cluster)), (4, 11, vec![]));
     let was_stranded = |pod: &Value| pod["metadata"]["labels"]["app"] == "agent" && is_unschedulable(pod);
     assert!(!cluster.kubelet.watch.events(0).iter().any(|event| was_stranded(&event.pod)));
     Applier::HelmServerSide.apply_gently(&cluster, "agents", &[agent("cpu=400m")]).success();

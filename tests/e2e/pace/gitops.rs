@@ -27,6 +27,17 @@ fn variables(stored: &Value) -> Vec<&str> {
     env.into_iter().flatten().map(|it| it["name"].as_str().unwrap()).collect()
 }
 
+fn is_helm(applier: Applier) -> bool {
+    matches!(applier, Applier::HelmThreeWay | Applier::HelmServerSide)
+}
+
+/// What Helm adds to a chart's objects. It refuses to upgrade one that lacks any of it.
+fn helm_release(stored: &Value) -> Value {
+    let (annotations, labels) = (&stored["metadata"]["annotations"], &stored["metadata"]["labels"]);
+    let name = &annotations["meta.helm.sh/release-name"];
+    json!([name, annotations["meta.helm.sh/release-namespace"], labels["app.kubernetes.io/managed-by"]])
+}
+
 fn gated(cluster: &Cluster, manifest: &Value) -> Value {
     let printed = cluster.run(&["pace", "hold", "-f", &cluster.manifest(manifest), "--print-manifest"]).success();
     serde_saphyr::from_str(&printed.stdout).unwrap()
@@ -49,7 +60,10 @@ fn the_next_apply_succeeds_and_prunes_after_a_replacement_that_ended_or_stopped(
         wait_for_rollout(&cluster.api, name, 2);
 
         let paced = agent(group, 20, &["PACED"]);
+        let release = helm_release(&cluster.api.get(DAEMONSET, name));
+        assert_eq!(release == json!([group, group, "Helm"]), is_helm(applier), "{release}");
         assert_says(&pace(&cluster, &["replace", "-f", &cluster.manifest(&paced)]), 0, "Done");
+        assert_eq!(helm_release(&cluster.api.get(DAEMONSET, name)), release, "{applier:?}");
         if applier == Applier::HelmThreeWay {
             // A three-way merge prunes by the release's own manifest, which only Helm writes.
             let before = cluster.api.get(DAEMONSET, name)["metadata"]["generation"].take();
@@ -79,8 +93,7 @@ fn the_next_apply_succeeds_and_prunes_after_a_creation() {
     let cluster = with_nodes(2);
     for (number, applier) in Applier::ALL.into_iter().enumerate() {
         let group = &format!("team-{number}");
-        let is_helm = matches!(applier, Applier::HelmThreeWay | Applier::HelmServerSide);
-        let labels = if is_helm {
+        let labels = if is_helm(applier) {
             format!("app.kubernetes.io/managed-by=Helm,app.kubernetes.io/instance={group}")
         } else {
             String::new()
@@ -163,20 +176,6 @@ fn no_pod_is_deleted_for_one_that_would_be_refused_and_other_objects_are_named()
         (pods(&cluster, "agent", is_new).len(), &strategy(&cluster, "agent")["type"]),
         (0, &json!("RollingUpdate"))
     );
-}
-
-#[test]
-fn removing_the_annotation_stops_a_run() {
-    let cluster = with_nodes(3);
-    cluster.deploy(&daemonset("agent", ""), 3);
-    cluster.kubelet.set(|_| Behaviour::NotReady);
-    let run =
-        spawn(&cluster, &["replace", "-f", &cluster.manifest(&daemonset("agent", "").version("new")), "--batch=1"]);
-    wait_for("the first batch", || run.log().contains("Waiting for 1 pod"));
-    cluster.kubectl(&["annotate", "daemonset", "agent", "daemonset-exporter.io/pace-"]).success();
-    assert_eq!(run.wait_for_exit().code(), Some(1));
-    assert!(run.log().contains("removed the run's annotation"), "{}", run.log());
-    assert_eq!(strategy(&cluster, "agent")["type"], "OnDelete");
 }
 
 #[test]

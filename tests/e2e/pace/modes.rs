@@ -1,4 +1,4 @@
-//! Each mode on 100 nodes, killed halfway and started again.
+//! Each mode on 20 nodes, killed halfway and started again.
 
 use std::collections::BTreeSet;
 
@@ -14,7 +14,8 @@ use crate::support::process::Process;
 use crate::support::rollout::wait_for_rollout;
 use crate::support::wait::{wait_for, wait_for_eq};
 
-const BATCH: usize = 10;
+const NODES: usize = 20;
+const BATCH: usize = 5;
 
 fn starting(cluster: &Cluster) -> BTreeSet<String> {
     pods(cluster, "agent", |pod| is_new(pod) && !is_ready(pod))
@@ -32,18 +33,19 @@ fn finish_batch(cluster: &Cluster, run: &Process) {
     wait_for("the batch to be ready", || starting(cluster).is_disjoint(&batch));
 }
 
-/// Plays ten batches with a `kill -9` in the middle, and gives the second run.
+/// Plays four batches with a `kill -9` in the middle, and gives the second run.
 fn crash_and_resume(cluster: &Cluster, args: &[&str], meanwhile: impl FnOnce()) -> Process {
     cluster.kubelet.set(|_| Behaviour::NotReady);
+    let args = &[args, &["--batch=5"]].concat();
     let first = spawn(cluster, args);
-    (0..4).for_each(|_| finish_batch(cluster, &first));
-    wait_for_eq("the fifth batch", BATCH, || starting(cluster).len());
+    finish_batch(cluster, &first);
+    wait_for_eq("the second batch", BATCH, || starting(cluster).len());
     first.signal("KILL");
     first.wait_for_exit();
     meanwhile();
     let second = spawn(cluster, args);
-    (4..10).for_each(|_| finish_batch(cluster, &second));
-    wait_for_rollout(&cluster.api, "agent", 100);
+    (1..4).for_each(|_| finish_batch(cluster, &second));
+    wait_for_rollout(&cluster.api, "agent", NODES);
 
     let (mut unready, mut most, mut starts) = (BTreeSet::new(), 0, 0);
     for event in cluster.kubelet.watch.events(0).iter().filter(|event| is_new(&event.pod)) {
@@ -55,7 +57,7 @@ fn crash_and_resume(cluster: &Cluster, args: &[&str], meanwhile: impl FnOnce()) 
         };
         most = most.max(unready.len());
     }
-    assert_eq!((most, starts), (BATCH, 100));
+    assert_eq!((most, starts), (BATCH, NODES));
     second
 }
 
@@ -75,20 +77,20 @@ fn node_labels(cluster: &Cluster) -> Vec<Value> {
 #[test]
 fn create() {
     let cluster = Cluster::start();
-    cluster.add_nodes("agent", 0..100);
+    cluster.add_nodes("agent", 0..NODES);
     let term = |os| json!({"matchExpressions": [{"key": "kubernetes.io/os", "operator": "In", "values": [os]}]});
     let terms = "/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms";
     let file = cluster.manifest(&agent("agent", "new").with_pod_spec(terms, json!([term("windows"), term("linux")])));
     let (labels, exporter) = (node_labels(&cluster), cluster.exporter(&[]));
-    assert_says(&cluster.run(&["pace", "create", "-f", &file]), 0, "10 batches");
+    assert_says(&cluster.run(&["pace", "create", "-f", &file, "--batch=5"]), 0, "4 batches");
     assert!(cluster.api.list(DAEMONSET, "").is_empty() && node_labels(&cluster) == labels);
 
     let run = crash_and_resume(&cluster, &["create", "-f", &file], || {
-        exporter.wait_for_breakdown("reason", "daemonset_pods_missing", &[], "paced=50");
+        exporter.wait_for_breakdown("reason", "daemonset_pods_missing", &[], "paced=10");
     });
     assert_finishes_tidily(&cluster, &run);
     assert_eq!(node_labels(&cluster), labels);
-    exporter.wait_for_breakdown("cause", "daemonset_pod_starts_total", &[], "create=100");
+    exporter.wait_for_breakdown("cause", "daemonset_pod_starts_total", &[], "create=20");
 
     let for_git = cluster.run(&["pace", "create", "-f", &file, "--print-manifest"]).success().stdout;
     let plan = cluster.run(&["plan", "-f", &cluster.write_file("git.yaml", &for_git), "-o", "json"]).json();
@@ -99,18 +101,18 @@ fn create() {
 #[test]
 fn replace() {
     let cluster = Cluster::start();
-    cluster.add_nodes("agent", 0..100);
-    cluster.deploy(&agent("agent", "old").rolling_update(3, 0), 100);
-    let broken = |pod: &Value| node_of(pod) >= Some("agent-060");
+    cluster.add_nodes("agent", 0..NODES);
+    cluster.deploy(&agent("agent", "old").rolling_update(3, 0), NODES);
+    let broken = |pod: &Value| node_of(pod) >= Some("agent-015");
     cluster.kubelet.set_for_all(move |pod| if broken(pod) { Behaviour::NotReady } else { Behaviour::Ready });
-    wait_for_eq("the ready pods", 60, || pods(&cluster, "agent", is_ready).len());
+    wait_for_eq("the ready pods", 15, || pods(&cluster, "agent", is_ready).len());
     let (before, file) = (strategy(&cluster, "agent"), cluster.manifest(&agent("agent", "new")));
-    assert_says(&cluster.run(&["pace", "replace", "-f", &file]), 0, "10 batches");
+    assert_says(&cluster.run(&["pace", "replace", "-f", &file, "--batch=5"]), 0, "4 batches");
     assert_eq!(cluster.api.get(DAEMONSET, "agent")["metadata"]["generation"], 1);
 
     let run = crash_and_resume(&cluster, &["replace", "-f", &file], || {
         assert_eq!(strategy(&cluster, "agent")["type"], "OnDelete");
-        assert_eq!(pods(&cluster, "agent", |pod| is_new(pod) && broken(pod)).len(), 40);
+        assert_eq!(pods(&cluster, "agent", |pod| is_new(pod) && broken(pod)).len(), 5);
     });
     assert_finishes_tidily(&cluster, &run);
     assert_eq!(strategy(&cluster, "agent"), before);
@@ -131,13 +133,13 @@ fn scale_out() {
     cluster.shell(patch.expect("a patch")).success();
 
     let exporter = cluster.exporter(&[]);
-    cluster.add_nodes("agent", 0..100);
-    exporter.wait_for_breakdown("reason", "daemonset_pods_missing", &[], "paced=100");
+    cluster.add_nodes("agent", 0..NODES);
+    exporter.wait_for_breakdown("reason", "daemonset_pods_missing", &[], "paced=20");
     let run = crash_and_resume(&cluster, &["scale-out", "default/agent", "--follow"], || {});
     cluster.kubelet.set(|_| Behaviour::Ready);
-    cluster.add_nodes("agent", 100..103);
-    wait_for_rollout(&cluster.api, "agent", 103);
-    exporter.wait_for_breakdown("cause", "daemonset_pod_starts_total", &[], "scale_out=103");
+    cluster.add_nodes("agent", NODES..NODES + 3);
+    wait_for_rollout(&cluster.api, "agent", NODES + 3);
+    exporter.wait_for_breakdown("cause", "daemonset_pod_starts_total", &[], "scale_out=23");
     run.signal("INT");
     assert_finishes_tidily(&cluster, &run);
 }

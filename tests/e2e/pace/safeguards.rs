@@ -122,6 +122,11 @@ fn it_stops_for_failures_for_other_peoples_edits_and_for_a_node_that_fills_up() 
     cluster.api.patch(DAEMONSET, "restored", &json!({}).rolling_update(1, 0));
     assert_ends(&run, 1, "somebody else");
 
+    let (run, _) = held_run(&cluster, "disowned");
+    cluster.kubectl(&["annotate", "daemonset", "disowned", "daemonset-exporter.io/pace-"]).success();
+    assert_ends(&run, 1, "removed the run's annotation");
+    assert_eq!(strategy(&cluster, "disowned")["type"], "OnDelete");
+
     let (run, file) = held_run(&cluster, "failing");
     run.signal("INT");
     assert_ends(&run, 1, "The same command resumes");
@@ -153,7 +158,7 @@ fn it_keeps_the_interval_and_the_gate_and_deletes_by_uid() {
     let before = gate(cluster.api.get(DAEMONSET, "agent"));
     let proxy = Proxy::start(&cluster);
     let file = cluster.manifest(&agent("agent", "new"));
-    exporter::run(&proxy.kubeconfig, &["pace", "replace", "-f", &file, "--yes"]).success();
+    exporter::run(&proxy.kubeconfig, &["pace", "replace", "-f", &file, "--yes", "--interval=0s"]).success();
     wait_for_rollout(&cluster.api, "agent", 4);
     assert!(before.contains("pace-hold") && gate(cluster.api.get(DAEMONSET, "agent")) == before);
     let deletes = |by_uid| {

@@ -13,6 +13,7 @@ use crate::support::applier::Applier;
 use crate::support::cluster::Cluster;
 use crate::support::pod_status::is_ready;
 use crate::support::pod_watch::{daemonset_of, node_of};
+use crate::support::process::setting;
 use crate::support::rollout::is_unschedulable;
 use crate::support::wait::wait_for;
 
@@ -21,10 +22,6 @@ const ROUNDS_PER_CLUSTER: u64 = 8;
 
 /// The verdict and the victims, by eligible node.
 type Outcomes = BTreeMap<String, (String, Vec<String>)>;
-
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |value| value.parse().expect("a number"))
-}
 
 fn predicted(plan: &Value) -> Outcomes {
     let eligible = plan["nodes"].as_array().unwrap().iter().filter(|node| node["verdict"] != "not_eligible");

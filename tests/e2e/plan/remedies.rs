@@ -104,7 +104,7 @@ fn lower_requests_and_an_end_to_surging_place_every_pod_and_evict_none() {
 fn a_higher_priority_evicts_the_promised_victims() {
     let (cluster, _config) = guarded_cluster();
     cluster.add(classes());
-    for (group, class) in [("lowest", "class high."), ("critical", "class system-cluster-critical.")] {
+    for (group, class) in [("lowest", "class high,"), ("critical", "class system-cluster-critical,")] {
         let agent = packed(&cluster, group, |ds| ds);
         strand(&cluster, &agent, "cpu=600m");
         let remedy = remedy(&cluster, &agent, "raise_priority", class);

@@ -35,7 +35,7 @@ impl Cluster {
         Self::start_with(Options::default())
     }
 
-    /// With service accounts and Deployments.
+    /// With service accounts, Deployments and StatefulSets.
     pub fn lifelike() -> Self {
         Self::start_with(Options { lifelike: true, ..Options::default() })
     }

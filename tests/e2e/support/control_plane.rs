@@ -14,13 +14,14 @@ use super::process::{Output, Process, command, free_port};
 
 const CONTROLLERS: &str = "daemonset-controller,garbage-collector-controller,resourcequota-controller,\
                            disruption-controller";
-const FURTHER_CONTROLLERS: &str = "serviceaccount-controller,deployment-controller,replicaset-controller";
+const FURTHER_CONTROLLERS: &str = "serviceaccount-controller,deployment-controller,replicaset-controller,\
+                                   statefulset-controller";
 
 #[derive(Default)]
 pub struct Options {
     /// Only etcd and the API server.
     pub api_only: bool,
-    /// Pods need their service account, and those of Deployments come back.
+    /// Pods need their service account, and those of Deployments and StatefulSets come back.
     pub lifelike: bool,
     /// Pods get their DRA claims, and DeviceClasses supply extended resources, where the release has those.
     pub dra: bool,

@@ -15,6 +15,7 @@ struct Policy {
     choose: Box<dyn Fn(&Value) -> Behaviour + Send>,
     spare_ready_pods: bool,
     hold_deletions: bool,
+    delay: Duration,
     /// Every pod needs another look.
     changed: bool,
 }
@@ -29,7 +30,8 @@ impl Kubelet {
     /// Makes every bound pod Ready until told otherwise.
     pub fn start(api: &Api) -> Self {
         let choose = Box::new(|_: &Value| Behaviour::Ready);
-        let policy = Policy { choose, spare_ready_pods: true, hold_deletions: false, changed: false };
+        let policy =
+            Policy { choose, spare_ready_pods: true, hold_deletions: false, delay: Duration::ZERO, changed: false };
         let kubelet = Self { watch: PodWatch::start(api), policy: Arc::new(Mutex::new(policy)) };
         let (watch, policy) = (kubelet.watch.clone(), Arc::downgrade(&kubelet.policy));
         let start_time = Timestamp::now() - SignedDuration::from_hours(24);
@@ -58,6 +60,11 @@ impl Kubelet {
         self.change(|policy| policy.hold_deletions = hold);
     }
 
+    /// From now on, pods take this long to become Ready once they are bound, and to end once they are deleted.
+    pub fn slow_down(&self, delay: Duration) {
+        self.policy.lock().unwrap().delay = delay;
+    }
+
     fn change(&self, edit: impl FnOnce(&mut Policy)) {
         let mut policy = self.policy.lock().unwrap();
         edit(&mut policy);
@@ -76,7 +83,9 @@ struct Worker {
 
 impl Worker {
     fn work(&mut self, policy: &Mutex<Policy>) {
-        let events = self.watch.events(self.seen);
+        let delay = policy.lock().unwrap().delay;
+        let mut events = self.watch.events(self.seen);
+        events.truncate(events.partition_point(|event| event.at.elapsed() >= delay));
         self.seen += events.len();
         let latest: BTreeMap<_, _> = events.into_iter().map(|event| (key(&event.pod), event)).collect();
         let pods = if std::mem::take(&mut policy.lock().unwrap().changed) {

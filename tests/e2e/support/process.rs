@@ -27,6 +27,11 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
+/// A number from the environment, by which a seeded test runs longer.
+pub fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().expect("a number"))
+}
+
 /// A free loopback port below the ephemeral range, so that no outgoing connection takes it before its server does.
 pub fn free_port() -> u16 {
     static NEXT: LazyLock<AtomicU32> = LazyLock::new(|| AtomicU32::new(fastrand::u32(..12_000)));

@@ -28,6 +28,8 @@ pub enum Mode {
     Throttle,
     /// Ends watches and answers 500.
     Fail,
+    /// Ends watches and answers 503.
+    Unavailable,
     /// Sends half of the last page of a pod list, or of one without pages, then nothing.
     HangMidList,
     /// Sends nothing and closes nothing. A connection that went silent stays so.
@@ -42,9 +44,12 @@ impl Mode {
     }
 }
 
+type Trigger = fn(&Request) -> bool;
+
 #[derive(Default)]
 struct State {
     mode: Mode,
+    next_mode: Option<(Mode, Trigger)>,
     /// When the pod watches last expired.
     expired: Option<Instant>,
     /// When a silent mode last ended.
@@ -96,6 +101,15 @@ impl Proxy {
         }
     }
 
+    /// Changes to a mode that answers with an error, beginning with the next request that `trigger` picks.
+    pub fn set_from(&self, mode: Mode, trigger: Trigger) {
+        self.upstream.state.lock().unwrap().next_mode = Some((mode, trigger));
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.upstream.state.lock().unwrap().mode
+    }
+
     /// Ends the open pod watches, silent ones too, with an in-stream 410.
     pub fn expire_pod_watches(&self) {
         self.upstream.state.lock().unwrap().expired = Some(Instant::now());
@@ -132,10 +146,14 @@ impl Upstream {
         let (mode, json_only) = {
             let mut state = self.state.lock().unwrap();
             state.requests.push((arrived, request.clone()));
+            if let Some((mode, _)) = state.next_mode.take_if(|(_, trigger)| trigger(request)) {
+                state.mode = mode;
+            }
             (state.mode, state.json_only)
         };
         match mode {
             Mode::Throttle => return respond(out, 429, &failure(429, "TooManyRequests").to_string()),
+            Mode::Unavailable => return respond(out, 503, &failure(503, "ServiceUnavailable").to_string()),
             Mode::Fail if request.path() != "/version" => {
                 return respond(out, 500, &failure(500, "InternalError").to_string());
             }
@@ -193,7 +211,9 @@ impl Upstream {
             match frame {
                 Err(RecvTimeoutError::Disconnected) if silent => return Ok(()),
                 _ if silent => {}
-                _ if matches!(mode, Mode::Refuse | Mode::Throttle | Mode::Fail) => return chunk(out, b""),
+                _ if matches!(mode, Mode::Refuse | Mode::Throttle | Mode::Fail | Mode::Unavailable) => {
+                    return chunk(out, b"");
+                }
                 Ok(frame) => chunk(out, &self.rewritten(frame))?,
                 Err(RecvTimeoutError::Disconnected) => return chunk(out, b""),
                 Err(RecvTimeoutError::Timeout) => {}

@@ -1,11 +1,11 @@
-//! A mutating admission webhook for new pods.
+//! A mutating admission webhook for new pods, or for evictions.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::api::Api;
 use super::client::Identity;
-use super::objects::pod;
+use super::objects::{object, pod};
 use super::process::free_port;
 use super::server::{Server, respond};
 use super::wait::wait_for;
@@ -23,6 +23,20 @@ impl Webhook {
     /// `admit` gives a pod's JSON patch (a list, maybe empty) or the message to refuse it with. Returns once the API
     /// server calls the webhook.
     pub fn start(api: &Api, admit: impl Fn(&Value) -> Result<Value, String> + Send + Sync + 'static) -> Self {
+        Self::register(api, "pods", 403, admit)
+    }
+
+    /// Answers every eviction with 429, as operators do that move a pod themselves.
+    pub fn postponing_evictions(api: &Api) -> Self {
+        Self::register(api, "pods/eviction", 429, |_| Err("the pod is being migrated".into()))
+    }
+
+    fn register(
+        api: &Api,
+        resource: &str,
+        refusal_code: u16,
+        admit: impl Fn(&Value) -> Result<Value, String> + Send + Sync + 'static,
+    ) -> Self {
         let (identity, port) = (Identity::generate(), free_port());
         let name = format!("port-{port}.webhook.example");
         let probe = name.clone();
@@ -36,7 +50,9 @@ impl Webhook {
             };
             let response = match verdict.map(|patch| BASE64_STANDARD.encode(patch.to_string())) {
                 Ok(patch) => json!({"uid": uid, "allowed": true, "patchType": "JSONPatch", "patch": patch}),
-                Err(message) => json!({"uid": uid, "allowed": false, "status": {"code": 403, "message": message}}),
+                Err(message) => {
+                    json!({"uid": uid, "allowed": false, "status": {"code": refusal_code, "message": message}})
+                }
             };
             let review = json!({"apiVersion": review["apiVersion"], "kind": review["kind"], "response": response});
             respond(out, 200, &review.to_string())
@@ -53,11 +69,15 @@ impl Webhook {
                     "url": format!("https://127.0.0.1:{port}/"),
                     "caBundle": BASE64_STANDARD.encode(&identity.certificate),
                 },
-                "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}],
+                "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": [resource]}],
             }],
         }));
+        let (path, body) = match resource {
+            "pods" => ("pods".into(), pod(&name, "", "")),
+            _ => (format!("pods/{name}/eviction"), object(("policy/v1", "Eviction"), &name, json!({}))),
+        };
         wait_for("the API server to call the webhook", || {
-            match api.try_request("POST", "/api/v1/namespaces/default/pods?dryRun=All", &pod(&name, "", "")) {
+            match api.try_request("POST", &format!("/api/v1/namespaces/default/{path}?dryRun=All"), &body) {
                 Err(error) if error.message.contains("reached") => Ok(()),
                 other => Err(other),
             }

@@ -1,0 +1,111 @@
+//! Which cordons a run lifts, and which it leaves to others.
+
+use serde_json::{Value, json};
+
+use super::{cordoned, count, marked, stranded_agent};
+use crate::pace::{BRISK, assert_says};
+use crate::support::api::NODE;
+use crate::support::cluster::Cluster;
+use crate::support::exporter::BINARY;
+use crate::support::pod_watch::node_of;
+use crate::support::process::{Process, command};
+use crate::support::rollout::wait_for_rollout;
+use crate::support::wait::wait_for;
+
+const VICTIM_IS_ENDING: &str = "Waiting for the evicted pods to end";
+
+fn make_room(agent: &str) -> Vec<&str> {
+    [&["make-room", agent], &BRISK[..]].concat()
+}
+
+/// A run that has cordoned the node and evicted a pod, which ends once the kubelet is let go on.
+fn held_run(cluster: &Cluster, name: &str) -> Process {
+    let agent = stranded_agent(cluster, name);
+    cluster.kubelet.hold_deletions(true);
+    let run = cluster.spawn(&make_room(&agent));
+    wait_for("the eviction", || run.log().contains(VICTIM_IS_ENDING));
+    assert!(cordoned(cluster).contains(&name.into()), "{}", run.log());
+    run
+}
+
+#[test]
+fn its_own_cordons_are_lifted() {
+    let cluster = Cluster::lifelike();
+    after_ctrl_c(&cluster);
+    when_the_terminal_of_a_pipeline_closes(&cluster);
+    after_a_run_of_the_previous_release(&cluster);
+}
+
+fn after_ctrl_c(cluster: &Cluster) {
+    let run = held_run(cluster, "interrupted");
+    assert_says(&cluster.run(&make_room("agents/interrupted")), 2, "another run");
+    assert_eq!(cordoned(cluster), ["interrupted"]);
+    run.signal("INT");
+    assert_eq!((run.wait_for_exit().code(), marked(cluster)), (Some(1), vec![]));
+}
+
+/// `tee` dies with the terminal, so that every later line of the run meets a broken pipe.
+fn when_the_terminal_of_a_pipeline_closes(cluster: &Cluster) {
+    let (agent, log) = (stranded_agent(cluster, "piped"), cluster.write_file("make-room.log", ""));
+    cluster.kubelet.hold_deletions(true);
+    let line = format!(
+        "{BINARY} --kubeconfig {} --node-grace=0s make-room {agent} --yes 2>&1 | tee {log}",
+        cluster.kubeconfig
+    );
+    // `script` holds a terminal, which closes when it dies.
+    let terminal = Process::spawn(command("script").args(["--quiet", "--flush", "--command", &line, "/dev/null"]));
+    wait_for("the eviction", || std::fs::read_to_string(&log).unwrap().contains(VICTIM_IS_ENDING));
+    assert_eq!(cordoned(cluster), ["piped"]);
+    terminal.signal("KILL");
+    let leases = || cluster.api.list(("coordination.k8s.io/v1", "Lease"), "fieldSelector=metadata.namespace=agents");
+    let has_lease = || leases().iter().any(|lease| lease["metadata"]["name"].to_string().contains("piped"));
+    wait_for("the cleanup", || marked(cluster).is_empty() && !has_lease());
+    cluster.kubelet.hold_deletions(false);
+}
+
+/// That release wrote no claim. Its run is found killed before its eviction, and then after the pod was bound.
+fn after_a_run_of_the_previous_release(cluster: &Cluster) {
+    let agent = stranded_agent(cluster, "inherited");
+    let annotations = json!({"daemonset-exporter.io/cordoned-for": agent});
+    let patch = json!({"metadata": {"annotations": annotations}, "spec": {"unschedulable": true}}).to_string();
+    for evictions in [1, 0] {
+        let manager = "--field-manager=daemonset-exporter-make-room";
+        cluster.kubectl(&["patch", "node", "inherited", manager, "-p", &patch]).success();
+        let run = cluster.run(&make_room(&agent));
+        assert_says(&run, 0, "Done");
+        assert_eq!((run.stdout.matches("Evicted ").count(), marked(cluster)), (evictions, vec![]), "{run:#?}");
+        wait_for_rollout(&cluster.api, &agent, 1);
+    }
+}
+
+#[test]
+fn a_node_that_is_drained_or_taken_by_an_autoscaler_meanwhile_stays_cordoned() {
+    let cluster = Cluster::lifelike();
+    let assert_stays_cordoned = |run: Process, node: &str, why: &str| {
+        run.wait_for_exit();
+        let log = run.log();
+        let (_, table) = log.split_once("These stay cordoned").unwrap_or_else(|| panic!("{log}"));
+        assert!(table.lines().any(|row| row.contains(node) && row.contains(why)), "{log}");
+        let node = cluster.api.get(NODE, node);
+        assert_eq!(node["spec"]["unschedulable"], true);
+        // With an annotation left, a later run would take the cordon for its own.
+        assert!(!node["metadata"]["annotations"].to_string().contains("daemonset-exporter.io"), "{node}");
+    };
+
+    let run = held_run(&cluster, "drained");
+    std::thread::scope(|scope| {
+        scope.spawn(|| cluster.kubectl(&["drain", "drained", "--ignore-daemonsets", "--timeout=60s"]).success());
+        wait_for("the drain's evictions", || {
+            let is_staying =
+                |pod: &Value| node_of(pod) == Some("drained") && pod["metadata"]["deletionTimestamp"].is_null();
+            count(&cluster, "drained-web", is_staying) == 0
+        });
+        cluster.kubelet.hold_deletions(false);
+    });
+    assert_stays_cordoned(run, "drained", "drain");
+
+    let run = held_run(&cluster, "taken");
+    cluster.kubectl(&["taint", "node", "taken", "ToBeDeletedByClusterAutoscaler=1:NoSchedule"]).success();
+    cluster.kubelet.hold_deletions(false);
+    assert_stays_cordoned(run, "taken", "being removed");
+}
