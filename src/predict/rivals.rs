@@ -12,6 +12,9 @@ use crate::{
     model::*,
 };
 
+/// With more ways than this in which Pending pods could fill a gap, we take it that one of them does.
+const MOST_ROOMS: usize = 32;
+
 /// Pending pods that are alike, with one that stands for them.
 #[derive(Clone, Copy)]
 pub(super) struct Replicas<'a> {
@@ -51,7 +54,7 @@ impl<'a> Gap<'_, 'a> {
     /// The pod after whose arrival `ours` no longer fits. Other DaemonSets' pods on the node count beside `queue`.
     pub fn taker(&self, ours: &Pod, next: &NextPod, queue: &[Replicas<'a>]) -> Option<&'a Pod> {
         let taker = self.taker_of_this_room(ours, next, queue);
-        if taker.is_some() || queue.is_empty() {
+        if taker.is_some() {
             return taker;
         }
         // Pods that are ending may widen the gap just enough for a larger pod.
@@ -77,24 +80,26 @@ impl<'a> Gap<'_, 'a> {
         let queued =
             queue.iter().copied().filter(|rival| self.is_room_new || !info.free.holds(&rival.pod.info.request));
 
-        let mut room = whole_room.clone();
+        // The scheduler may take them in any order, so each choice of them leaves a room of its own.
+        let mut rooms = vec![whole_room.clone()];
         for Replicas { pod, count } in pinned.chain(queued) {
             let request = &pod.info.request;
             if !whole_room.holds(request) || !self.admits(pod) {
                 continue;
             }
-            let shares_a_port = pod.info.ports.iter().any(|port| ours.info.ports.iter().any(|own| own.conflicts(port)));
-            if shares_a_port || !(&whole_room - request).holds(&ours.info.request) {
+            if pod.info.ports.iter().any(|port| ours.info.ports.iter().any(|own| own.conflicts(port))) {
                 return Some(pod);
             }
             for _ in 0..count {
-                if !room.holds(request) {
+                let after_it = rooms.iter().filter(|room| room.holds(request)).map(|room| room - request);
+                let smaller: Vec<Resources> = after_it.filter(|room| !rooms.contains(room)).collect();
+                if smaller.is_empty() {
                     break;
                 }
-                room -= request;
-                if !room.holds(&ours.info.request) {
+                if rooms.len() > MOST_ROOMS || smaller.iter().any(|room| !room.holds(&ours.info.request)) {
                     return Some(pod);
                 }
+                rooms.extend(smaller);
             }
         }
         None

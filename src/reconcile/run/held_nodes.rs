@@ -147,11 +147,12 @@ impl Run {
             return Next::AwaitPod;
         }
         let Some(held) = self.claims.held.get_mut(name) else { return Next::Nothing };
-        // The room may have opened just now, and the scheduler backs off for up to ten seconds.
+        // The room may have opened just now, or a replacement have appeared. The scheduler backs off for up to 10 s.
         let opens_a_gap = matches!(step.action, Action::DeletePod(_)) && !step.broken;
+        let quiet_since = held.since().max(self.evictor.evictions.last_replacement);
         if opens_a_gap
             && planner.judge.may_have_a_late_rival(node)
-            && !inputs.clock.has_passed(held.since() + self.options.api_timeout / 3)
+            && !inputs.clock.has_passed(quiet_since + self.options.api_timeout / 3)
         {
             return Next::Nothing;
         }

@@ -97,6 +97,13 @@ impl Checks {
         self.count("labels");
     }
 
+    /// The claim is checked here and not at the write. A run that has been suspended past its Lease may lose it between
+    /// the two, and Kubernetes cannot make the write to a pod depend on its node.
+    pub fn on_fresh_read(&self, world: &World, process: &Process, node: &str) {
+        let node = world.cluster().node(node).unwrap();
+        assert!(is_held_by(node, process), "{} acts on {} without its claim", process.holder, node.name);
+    }
+
     /// Returns what the node lacks for the DaemonSet's new pod, once all that is ending there has ended.
     fn lack(world: &World, process: &Process, node: &Node) -> i64 {
         let agent = world.agent(&process.command.daemonset).expect("the DaemonSet has been deleted");
@@ -105,7 +112,6 @@ impl Checks {
             process.began_with.as_ref().map(|it| &it.template),
             "the template has changed"
         );
-        assert!(is_held_by(node, process), "{} acts on {} without its claim", process.holder, node.name);
         let pods = world.cluster().pods_on(&node.name).iter();
         let staying = pods.filter(|pod| {
             pod.bound && !agent.owns(pod) && (pod.is_live() || world.pods_never_end && pod.deletion < Some(world.now))
@@ -183,6 +189,9 @@ impl Checks {
                 "the pod that follows {} has no room",
                 pod.key
             );
+            if !is_held_by(node, process) {
+                return self.count("deletions just after a takeover");
+            }
             self.gaps.push(Gap {
                 node: node.name.clone(),
                 daemonset: agent.daemonset.clone(),
@@ -253,7 +262,7 @@ impl Checks {
             );
         }
         let is_ours = |pod: &&Pod| world.lives[&pod.key].replaces_victim_of.as_ref() == Some(&process.holder);
-        let is_owed = world.owed.values().flatten().any(|holder| *holder == process.holder);
+        let is_owed = world.owed.iter().any(|(_, holder)| *holder == process.holder);
         let waiting = world.cluster().pods().filter(is_ours).find(|pod| pod.is_live() && !pod.is_ready());
         let were_all_ready = summary.evicted.iter().all(|victim| victim.is_ready);
         assert!(!is_owed && (waiting.is_none() || !were_all_ready), "done, and a replacement is not Ready");

@@ -209,7 +209,7 @@ impl Process {
                 // Another run may write between this read and our write.
                 self.is_about_to_write = basis.holds_in(world.cluster());
                 if self.is_about_to_write {
-                    return;
+                    return checks.on_fresh_read(world, self, &basis.node);
                 }
                 Err(Failure::Stale)
             }
@@ -266,7 +266,7 @@ impl Process {
                 if let Some(budget) = charged {
                     world.put(Object::DisruptionBudget(DisruptionBudget { allowed: budget.allowed - 1, ..budget }));
                 }
-                world.owed.entry(pod.workload().unwrap().clone()).or_default().push(self.holder.clone());
+                world.owed.push((pod.clone(), self.holder.clone()));
                 world.delete(&pod);
             }
             Request::CheckEviction(eviction) if eviction.victim_in(world.cluster()).is_some_and(Pod::is_live) => {

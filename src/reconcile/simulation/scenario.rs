@@ -240,9 +240,6 @@ impl Scenario {
         self.run_to_end(false);
 
         self.weather.webhook = None;
-        for _ in 0..20 {
-            self.tick(true);
-        }
         for command in 0..self.commands.len() {
             self.run_again(command);
         }
@@ -258,6 +255,10 @@ impl Scenario {
     fn run_again(&mut self, command: usize) {
         loop {
             let before = self.checks.seen.get("evictions").copied();
+            // A run rightly stops at a budget whose status has not caught up with the last run.
+            for _ in 0..20 {
+                self.tick(true);
+            }
             self.start(command);
             let summaries = self.run_to_end(true);
             let Some(Summary { outcome: RunOutcome::Left(left), .. }) = summaries.first() else { return };

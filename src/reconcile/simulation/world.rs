@@ -54,8 +54,8 @@ pub struct World {
     pub apps: Vec<App>,
     pub lives: HashMap<Key, Life>,
     pub leases: BTreeMap<Key, StoredLease>,
-    /// For each workload, the runs whose victims it has yet to replace.
-    pub owed: HashMap<Workload, Vec<String>>,
+    /// The victims that have yet to be replaced, each with the run that has evicted it.
+    pub owed: Vec<(Pod, String)>,
     pub has_autoscaler: bool,
     pub pods_never_end: bool,
     /// The pods that the scheduler has bound in the last step.
@@ -97,7 +97,7 @@ impl World {
             apps: Vec::new(),
             lives: HashMap::default(),
             leases: BTreeMap::new(),
-            owed: HashMap::default(),
+            owed: Vec::new(),
             has_autoscaler: false,
             pods_never_end: false,
             just_bound: Vec::new(),
@@ -181,7 +181,10 @@ impl World {
         if let Some(daemon) = &mut pod.daemon {
             (daemon.uid, daemon.created) = (Uid(self.serial as u64), self.now);
         }
-        let replaces_victim_of = pod.workload().and_then(|workload| self.owed.get_mut(workload)?.pop());
+        let is_replaced =
+            |victim: &Pod| victim.workload() == pod.workload() && (victim.key == pod.key || !is_stateful(victim));
+        let owed = self.owed.iter().rposition(|(victim, _)| is_replaced(victim));
+        let replaces_victim_of = owed.map(|position| self.owed.remove(position).1);
         self.lives.insert(pod.key.clone(), Life { created: self.now, due: Time(0), replaces_victim_of });
         self.put(Object::Pod(pod.clone()));
         pod

@@ -47,6 +47,20 @@ fn a_running_pod_stays_where_a_queued_pod_would_take_its_room() {
 }
 
 #[test]
+fn queued_pods_that_would_take_the_room_only_together_count_in_any_order() {
+    // The gap is 1000m, of which the new pod needs 100m. Only the second and third together leave it too little.
+    let larger = daemonset("agent", "cpu=1");
+    let queued = [("first", "cpu=600m"), ("second", "cpu=500m"), ("third", "cpu=499m")];
+    for (queue_length, is_refused) in [(2, false), (3, true)] {
+        let mut objects = vec![node("a"), running(&larger, "a").labels("pod-template-generation=0")];
+        objects.push(pod("web", "a", "cpu=3"));
+        objects.extend(queued[..queue_length].iter().map(|(name, requests)| pod(name, "", requests)));
+        let steps = replacing(daemonset("agent", "cpu=100m"), &RunOptions::default(), objects);
+        assert_eq!(steps[0].refusal.is_some(), is_refused, "{steps:?}");
+    }
+}
+
+#[test]
 fn no_cordon_saves_a_running_pod_from_another_daemonsets_pending_pod() {
     let objects = vec![node("a"), old_pod("a"), pod("bare", "a", "cpu=3"), pending(&daemonset("other", "cpu=1"), "a")];
     for make_room in [None, Some(EvictionPolicy::default())] {

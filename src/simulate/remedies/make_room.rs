@@ -68,8 +68,8 @@ fn cost(plan: &RoomPlan) -> String {
     let (all, without_room) = (plan.victims().count(), plan.replacements_without_room());
     let who = match (without_room, all) {
         (0, _) => {
-            return "Every replacement has room on another node, and every workload keeps a Ready pod and its \
-                    PodDisruptionBudget."
+            return "Every replacement has room on another node, and every workload keeps a Ready pod and stays \
+                    within its PodDisruptionBudget."
                 .into();
         }
         (_, 1) => "Its replacement has".into(),

@@ -13,7 +13,7 @@ use crate::model::*;
 /// An eviction whose replacement is not Ready yet. These are stored in the run's Lease, so fields are only added.
 ///
 /// A replacement cannot be told from its siblings. So it counts as bound, and then as Ready, once the workload has as
-/// many such pods as before.
+/// many such pods as before, and the other open evictions account for its new pods that are not so far yet.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Eviction {
@@ -79,6 +79,8 @@ pub struct Evictions {
     pub refused: HashMap<Key, String>,
     /// The `replicas` of the controllers that we have read.
     pub replicas: HashMap<Workload, usize>,
+    /// When a replacement last appeared.
+    pub last_replacement: Time,
     /// When we last drew on each PodDisruptionBudget.
     drawn_on: HashMap<Key, Time>,
     autoscaler: Autoscaler,
@@ -125,12 +127,27 @@ impl Evictions {
             return;
         }
         let headcounts = Headcounts::of(cluster, now);
-        let mut open = std::mem::take(&mut self.open);
-        open.retain_mut(|eviction| !self.is_over(eviction, cluster, &headcounts, now));
-        self.open = open;
+        let unready = cluster.pods().filter(|pod| pod.is_live() && !pod.is_ready() && self.is_replacement(pod));
+        let unready: Vec<&Pod> = unready.collect();
+        let mut position = 0;
+        while position < self.open.len() {
+            let mut eviction = self.open.remove(position);
+            if !self.is_over(&mut eviction, cluster, &headcounts, &unready, now) {
+                self.open.insert(position, eviction);
+                position += 1;
+            }
+        }
     }
 
-    fn is_over(&mut self, eviction: &mut Eviction, cluster: &Cluster, headcounts: &Headcounts, now: Time) -> bool {
+    /// `self.open` has all the other evictions, and `unready` the replacements that are not Ready.
+    fn is_over(
+        &mut self,
+        eviction: &mut Eviction,
+        cluster: &Cluster,
+        headcounts: &Headcounts,
+        unready: &[&Pod],
+        now: Time,
+    ) -> bool {
         let victim = eviction.victim_in(cluster);
         if !eviction.is_confirmed || victim.is_some_and(Pod::is_live) {
             return false;
@@ -143,8 +160,17 @@ impl Evictions {
         let pods = headcounts.get(workload);
         // The workload may have been scaled down meanwhile, and a pod that runs once may have no replacement.
         let wanted = if eviction.runs_once { pods.live } else { *self.replicas.get(workload).unwrap_or(&usize::MAX) };
-        eviction.has_replacement |= pods.live >= eviction.live_before;
-        let is_bound = pods.bound >= eviction.bound_before.min(wanted) && !(eviction.runs_once && victim.is_some());
+        if !eviction.has_replacement && pods.live >= eviction.live_before {
+            (eviction.has_replacement, self.last_replacement) = (true, now);
+        }
+        let others = self.open.iter().filter(|other| other.workload == eviction.workload);
+        let unready = unready.iter().filter(|pod| pod.workload() == Some(workload) && !eviction.runs_once);
+        let is_bound = (eviction.has_replacement || pods.live >= wanted)
+            && pods.bound >= eviction.bound_before.min(wanted)
+            && !(eviction.runs_once && victim.is_some())
+            && unready.clone().filter(|pod| !pod.bound).count()
+                <= others.clone().filter(|other| !other.is_replacement_bound).count();
+        let is_ready = pods.ready >= eviction.ready_before.min(wanted) && unready.count() <= others.count();
 
         if is_bound && !eviction.is_replacement_bound {
             eviction.is_replacement_bound = true;
@@ -156,7 +182,7 @@ impl Evictions {
         if !eviction.is_replacement_bound && pods.bound < pods.live && now >= eviction.at + self.patience {
             self.autoscaler = Autoscaler::Absent;
         }
-        eviction.is_replacement_bound && (eviction.runs_once || pods.ready >= eviction.ready_before.min(wanted))
+        eviction.is_replacement_bound && (eviction.runs_once || is_ready)
     }
 
     fn is_new(&self, node: &str) -> bool {

@@ -52,8 +52,9 @@ fn when_the_terminal_of_a_pipeline_closes(cluster: &Cluster) {
         "{BINARY} --kubeconfig {} --node-grace=0s make-room {agent} --yes 2>&1 | tee {log}",
         cluster.kubeconfig
     );
-    // `script` holds a terminal, which closes when it dies.
-    let terminal = Process::spawn(command("script").args(["--quiet", "--flush", "--command", &line, "/dev/null"]));
+    // `script` holds a terminal, which closes when it dies. Under nohup it would pass on an ignored SIGHUP.
+    let script = ["--default-signal=HUP", "script", "--quiet", "--flush", "--command", &line, "/dev/null"];
+    let terminal = Process::spawn(command("env").args(script));
     wait_for("the eviction", || std::fs::read_to_string(&log).unwrap().contains(VICTIM_IS_ENDING));
     assert_eq!(cordoned(cluster), ["piped"]);
     terminal.signal("KILL");

@@ -278,7 +278,8 @@ fn a_crashing_pod_is_not_charged_where_the_eviction_api_would_let_it_go() {
 fn replacements_are_judged_together() {
     let spread = pod_term("app=web", HOSTNAME).with("", json!({"maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}));
     let plain = |node: &str| replica("web", &format!("web-{node}"), node, "cpu=4");
-    let variants: [(&dyn Fn(&str) -> Value, _, _); 5] = [
+    type PodNamed<'a> = &'a dyn Fn(&str) -> Value;
+    let variants: [(PodNamed, _, _); 5] = [
         (&plain, "cpu=8", 0),
         (&plain, "cpu=7", 1),
         (&|node| plain(node).avoiding(pod_term("app=web", HOSTNAME)), "cpu=8", 1),
