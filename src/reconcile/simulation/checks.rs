@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use super::{
-    process::{Process, Weather},
+    process::{LEASE, Process, Weather},
     world::{World, cpu, is_stateful},
 };
 use crate::{
@@ -66,8 +66,10 @@ impl Checks {
         }
         if let Some(claim) = node.claim.as_ref().filter(|_| !is_held_by(node, process)) {
             let lease = world.leases.get(&claim.daemonset_key()).filter(|lease| *lease.holder == *claim.holder);
-            // A run that was suspended past its Lease may have woken since it was last looked at.
-            let is_alive = lease.is_some() && claim.daemonset_key() == process.command.daemonset;
+            let is_alive = lease.is_some_and(|lease| {
+                let has_lapsed = lease.has_lapsed || world.now >= lease.renewed + LEASE;
+                !has_lapsed || claim.daemonset_key() == process.command.daemonset
+            });
             assert!(!is_alive, "{} takes {} from {}, which holds the Lease", process.holder, node.name, claim.holder);
             assert!(
                 marks.claim.is_some() && marks.cordoned >= node.cordoned,

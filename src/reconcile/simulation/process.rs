@@ -14,7 +14,7 @@ use crate::{
     reconcile::*,
 };
 
-const LEASE: Duration = Duration::from_secs(3);
+pub const LEASE: Duration = Duration::from_secs(3);
 const WATCHED: [Kind; 4] = [Kind::Node, Kind::Pod, Kind::DaemonSet, Kind::DisruptionBudget];
 
 #[derive(Clone)]
@@ -157,7 +157,9 @@ impl Process {
             None => (DaemonSet { key: key.clone(), ..DaemonSet::default() }, Goal::CleanUp),
         };
         self.run = Some(Run::new(daemonset, goal, options, &self.holder, &ledger, world.now));
-        world.leases.insert(key, StoredLease { holder: self.holder.clone(), renewed: world.now, ledger });
+        world
+            .leases
+            .insert(key, StoredLease { holder: self.holder.clone(), renewed: world.now, ledger, has_lapsed: false });
         self.mirror = world.cluster().clone().into();
         self.watches = [(world.log.len(), Time(0)); 4];
         true
@@ -170,7 +172,10 @@ impl Process {
     fn renew(&mut self, world: &mut World) {
         let now = world.now;
         match self.own_lease(world) {
-            Some(lease) => lease.renewed = now,
+            Some(lease) => {
+                lease.has_lapsed |= now >= lease.renewed + LEASE;
+                lease.renewed = now;
+            }
             None => self.has_lost_lease = true,
         }
     }

@@ -134,20 +134,21 @@ impl Scenario {
                 agents.iter().map(|name| (agent(name, OLD_CPU, Strategy::OnDelete, false).pod, None)).collect();
             let mut free = NODE_CPU - OLD_CPU * agents.len() as i64;
             while free >= 400 {
-                let mut app = world.rng.usize(..apps);
-                if cpu(&world.apps[app].pod) > free {
-                    // An only replica, or a pod that is tied to its node.
-                    let selector = if world.chance(50.0) {
-                        testing::labels(&format!("{HOSTNAME}={node}"))
-                    } else {
-                        Labels::default()
-                    };
+                let (mut app, mut replicas) = (world.rng.usize(..apps), 1);
+                let is_too_large = cpu(&world.apps[app].pod) > free;
+                if is_too_large && world.chance(50.0) {
+                    app = world.add_app("Deployment", 300, |_| {});
+                } else if is_too_large {
+                    let tied = testing::labels(&format!("{HOSTNAME}={node}"));
                     app = world
-                        .add_app("Deployment", 300, |info| Arc::make_mut(&mut info.placement).node_selector = selector);
+                        .add_app("Deployment", 200, |info| Arc::make_mut(&mut info.placement).node_selector = tied);
+                    replicas = 2;
                 }
-                world.apps[app].replicas += 1;
-                free -= cpu(&world.apps[app].pod);
-                pods.push((world.apps[app].pod.clone(), Some(app)));
+                for _ in 0..replicas {
+                    world.apps[app].replicas += 1;
+                    free -= cpu(&world.apps[app].pod);
+                    pods.push((world.apps[app].pod.clone(), Some(app)));
+                }
             }
             for (like, app) in pods {
                 let name = app.and_then(|app| world.free_name(&world.apps[app]));

@@ -32,6 +32,8 @@ pub struct StoredLease {
     pub holder: String,
     pub renewed: Time,
     pub ledger: String,
+    /// It has once gone unrenewed for its whole duration, so other runs may take its holder for dead.
+    pub has_lapsed: bool,
 }
 
 /// What the world knows about a pod beyond its object.
