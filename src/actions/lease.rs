@@ -48,6 +48,16 @@ fn seen(lease: &Value) -> LeaseSeen {
     LeaseSeen { holder: text("holderIdentity"), renewed: text("renewTime"), duration: Duration::from_secs(seconds) }
 }
 
+fn ledger_in(lease: &Value) -> String {
+    lease["metadata"]["annotations"][LEDGER].as_str().unwrap_or_default().to_owned()
+}
+
+/// For a preview, which needs no permission on Leases and does without the ledger if it cannot be read.
+pub async fn ledger(api: &Api, daemonset: &Key) -> String {
+    let lease = api.get(&LEASES.path(&key_for(daemonset))).await.unwrap_or_default();
+    lease.as_ref().map(ledger_in).unwrap_or_default()
+}
+
 pub async fn read(api: &Api, daemonset: &Key) -> Result<Option<LeaseSeen>, ApiError> {
     Ok(api.get(&LEASES.path(&key_for(daemonset))).await?.as_ref().map(seen))
 }
@@ -74,12 +84,13 @@ impl<'a> Lease<'a> {
         Duration::from_secs((self.api.timeout.as_secs() / 2).max(2))
     }
 
-    /// Returns the ledger that a dead run has left. It may be tried again. `say` takes a line of progress.
+    /// Returns the ledger that an earlier run has left. It may be tried again. `say` takes a line of progress.
     pub async fn acquire(&self, say: &dyn Fn(&str)) -> Result<String> {
         let key = key_for(self.daemonset);
         let cannot = |error: ApiError| failure(&format!("cannot take the Lease {key}"), &error);
         let mut existing = self.api.get(&self.path()).await.map_err(cannot)?;
-        if let Some(first) = existing.as_ref().map(seen).filter(|lease| lease.holder != self.holder) {
+        let is_of_another = |lease: &LeaseSeen| !lease.holder.is_empty() && lease.holder != self.holder;
+        if let Some(first) = existing.as_ref().map(seen).filter(is_of_another) {
             let span = first.duration;
             say(&format!(
                 "An earlier run holds the Lease {key}. Waiting up to {} to see whether it is alive.",
@@ -101,7 +112,7 @@ impl<'a> Lease<'a> {
             Some(abandoned) => (Method::PUT, self.path(), abandoned),
             None => (Method::POST, LEASES.path(&Key::new(&key.namespace, "")), json!({"metadata": {"name": key.name}})),
         };
-        let ledger = lease["metadata"]["annotations"][LEDGER].as_str().unwrap_or_default().to_owned();
+        let ledger = ledger_in(&lease);
         self.write(method, &path, lease).await.map_err(cannot)?;
         Ok(ledger)
     }
@@ -154,12 +165,19 @@ impl<'a> Lease<'a> {
         if now() < self.valid_until.get() { Ok(()) } else { self.renew(None).await }
     }
 
-    pub async fn release(&self) -> Result<(), Failure> {
-        let cannot = |error: ApiError| failure("cannot delete the Lease", &error);
+    /// While it has evictions for the next run, the Lease stays, without a holder. `None` keeps those that it has.
+    pub async fn release(&self, ledger: Option<&str>) -> Result<(), Failure> {
+        let cannot = |error: ApiError| failure("cannot release the Lease", &error);
         let stored = self.api.get(&self.path()).await.map_err(cannot)?;
-        if let Some(lease) = stored.filter(|lease| seen(lease).holder == self.holder) {
+        let Some(mut lease) = stored.filter(|lease| seen(lease).holder == self.holder) else { return Ok(()) };
+        let ledger = ledger.map_or_else(|| ledger_in(&lease), str::to_owned);
+        if ledger.is_empty() {
             let options = json!({"preconditions": {"resourceVersion": lease["metadata"]["resourceVersion"]}});
             self.api.call(Method::DELETE, &self.path(), Some(&options)).await.map_err(cannot)?;
+        } else {
+            lease["metadata"]["annotations"][LEDGER] = ledger.into();
+            lease["spec"] = json!({});
+            self.api.call(Method::PUT, &self.path(), Some(&lease)).await.map_err(cannot)?;
         }
         Ok(())
     }

@@ -12,5 +12,6 @@ mod session;
 mod try_pod;
 
 pub use fresh::replicas;
+pub use lease::ledger;
 pub use session::{Interrupts, Terms};
 pub use try_pod::try_pod;

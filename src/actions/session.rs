@@ -44,7 +44,7 @@ pub struct Session<'a> {
     pub terms: &'a Terms<'a>,
     pub api: &'a Api,
     pub lease: &'a Lease<'a>,
-    /// The evictions that a dead run has left in the Lease.
+    /// The evictions that an earlier run has left in the Lease.
     pub ledger: String,
     pub mirror: RefCell<Mirror>,
     /// Wakes whoever waits for an event.
@@ -125,7 +125,7 @@ impl Terms<'_> {
             _ = async { tokio::join!(follow_events, lease.keep_renewing()) } => unreachable!("renewing never ends"),
         };
         // If this fails, the Lease runs out by itself.
-        let release = self.retry(self.api.timeout / 3, async || Ok(lease.release().await?));
+        let release = self.retry(self.api.timeout / 3, async || Ok(lease.release(summary.ledger.as_deref()).await?));
         self.unless_interrupted(2, release).await;
         Ok(summary)
     }

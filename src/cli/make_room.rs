@@ -35,6 +35,7 @@ pub async fn run(context: &Context, flags: MakeRoomFlags) -> Result<Finding> {
     let options = flags.run.options(context.source.timeout);
     let options = RunOptions { make_room: Some(flags.eviction.policy(&options)), ..options };
     let (key, goal) = (context.key(api.as_ref(), &flags.daemonset)?, Goal::MakeRoom { only: flags.node.clone() });
+    let place = if flags.node.is_empty() { "" } else { " on the named nodes" };
     if flags.run.yes {
         let check = |cluster: &Cluster| {
             ensure_nodes_exist(cluster, &flags.node)?;
@@ -42,7 +43,6 @@ pub async fn run(context: &Context, flags: MakeRoomFlags) -> Result<Finding> {
         };
         let summary =
             make_room::run(&runs::terms(context, api.as_ref(), &key, &options, &flags.run)?, goal, check).await?;
-        let place = if flags.node.is_empty() { "" } else { " on the named nodes" };
         return runs::show_summary(&flags.run, &summary, &format!("Done: no pod is waiting for room{place}."));
     }
 
@@ -54,7 +54,7 @@ pub async fn run(context: &Context, flags: MakeRoomFlags) -> Result<Finding> {
         !preview.room.clearings.is_empty() || present::run::claimed_nodes(&cluster, &ds.key).next().is_some();
     runs::show_preview(context, &flags.run, (demo, &notes), present::run::preview_json(&preview), has_work, |doc| {
         if preview.steps.is_empty() {
-            doc.say("No pod is waiting for room, and no rollout is about to strand one.");
+            doc.say(format!("No pod is waiting for room{place}, and no rollout is about to strand one."));
         }
         present::run::write_room(doc, &preview, &options);
         present::run::write_claims(doc, &cluster, &ds.key);

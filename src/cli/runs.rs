@@ -61,7 +61,8 @@ pub fn check_exclusions(cluster: &Cluster, options: &RunOptions) -> Result<()> {
     Ok(())
 }
 
-/// On a live cluster it also reads how many pods each victim's controller wants, as a run does.
+/// On a live cluster it also reads what a run does: an earlier run's evictions, and how many pods each victim's
+/// controller wants.
 pub async fn preview(
     context: &Context,
     api: Option<&Api>,
@@ -73,6 +74,17 @@ pub async fn preview(
     let (history, settings) = (History::default(), context.settings(None));
     let inputs = Inputs::new(cluster, &history, &settings, now);
     let (mut evictions, mut read) = (Evictions::default(), HashSet::default());
+    if let Some(api) = api.filter(|_| options.make_room.is_some()) {
+        evictions = Evictions::inherited(&actions::ledger(api, &ds.key).await, options.batch_timeout, now);
+        evictions.open.retain(|eviction| !eviction.victim_in(cluster).is_some_and(Pod::is_live));
+        for eviction in &mut evictions.open {
+            eviction.is_confirmed = true;
+        }
+        evictions.follow(cluster, now);
+        for eviction in &evictions.open {
+            note(&format!("warning: an earlier run evicted {}, which has no Ready replacement yet", eviction.key()));
+        }
+    }
     loop {
         let preview = reconcile::preview(&inputs, ds, goal, options, &evictions);
         let Some(api) = api else { return Ok(preview) };
@@ -94,10 +106,15 @@ pub async fn preview(
 }
 
 /// The command line that was given, with `--yes`. `None` unless it has read a live cluster.
-fn command_to_act(context: &Context) -> Option<String> {
+///
+/// It states the preview's limit, since a run would work out its own from the cluster as it is by then.
+fn command_to_act(context: &Context, max_evictions: Option<u64>) -> Option<String> {
     let words = std::env::args_os().skip(1).map(|word| shell_word(&word.to_string_lossy()).into_owned());
-    let words = Vec::from_iter(words).join(" ");
-    context.target().is_live.then(|| format!("{} {words} --yes", context.program))
+    let mut words = Vec::from_iter(words);
+    if let Some(most) = max_evictions.filter(|_| !words.iter().any(|word| word.starts_with("--max-evictions"))) {
+        words.push(format!("--max-evictions {most}"));
+    }
+    context.target().is_live.then(|| format!("{} {} --yes", context.program, words.join(" ")))
 }
 
 /// `write` says all that comes before the last lines.
@@ -109,7 +126,7 @@ pub fn show_preview(
     has_work: bool,
     write: impl FnOnce(&mut Document),
 ) -> Result<()> {
-    let command = command_to_act(context).filter(|_| has_work);
+    let command = command_to_act(context, json["max_evictions"].as_u64().filter(|most| *most > 0)).filter(|_| has_work);
     json["command"] = json!(command);
     OutputFlags::text_or_json(flags.wants_json()).show(demo, notes, &json, |doc| {
         write(doc);

@@ -49,7 +49,8 @@ pub fn write_room(doc: &mut Document, preview: &Preview, options: &RunOptions) {
         let rest = match waiting {
             1 => " It stays Pending until a node is added.".into(),
             _ => format!(
-                " One of those pods is evicted first. If no new node takes its replacement within {}, the others stay.",
+                " One of those pods is evicted first. If no new node takes its replacement within {}, the others stay, \
+                 and a node that needs several of them gains nothing.",
                 age(options.batch_timeout)
             ),
         };
@@ -128,11 +129,12 @@ pub fn write_summary(doc: &mut Document, summary: &Summary, when_done: &str) {
             let nodes_left = count(nodes.len(), "node");
             doc.paragraph(
                 Tone::Warning,
-                format!("Left {nodes_left} without the new pod. The same command tries again."),
+                format!("Left {nodes_left} without the new pod. Once the cause is gone, the same command goes on."),
             );
             doc.table(["NODE", "WHY"], nodes.iter().map(why));
         }
-        RunOutcome::Left(_) | RunOutcome::Ungated | RunOutcome::Failed(_) => {}
+        RunOutcome::Left(_) => doc.say("Not done until those replacements are Ready."),
+        RunOutcome::Ungated | RunOutcome::Failed(_) => {}
     }
 }
 

@@ -12,9 +12,6 @@ use crate::{
     simulate::room::{Clearing, Eviction, Evictions, RoomPlanner, Victim},
 };
 
-/// An older eviction in a dead run's Lease says nothing about the workload as it is now.
-const FORGOTTEN_AFTER: Duration = Duration::from_secs(3600);
-
 pub(super) struct Evictor {
     pub evictions: Evictions,
     /// The victim of the eviction that is not confirmed yet, unless an earlier run has sent that.
@@ -40,12 +37,9 @@ pub(super) enum Turn<'c> {
 }
 
 impl Evictor {
-    /// `ledger` is from the Lease of an earlier run that has died.
+    /// `ledger` is what an earlier run has left in the Lease.
     pub fn new(options: &RunOptions, ledger: &str, now: Time) -> Evictor {
-        let mut evictions = Evictions::default();
-        evictions.patience = options.batch_timeout;
-        evictions.open = serde_json::from_str(ledger).unwrap_or_default();
-        evictions.open.retain(|open| now < open.at + FORGOTTEN_AFTER);
+        let evictions = Evictions::inherited(ledger, options.batch_timeout, now);
         let (vetted, postponed, replicas_read) = Default::default();
         Evictor { evictions, in_flight: None, vetted, postponed, replicas_read }
     }
@@ -57,9 +51,8 @@ impl Evictor {
     }
 
     /// A workload that is scaled down meanwhile never has as many Ready pods as before.
-    pub fn reads_for_awaited(&self, options: &RunOptions, now: Time) -> Vec<Request> {
-        let workloads: HashSet<&Workload> =
-            self.evictions.awaited(now).filter_map(|open| open.workload.as_ref()).collect();
+    pub fn reads_for_open(&self, options: &RunOptions, now: Time) -> Vec<Request> {
+        let workloads: HashSet<&Workload> = self.evictions.open.iter().filter_map(|it| it.workload.as_ref()).collect();
         workloads.into_iter().filter_map(|workload| self.read_of_replicas(workload, options, now)).collect()
     }
 
@@ -117,7 +110,7 @@ impl Evictor {
     pub fn begin(&mut self, eviction: Eviction, victim: Victim, cluster: &Cluster) -> String {
         self.evictions.begin(eviction, cluster);
         self.in_flight = Some(victim);
-        serde_json::to_string(&self.evictions.open).unwrap_or_default()
+        self.evictions.ledger()
     }
 
     /// Returns whether the pod has been evicted.

@@ -14,6 +14,8 @@ pub(super) struct OpenNodes {
     outdated: Vec<Text>,
     /// Nodes that cannot be helped use up `maxUnavailable` or `maxSurge`.
     is_stalled: bool,
+    /// The nodes on which the new pod crashes.
+    crashing: Vec<Text>,
 }
 
 impl OpenNodes {
@@ -23,6 +25,8 @@ impl OpenNodes {
             left.contains_key(node.name()) || is_out_of_reach || daemonset.is_stranded(node)
         });
         let mut open = OpenNodes { is_stalled: stuck.count() >= daemonset.budget(), ..OpenNodes::default() };
+        let crashes = |pod: &&DaemonPod| pod.health == PodHealth::Crashing && daemonset.is_current(**pod);
+        open.crashing = daemonset.pods.iter().filter(crashes).map(|pod| pod.node.clone()).collect();
         let wanted = daemonset.nodes.iter().filter(|node| node.needs_pod() && goal.includes(node.name()));
         for node in wanted.filter(|node| !left.contains_key(node.name())) {
             if node.has_waiting_pod() || !node.has_live_pod() {
@@ -50,6 +54,10 @@ impl OpenNodes {
     pub fn left(&self) -> impl Iterator<Item = (Text, String)> {
         let unbound =
             self.unbound.iter().map(|node| (node.clone(), "no pod was bound in time, though there is room".into()));
-        unbound.chain(self.outdated.iter().map(|node| (node.clone(), "the rollout has not reached it".into())))
+        let mut why = "the rollout has not reached it".to_owned();
+        if !self.crashing.is_empty() {
+            why += &format!(", and the new pod crashes on {}", some_of(&self.crashing, 3));
+        }
+        unbound.chain(self.outdated.iter().map(move |node| (node.clone(), why.clone())))
     }
 }

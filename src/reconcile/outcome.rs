@@ -42,6 +42,8 @@ pub struct Summary {
     pub outcome: RunOutcome,
     pub evicted: Vec<Victim>,
     pub waiting: Vec<WaitingReplacement>,
+    /// What the Lease is to keep for the next run. `None` leaves what it has.
+    pub ledger: Option<String>,
     /// Nodes whose cordon somebody else seems to need now.
     pub left_cordoned: Vec<LeftNode>,
     /// Nodes that we could not write to, and that may still be claimed and cordoned.
@@ -50,6 +52,7 @@ pub struct Summary {
 
 impl From<RunOutcome> for Summary {
     fn from(outcome: RunOutcome) -> Summary {
-        Summary { outcome, evicted: Vec::new(), waiting: Vec::new(), left_cordoned: Vec::new(), unreleased: Vec::new() }
+        let (evicted, waiting, ledger, left_cordoned, unreleased) = Default::default();
+        Summary { outcome, evicted, waiting, ledger, left_cordoned, unreleased }
     }
 }

@@ -1,4 +1,4 @@
-//! What `explain` and `plan` take to find remedies for a blocked DaemonSet.
+//! What `explain` and `plan` take to find remedies for a blocked DaemonSet, and `make-room` to plan its evictions.
 
 use std::path::Path;
 
@@ -15,6 +15,8 @@ pub fn report(binary: &Path, shape: Shape, nodes: usize) {
     table::at_most("`explain` with remedies, beyond loading", explain, 1.0, "s");
     let plan = seconds_beyond_loading(binary, &replay, &["plan", "agents/agent-0", "--requests", "cpu=700m"]);
     table::at_most("`plan` with remedies, beyond loading", plan, 1.0, "s");
+    let make_room = seconds_beyond_loading(binary, &replay, &["make-room", "agents/agent-0"]);
+    table::at_most("The preview of `make-room`, beyond loading", make_room, 1.0, "s");
 }
 
 /// From the last byte of the last list to the end of the process. Loading varies by more than the goal, so subtracting
@@ -22,7 +24,7 @@ pub fn report(binary: &Path, shape: Shape, nodes: usize) {
 fn seconds_beyond_loading(binary: &Path, replay: &Replay, args: &[&str]) -> f64 {
     let output = Output::of(&mut exporter::command(binary, &replay.kubeconfig, args));
     let seconds = replay.last_list_ended().elapsed().as_secs_f64();
-    assert_eq!(output.code, Some(1), "{args:?} did not find the DaemonSet blocked: {output:#?}");
-    assert!(output.stdout.contains("What to do"), "{args:?} gave no remedies:\n{}", output.stdout);
+    let has_planned = output.stdout.contains("What to do") || output.stdout.contains("this would evict");
+    assert!(has_planned, "{args:?} gave no remedies and no evictions: {output:#?}");
     seconds
 }

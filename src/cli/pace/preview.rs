@@ -58,9 +58,8 @@ fn batches(job: &Job, steps: &[Step], options: &RunOptions) -> String {
         text += &format!(", the {broken} broken first");
     }
     let batches = taken().count().div_ceil(options.batch);
-    let noun = if batches == 1 { "batch" } else { "batches" };
     let (interval, least) = (age(options.interval), age(options.interval * batches.saturating_sub(1) as u32));
-    format!("{text}, in {batches} {noun} of up to {}, {interval} apart: at least {least}.", options.batch)
+    format!("{text}, in {batches} or more batches of up to {}, {interval} apart: at least {least}.", options.batch)
 }
 
 pub fn write_hold(doc: &mut Document, key: &Key, nodes: usize) {

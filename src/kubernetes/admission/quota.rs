@@ -45,6 +45,17 @@ pub fn usage(quota: &Quota, entry: &str, spec: &PodSpec) -> Quantity {
     amount.unwrap_or_default()
 }
 
+/// Whether pods use more than the quota allows. One that ends can then not be replaced by its like.
+pub fn is_exceeded_by_pods(quota: &Quota) -> bool {
+    let counts_pods = |entry: &str| match entry.split_once('.') {
+        Some(("requests" | "limits", name)) => name != "storage",
+        _ => {
+            matches!(entry, PODS | "count/pods" | CPU | MEMORY | "ephemeral-storage") || entry.starts_with("hugepages-")
+        }
+    };
+    quota.hard.iter().any(|(entry, hard)| counts_pods(entry) && quota.used.get(entry).is_some_and(|used| used > hard))
+}
+
 /// A quota on CPU or memory refuses a pod in which any container leaves that value out.
 pub fn omission(quota: &Quota, pod: &PodResources) -> Option<String> {
     if pod.pod_level != ResourceRequirements::default() {

@@ -47,6 +47,8 @@ impl Run {
             return;
         }
         if self.goal == Goal::CleanUp {
+            // No later run would remove the Lease of a DaemonSet that has been deleted.
+            self.owns_ledger = !cluster.daemonsets.contains_key(&self.daemonset.key);
             return self.stop(RunOutcome::Done);
         }
         let Some(ds) = cluster.daemonsets.get(&self.daemonset.key).filter(|live| self.is_unchanged(live)) else {
@@ -55,7 +57,10 @@ impl Run {
         if self.evictor.checks().next().is_some() {
             return requests.extend(self.evictor.checks());
         }
-        requests.extend(self.evictor.reads_for_awaited(&self.options, now));
+        let reads = self.evictor.reads_for_open(&self.options, now);
+        if !reads.is_empty() {
+            return requests.extend(reads);
+        }
         if !self.has_begun {
             self.begin(inputs, ds);
         }

@@ -93,6 +93,10 @@ impl Run {
         let inputs = planner.judge.inputs;
         let Some(node) = planner.node(name) else { return Next::Release };
         let Some(held) = self.claims.held.get_mut(name) else { return Next::Nothing };
+        // While the watch still shows the victim as live, the node looks as if it needed one more eviction.
+        if self.evictor.evictions.open.iter().any(|open| open.node == *name && open.seen_at.is_none()) {
+            return Next::Nothing;
+        }
         let action = match planner.action(node) {
             Some(action) if action != Action::None && held.has_acted && held.action.as_ref() == Some(&action) => {
                 return Next::AwaitPod;

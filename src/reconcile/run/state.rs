@@ -23,6 +23,8 @@ pub struct Run {
     pub(super) options: Arc<RunOptions>,
     pub(super) claims: Claims,
     pub(super) evictor: Evictor,
+    /// A run that evicts nothing leaves an earlier run's evictions in the Lease, for the next one that does.
+    pub(super) owns_ledger: bool,
     /// Only `pace` waits for the pods that it has started.
     pub(super) released: Option<ReleasedNodes>,
     pub(super) has_begun: bool,
@@ -48,9 +50,11 @@ pub struct Run {
 impl Run {
     /// `holder` is the run's identity in its Lease, and `ledger` what an earlier run has left there.
     pub fn new(daemonset: DaemonSet, goal: Goal, options: RunOptions, holder: &str, ledger: &str, now: Time) -> Run {
+        let owns_ledger = options.make_room.is_some() && goal != Goal::CleanUp;
         Run {
             claims: Claims::new(daemonset.key.clone(), holder.into()),
-            evictor: Evictor::new(&options, ledger, now),
+            evictor: Evictor::new(&options, if owns_ledger { ledger } else { "" }, now),
+            owns_ledger,
             daemonset,
             goal,
             options: Arc::new(options),
@@ -89,11 +93,11 @@ impl Run {
             Request::TryEviction(pod) => {
                 self.notes.extend(self.evictor.record_answer(pod, &result, &self.options, now))
             }
-            Request::ReadReplicas(workload) => {
-                if let Ok(Reply::Replicas(replicas)) = result {
-                    self.evictor.record_replicas(workload, replicas, now);
-                }
-            }
+            Request::ReadReplicas(workload) => match result {
+                Ok(Reply::Replicas(replicas)) => self.evictor.record_replicas(workload, replicas, now),
+                Err(Failure::TryAgain { .. }) => {}
+                _ => self.evictor.record_replicas(workload, None, now),
+            },
             // Where we may not read the Lease, its run counts as alive.
             Request::ReadLease(claim) => {
                 if let Ok(Reply::Lease(lease)) = &result {
@@ -157,6 +161,7 @@ impl Run {
         Summary {
             outcome: self.outcome.unwrap_or(RunOutcome::Interrupted),
             waiting: self.evictor.waiting(),
+            ledger: self.owns_ledger.then(|| self.evictor.evictions.ledger()),
             evicted: self.evictor.evictions.done,
             left_cordoned: self.claims.left_cordoned,
             unreleased: self.claims.unreleased,

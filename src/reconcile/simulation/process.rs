@@ -83,6 +83,10 @@ impl Process {
         }
     }
 
+    pub fn stall_pod_watch(&mut self, until: Time) {
+        self.watches[1].1 = until;
+    }
+
     pub fn stall_a_watch(&mut self, world: &mut World, until: Time) {
         let (_, stalled_until) = &mut self.watches[world.rng.usize(..WATCHED.len())];
         if *stalled_until < world.now {
@@ -183,9 +187,11 @@ impl Process {
     fn exit(&mut self, world: &mut World) {
         self.summary = self.run.take().map(Run::into_summary);
         self.has_exited = true;
-        if self.own_lease(world).is_some() {
-            world.leases.remove(&self.command.daemonset);
+        let Some(lease) = self.own_lease(world) else { return };
+        if let Some(ledger) = self.summary.as_ref().and_then(|summary| summary.ledger.clone()) {
+            lease.ledger = ledger;
         }
+        (lease.holder, lease.renewed) = (String::new(), Time(0));
     }
 
     fn watch(&mut self, world: &World) {

@@ -194,7 +194,7 @@ impl Scenario {
     }
 
     /// One step of the world, and some of each process. Returns the summaries of those that have ended.
-    fn tick(&mut self, is_calm: bool) -> Vec<Summary> {
+    pub fn tick(&mut self, is_calm: bool) -> Vec<Summary> {
         self.world.step();
         self.checks.on_world_step(&self.world);
         // The world may move between a decision and its requests, but not between a fresh read and its write.

@@ -1,6 +1,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::{
+    checks::LONGEST_LAG,
     process::Command,
     scenario::{Scenario, agent, options},
 };
@@ -72,8 +73,37 @@ fn a_replacement_that_never_comes_ends_the_evictions_and_is_named() {
         scenario.start(0);
         let summary = scenario.run_to_end(true).remove(0);
         assert!(matches!(&summary.outcome, RunOutcome::Left(nodes) if nodes.len() == 3), "{summary:?}");
-        assert_eq!((summary.evicted.len(), summary.waiting.len()), (evictions, evictions));
+        assert_eq!((summary.evicted.len(), summary.waiting.len()), (evictions, 1));
     }
+}
+
+#[test]
+fn running_it_again_does_not_make_a_second_replacement_wait_for_a_node() {
+    let mut scenario = grown(Goal::Replace { surges: false }, Strategy::OnDelete);
+    scenario.world.apps[0].budget = Some(4);
+    scenario.world.change(Kind::Node, Change::Remove(Kind::Node, Key::new("", "spare-4")));
+    for evictions in [1, 0, 0] {
+        scenario.start(0);
+        let summary = scenario.run_to_end(true).remove(0);
+        assert_eq!((summary.evicted.len(), summary.waiting.len()), (evictions, 1), "{summary:?}");
+    }
+}
+
+#[test]
+fn a_node_stays_cordoned_while_the_watch_has_yet_to_show_its_eviction() {
+    let mut scenario = grown(Goal::Replace { surges: false }, Strategy::OnDelete);
+    scenario.start(0);
+    while !scenario.world.cluster().nodes().any(|node| node.cordoned) {
+        scenario.tick(true);
+    }
+    let until = scenario.world.now + LONGEST_LAG;
+    scenario.processes[0].stall_pod_watch(until);
+    while scenario.world.now < until {
+        scenario.tick(true);
+        assert_eq!(scenario.world.cluster().nodes().filter(|node| node.cordoned).count(), 1);
+    }
+    assert_eq!(scenario.checks.seen["evictions"], 1);
+    assert_eq!(scenario.run_to_end(true)[0].outcome, RunOutcome::Done);
 }
 
 #[test]

@@ -73,6 +73,7 @@ fn cost(plan: &RoomPlan) -> String {
                 .into();
         }
         (_, 1) => "Its replacement has".into(),
+        _ if without_room == all => format!("All {all} replacements have"),
         (1, _) => format!("1 of the {all} replacements has"),
         _ => format!("{without_room} of the {all} replacements have"),
     };

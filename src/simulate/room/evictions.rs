@@ -10,6 +10,9 @@ use super::{
 };
 use crate::model::*;
 
+/// An earlier run's eviction that is older than this says nothing about the workload as it is now.
+const FORGOTTEN_AFTER: Duration = Duration::from_secs(3600);
+
 /// An eviction whose replacement is not Ready yet. These are stored in the run's Lease, so fields are only added.
 ///
 /// A replacement cannot be told from its siblings. So it counts as bound, and then as Ready, once the workload has as
@@ -91,6 +94,18 @@ pub struct Evictions {
 }
 
 impl Evictions {
+    /// With those that an earlier run has left in its `ledger`.
+    pub fn inherited(ledger: &str, patience: Duration, now: Time) -> Evictions {
+        let mut open: Vec<Eviction> = serde_json::from_str(ledger).unwrap_or_default();
+        open.retain(|eviction| now < eviction.at + FORGOTTEN_AFTER);
+        Evictions { open, patience, ..Evictions::default() }
+    }
+
+    /// The open evictions as text for the Lease. It is empty if there are none.
+    pub fn ledger(&self) -> String {
+        if self.open.is_empty() { String::new() } else { serde_json::to_string(&self.open).unwrap_or_default() }
+    }
+
     /// Call before the write, so that a lost reply cannot hide it.
     pub fn begin(&mut self, eviction: Eviction, cluster: &Cluster) {
         if self.first_nodes.is_empty() {

@@ -11,6 +11,7 @@ use super::{
     search::{self, Cost},
 };
 use crate::{
+    kubernetes::node_matching::tolerates_cordon,
     model::*,
     predict::{Answer, DaemonSetNode, Judge, Supposing},
 };
@@ -248,6 +249,9 @@ impl<'j, 'a> RoomPlanner<'j, 'a> {
         if self.evictions.is_replacement(pod) {
             return Err(Objection::Because("replaces a pod that this run has evicted"));
         }
+        if let Some(why) = self.replacements.why_in_vain(pod) {
+            return Err(Objection::Because(why));
+        }
         let mut budgets = self.judge.index.scheduler.budgets_covering(pod);
         let budget = budgets.next();
         if budgets.next().is_some() && pod.is_running() {
@@ -323,6 +327,8 @@ impl<'j, 'a> RoomPlanner<'j, 'a> {
     ) -> Option<&'static str> {
         if !self.replacements.can_move(pod, node.node) {
             Some("could run on no other node")
+        } else if tolerates_cordon(&pod.info.placement) {
+            Some("has no room elsewhere and tolerates a cordon, so its replacement would come back")
         } else if self.evictions.has_waited_in_vain_for_a_node() {
             Some("has no room elsewhere, and no new node has come")
         } else if self.replacements.would_preempt(pod, node, gone) {

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use super::clearing::Destination;
+use super::{clearing::Destination, policy::is_stateful};
 use crate::{
     kubernetes::{
+        admission::quota,
         node_matching::{mismatch, tolerates_cordon},
         scheduler::{Framework, preemption, reaches_volumes_of},
     },
@@ -35,6 +36,8 @@ pub(super) struct Replacements<'j, 'a> {
     /// Pods that are alike to these have no room.
     without_room: HashSet<(*const PodInfo, *const Labels)>,
     scans_left: usize,
+    /// The namespaces that use more than a ResourceQuota allows, as after that has been lowered.
+    over_quota: HashSet<&'a Text>,
 }
 
 struct Move<'a> {
@@ -69,6 +72,7 @@ impl<'j, 'a> Replacements<'j, 'a> {
             }
         }
         let pods: usize = judge.index.nodes.iter().map(|node| node.info.pods.len()).sum();
+        let exceeded = judge.inputs.cluster.quotas.values().filter(|it| quota::is_exceeded_by_pods(it));
         let mut replacements = Replacements {
             judge,
             rooms,
@@ -76,6 +80,7 @@ impl<'j, 'a> Replacements<'j, 'a> {
             moves: Vec::new(),
             without_room: HashSet::default(),
             scans_left: MOST_PODS_SCANNED / pods.max(1),
+            over_quota: exceeded.map(|quota| &quota.key.namespace).collect(),
         };
         replacements.measure();
         replacements
@@ -84,6 +89,19 @@ impl<'j, 'a> Replacements<'j, 'a> {
     fn measure(&mut self) {
         let most = |(cpu, memory): (i64, i64), (_, room): &(_, Resources)| (cpu.max(room.cpu), memory.max(room.memory));
         self.most_free = self.rooms.iter().fold((-1, -1), most);
+    }
+
+    /// Why the replacement would not move, however much room other nodes have.
+    pub fn why_in_vain(&self, pod: &Pod) -> Option<&'static str> {
+        pod.workload()?;
+        if self.over_quota.contains(&pod.key.namespace) {
+            Some("is in a namespace that is over its ResourceQuota, which would refuse its replacement")
+        } else if is_stateful(pod) && tolerates_cordon(&pod.info.placement) {
+            // Its replacement is created only once it has ended, when its own node has room again.
+            Some("is stateful and tolerates a cordon, so its replacement could come back")
+        } else {
+            None
+        }
     }
 
     /// A quick guess that errs towards yes. [`Replacements::place`] knows.

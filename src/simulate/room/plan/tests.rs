@@ -359,3 +359,26 @@ fn a_node_past_the_limit_on_evictions_is_not_begun() {
     let policy = EvictionPolicy { max_evictions: Some(1), ..EvictionPolicy::default() };
     assert_eq!(outcome_with(webs, &policy), "going past 1 eviction in all needs a higher --max-evictions");
 }
+
+#[test]
+fn a_pod_that_tolerates_the_cordon_goes_only_if_its_replacement_is_bound_elsewhere_first() {
+    let tolerant = |pod: Value| pod.with("/spec/tolerations", json!([{"operator": "Exists"}]));
+    let stateless = among(3, tolerant(replica("web", "web", "a", "cpu=4")));
+    assert_eq!(outcome(stateless.clone()), "web");
+    assert_has(outcome([stateless, no_room_elsewhere()].concat()), "its replacement would come back");
+    let stateful = among(3, tolerant(pod("db", "a", "cpu=4").member_of("StatefulSet", "db")));
+    assert_has(outcome_with(stateful, &every_flag()), "its replacement could come back");
+}
+
+#[test]
+fn no_pod_goes_whose_replacement_a_quota_would_refuse() {
+    for (entry, used, expected) in
+        [("pods", "3", "web"), ("pods", "4", "over its ResourceQuota"), ("secrets", "4", "web")]
+    {
+        let quota = quota("shop", &format!("{entry}=3")).with("/status/used", json!({entry: used}));
+        let pods = among(3, replica("web", "web", "a", "cpu=4").with("/metadata/namespace", "shop"));
+        let outcome = outcome(pods.into_iter().chain([quota]));
+        assert!(outcome == "web" || expected != "web", "{outcome}");
+        assert_has(outcome, expected);
+    }
+}
