@@ -105,8 +105,12 @@ impl Resources {
     }
 
     /// Whether this much room is enough for `request`.
+    #[inline]
     pub fn holds(&self, request: &Resources) -> bool {
-        request.iter().all(|Amount(name, wanted)| wanted <= 0 || wanted <= self.get(name))
+        request.cpu <= self.cpu.max(0)
+            && request.memory <= self.memory.max(0)
+            && request.pods <= self.pods.max(0)
+            && request.other.iter().all(|(name, wanted)| *wanted <= self.get(name).max(0))
     }
 
     pub fn is_zero(&self) -> bool {

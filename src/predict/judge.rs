@@ -175,11 +175,15 @@ impl<'a> Judge<'a> {
         self.filters(&self.trial(node, pods)).run().reasons.iter().all(|reason| reason == Reason::PodAffinity)
     }
 
-    /// How much the pod lacks of each resource.
+    /// The least that must be freed of each resource for [`Judge::has_room`] to hold.
     pub fn shortfall(&self, node: &'a DaemonSetNode<'a>, without: &[&'a Pod]) -> Resources {
         let trial = self.trial(node, without);
+        let mut filters = self.filters(&trial);
+        for rival in self.gap(&trial, true).certain_rivals(trial.pod, self.next) {
+            filters.add_pod(rival);
+        }
         let mut shortfall = Resources::default();
-        for Amount(resource, short) in self.filters(&trial).headroom().shortfalls(&trial.pod.info.request) {
+        for Amount(resource, short) in filters.headroom().shortfalls(&trial.pod.info.request) {
             shortfall.set(resource, short);
         }
         shortfall

@@ -66,17 +66,40 @@ impl<'a> Gap<'_, 'a> {
         Gap { gone: &[self.gone, &ending].concat(), ..*self }.taker_of_this_room(ours, next, queue)
     }
 
+    /// Other DaemonSets' Pending pods that fit into any room which is made for `ours`, so that it must hold them too.
+    pub fn certain_rivals(&self, ours: &Pod, next: &NextPod) -> Vec<&'a Pod> {
+        let mut free = self.room();
+        let mut certain = Vec::new();
+        for rival in self.pinned_rivals(ours, next) {
+            let mut least_room = free.clone();
+            least_room.merge(&ours.info.request, i64::max);
+            if least_room.holds(&rival.info.request) && rival.info.ports.is_empty() && self.is_open_to(rival) {
+                free -= &rival.info.request;
+                certain.push(rival);
+            }
+        }
+        certain
+    }
+
+    fn room(&self) -> Resources {
+        let mut room = self.node.indexed.info.free.clone();
+        for pod in self.gone.iter().filter(|pod| pod.occupies_node()) {
+            room += &pod.info.request;
+        }
+        room
+    }
+
+    fn pinned_rivals(&self, ours: &Pod, next: &NextPod) -> impl Iterator<Item = &'a Pod> {
+        self.node.indexed.info.pods.iter().filter(move |pod| {
+            let is_of_another = || pod.owner().is_some_and(|owner| Some(owner) != ours.owner());
+            !pod.bound && !pod.nominated && pod.is_live() && is_of_another() && would_stay(pod, next)
+        })
+    }
+
     fn taker_of_this_room(&self, ours: &Pod, next: &NextPod, queue: &[Replicas<'a>]) -> Option<&'a Pod> {
         let info = &self.node.indexed.info;
-        let mut whole_room = info.free.clone();
-        for pod in self.gone.iter().filter(|pod| pod.occupies_node()) {
-            whole_room += &pod.info.request;
-        }
-        let is_pinned_rival = |pod: &&Pod| {
-            let is_of_another = pod.owner().is_some_and(|owner| Some(owner) != ours.owner());
-            !pod.bound && !pod.nominated && pod.is_live() && is_of_another && would_stay(pod, next)
-        };
-        let pinned = info.pods.iter().filter(is_pinned_rival).map(|pod| Replicas { pod, count: 1 });
+        let whole_room = self.room();
+        let pinned = self.pinned_rivals(ours, next).map(|pod| Replicas { pod, count: 1 });
         let queued =
             queue.iter().copied().filter(|rival| self.is_room_new || !info.free.holds(&rival.pod.info.request));
 
@@ -106,13 +129,15 @@ impl<'a> Gap<'_, 'a> {
     }
 
     fn admits(&self, rival: &'a Pod) -> bool {
-        let is_gated = rival.daemon.as_ref().is_some_and(|daemon| daemon.trouble.as_deref() == Some(&Trouble::Gated));
-        let is_kept_out = self.cordoned && rival.is_workload() && !tolerates_cordon(&rival.info.placement);
-        if is_gated || is_kept_out || mismatch(&rival.info.placement, self.node.node).is_some() {
-            return false;
-        }
         let mut filters = Framework::for_room(rival, self.release);
         filters.set_node(&self.node.indexed.info, self.gone);
-        filters.passes()
+        filters.passes() && self.is_open_to(rival)
+    }
+
+    /// Room aside.
+    fn is_open_to(&self, rival: &Pod) -> bool {
+        let is_gated = rival.daemon.as_ref().is_some_and(|daemon| daemon.trouble.as_deref() == Some(&Trouble::Gated));
+        let is_kept_out = self.cordoned && rival.is_workload() && !tolerates_cordon(&rival.info.placement);
+        !is_gated && !is_kept_out && mismatch(&rival.info.placement, self.node.node).is_none()
     }
 }

@@ -31,6 +31,9 @@ pub struct Flags {
     /// Measure only the webhook
     #[arg(long)]
     only_reviews: bool,
+    /// Measure only `explain`, `plan` and `make-room`
+    #[arg(long)]
+    only_commands: bool,
 }
 
 pub fn run(binary: &Path, flags: &Flags) {
@@ -43,6 +46,10 @@ pub fn run(binary: &Path, flags: &Flags) {
         table::heading(&format!("`{}`, {nodes} nodes, 100 pod events a second: {}", shape.name, shape.about));
         if flags.only_reviews {
             Running::start(binary, shape, nodes).reviews_only();
+            continue;
+        }
+        if flags.only_commands {
+            commands::report(binary, shape, nodes);
             continue;
         }
         let analysis_ms = Running::start(binary, shape, nodes).report();

@@ -96,7 +96,7 @@ const INCIDENT: Shape = Shape { pods: 110, budgets: 500, priority_classes: 30, c
 
 pub const DENSE: Shape = Shape { name: "dense", about: "everything fits, with 110 pods a node", pods: 110, ..PLAIN };
 
-pub const SHAPES: [Shape; 10] = [
+pub const SHAPES: [Shape; 12] = [
     DENSE,
     Shape {
         name: "blocked",
@@ -111,6 +111,23 @@ pub const SHAPES: [Shape; 10] = [
         rollout: Rollout::Blocked,
         pods: 30,
         namespaces: 1,
+        compared_with_dense: false,
+        ..INCIDENT
+    },
+    Shape {
+        name: "blocked-equal",
+        about: "as blocked, with one priority for all pods, so that any of them may be evicted",
+        rollout: Rollout::Blocked,
+        priority_classes: 2,
+        ..INCIDENT
+    },
+    Shape {
+        name: "blocked-unique",
+        about: "as blocked-equal, with 30 pods a node of which no two share labels or requests",
+        rollout: Rollout::Blocked,
+        priority_classes: 2,
+        pods: 30,
+        unique: true,
         compared_with_dense: false,
         ..INCIDENT
     },

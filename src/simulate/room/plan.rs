@@ -292,6 +292,7 @@ impl<'j, 'a> RoomPlanner<'j, 'a> {
         candidates: &mut [Candidate<'a>],
     ) -> Option<Vec<(usize, Destination)>> {
         let mark = self.replacements.mark();
+        let mut has_asked_about_all = false;
         loop {
             let pods = self
                 .search(node, ending, candidates, Flags::is_empty)
@@ -302,12 +303,12 @@ impl<'j, 'a> RoomPlanner<'j, 'a> {
                 let pod = candidate.pod;
                 let replacement = self.replacements.place(pod, node.indexed.node);
                 if replacement.may_need_new_node() {
-                    if let Some(why) = self.why_not_without_room(pod, node, &gone) {
+                    if let Some(why) = self.why_not_without_room(pod, node, Some(&gone)) {
                         candidate.flags = Err(Objection::Because(why));
-                        break;
+                        continue;
                     }
                     if std::mem::take(&mut candidate.has_room) {
-                        break;
+                        continue;
                     }
                 }
                 chosen.push((position, replacement));
@@ -316,22 +317,35 @@ impl<'j, 'a> RoomPlanner<'j, 'a> {
                 return Some(chosen);
             }
             self.replacements.go_back_to(mark);
+
+            // What ruled one pod out tends to rule out many, and a search for each of them would be dear.
+            if !std::mem::replace(&mut has_asked_about_all, true) {
+                for candidate in candidates.iter_mut().filter(|it| !it.has_room && it.flags.is_ok()) {
+                    if let Some(why) = self.why_not_without_room(candidate.pod, node, None) {
+                        candidate.flags = Err(Objection::Because(why));
+                    }
+                }
+            }
         }
     }
 
+    /// Without the pods that go with it, `gone`, it tells only what holds whichever those are.
     fn why_not_without_room(
         &self,
         pod: &'a Pod,
         node: &'a DaemonSetNode<'a>,
-        gone: &[&'a Pod],
+        gone: Option<&[&'a Pod]>,
     ) -> Option<&'static str> {
-        if !self.replacements.can_move(pod, node.node) {
+        let replacements = &self.replacements;
+        if !replacements.can_move(pod, node.node) {
             Some("could run on no other node")
         } else if tolerates_cordon(&pod.info.placement) {
             Some("has no room elsewhere and tolerates a cordon, so its replacement would come back")
         } else if self.evictions.has_waited_in_vain_for_a_node() {
             Some("has no room elsewhere, and no new node has come")
-        } else if self.replacements.would_preempt(pod, node, gone) {
+        } else if replacements.would_preempt_elsewhere(pod, node.node)
+            || gone.is_some_and(|gone| replacements.would_preempt_at_home(pod, node, gone))
+        {
             Some("has no room elsewhere, so its replacement would preempt other pods")
         } else {
             None

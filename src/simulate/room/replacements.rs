@@ -1,13 +1,13 @@
 //! Where the replacements of evicted pods would go. They are judged together, each in the room that the others leave.
 
-use std::sync::Arc;
+use std::{cell::RefCell, cmp::Reverse, sync::Arc};
 
 use super::{clearing::Destination, policy::is_stateful};
 use crate::{
     kubernetes::{
         admission::quota,
         node_matching::{mismatch, tolerates_cordon},
-        scheduler::{Framework, preemption, reaches_volumes_of},
+        scheduler::{Framework, reaches_volumes_of},
     },
     model::*,
     predict::{DaemonSetNode, IndexedNode, Judge},
@@ -36,6 +36,8 @@ pub(super) struct Replacements<'j, 'a> {
     /// Pods that are alike to these have no room.
     without_room: HashSet<(*const PodInfo, *const Labels)>,
     scans_left: usize,
+    /// For each priority that has been asked about.
+    rooms_by_preemption: RefCell<HashMap<i32, Vec<(&'a Node, Resources)>>>,
     /// The namespaces that use more than a ResourceQuota allows, as after that has been lowered.
     over_quota: HashSet<&'a Text>,
 }
@@ -54,6 +56,20 @@ fn likeness(pod: &Pod) -> (*const PodInfo, *const Labels) {
 fn looks_at_other_pods(pod: &Pod) -> bool {
     let constraints = pod.info.constraints.as_deref();
     !pod.info.anti_affinity.is_empty() || constraints.is_some_and(|it| !it.affinity.is_empty() || !it.spread.is_empty())
+}
+
+/// The nodes with a pod of lower priority, and their room without those pods. The most CPU comes first.
+fn rooms_by_preemption<'a>(judge: &Judge<'a>, priority: i32) -> Vec<(&'a Node, Resources)> {
+    let mut rooms = Vec::new();
+    for node in judge.index.nodes.iter().filter(|node| node.info.has_pod_below(priority)) {
+        let mut room = node.info.free.clone();
+        for pod in node.info.pods.iter().filter(|pod| pod.info.priority < priority && pod.occupies_node()) {
+            room += &pod.info.request;
+        }
+        rooms.push((node.node, room));
+    }
+    rooms.sort_by_key(|(_, room)| Reverse(room.cpu));
+    rooms
 }
 
 impl<'j, 'a> Replacements<'j, 'a> {
@@ -80,6 +96,7 @@ impl<'j, 'a> Replacements<'j, 'a> {
             moves: Vec::new(),
             without_room: HashSet::default(),
             scans_left: MOST_PODS_SCANNED / pods.max(1),
+            rooms_by_preemption: RefCell::default(),
             over_quota: exceeded.map(|quota| &quota.key.namespace).collect(),
         };
         replacements.measure();
@@ -205,31 +222,30 @@ impl<'j, 'a> Replacements<'j, 'a> {
         None
     }
 
-    /// Whether the scheduler would evict pods for a replacement that has no room. `gone` have left its old node.
-    pub fn would_preempt(&self, pod: &'a Pod, home: &'a DaemonSetNode<'a>, gone: &[&'a Pod]) -> bool {
-        if pod.info.eviction.never_preempts {
+    /// Whether the scheduler would evict pods from its old node for a replacement that has no room, once `gone` have left.
+    pub fn would_preempt_at_home(&self, pod: &'a Pod, home: &'a DaemonSetNode<'a>, gone: &[&'a Pod]) -> bool {
+        let (priority, agent) = (pod.info.priority, self.judge.pod_for(home));
+        if pod.info.eviction.never_preempts || !(home.info.has_pod_below(priority) || agent.info.priority < priority) {
             return false;
         }
-        let priority = pod.info.priority;
-        let agent = self.judge.pod_for(home);
         let staying = home.info.pods.iter().filter(|other| {
             other.occupies_node() && !other.is_among(gone) && (other.daemon.is_none() || other.owner() != agent.owner())
         });
         let (lower, others): (Vec<&Pod>, Vec<_>) =
             staying.chain([agent]).partition(|other| other.info.priority < priority);
         let room_at_home = &home.node.allocatable - &others.iter().map(|other| &other.info.request).sum();
-        if !lower.is_empty() && room_at_home.holds(&pod.info.request) {
-            return true;
-        }
+        !lower.is_empty() && room_at_home.holds(&pod.info.request)
+    }
 
-        // Affinity is left out, which can only make the answer yes too often.
-        let mut filters = Framework::for_room(pod, self.judge.daemonset.release);
-        self.judge.index.nodes.iter().any(|node| {
-            node.position != home.position
-                && node.info.has_pod_below(priority)
-                && self.may_run_on(pod, node.node)
-                && preemption::can_preempt(&mut filters, &node.info, &[])
-        })
+    /// Likewise from another node. Ports and affinity are left out, which can only make the answer yes too often.
+    pub fn would_preempt_elsewhere(&self, pod: &Pod, home: &Node) -> bool {
+        let (priority, request) = (pod.info.priority, &pod.info.request);
+        let mut by_priority = self.rooms_by_preemption.borrow_mut();
+        let rooms = by_priority.entry(priority).or_insert_with(|| rooms_by_preemption(self.judge, priority));
+        let mut large_enough = rooms.iter().take_while(|(_, room)| request.cpu <= room.cpu.max(0));
+        !pod.info.eviction.never_preempts
+            && large_enough
+                .any(|(node, room)| room.holds(request) && node.name != home.name && self.may_run_on(pod, node))
     }
 
     /// Whether its volumes, `nodeName`, selectors and tolerations allow another node, present or new.

@@ -5,7 +5,7 @@ use std::ops::Add;
 use crate::model::*;
 
 /// A node with a hundred small pods has too many subsets to try. The search then keeps the best that it has found.
-const MOST_STEPS: usize = 2_000;
+const MOST_STEPS: usize = 1_000;
 
 /// What evicting a set of pods costs. The first field that differs decides, and none falls when a pod is added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,6 +34,32 @@ impl Cost {
         highest_priority: i32::MIN,
         size: 0,
     };
+
+    /// The lesser of each field.
+    fn floor(self, other: Cost) -> Cost {
+        Cost {
+            lacking_flags: self.lacking_flags.min(other.lacking_flags),
+            stops_working_pod: self.stops_working_pod && other.stops_working_pod,
+            without_room: self.without_room.min(other.without_room),
+            stateful: self.stateful.min(other.stateful),
+            share: self.share.min(other.share),
+            pods: self.pods.min(other.pods),
+            highest_priority: self.highest_priority.min(other.highest_priority),
+            size: self.size.min(other.size),
+        }
+    }
+
+    fn times(self, pods: usize) -> Cost {
+        Cost {
+            lacking_flags: self.lacking_flags * pods,
+            without_room: self.without_room * pods,
+            stateful: self.stateful * pods,
+            share: self.share * pods as u64,
+            pods: self.pods * pods,
+            size: self.size * pods as u64,
+            ..self
+        }
+    }
 }
 
 impl Add for Cost {
@@ -59,13 +85,40 @@ pub(super) fn size(pod: &Pod, node: &Node) -> u64 {
     (1e6 * (share(request.cpu, whole.cpu) + share(request.memory, whole.memory))) as u64
 }
 
+/// What the candidates from some position on have to offer.
+#[derive(Clone)]
+struct Rest {
+    together: Resources,
+    /// The most that one of them requests of each resource.
+    largest: Resources,
+    /// None of them costs less.
+    cheapest: Cost,
+}
+
+impl Rest {
+    fn of(pod: &Pod, cost: Cost) -> Rest {
+        Rest { together: pod.info.request.clone(), largest: pod.info.request.clone(), cheapest: cost }
+    }
+
+    fn add(&mut self, pod: &Pod, cost: Cost) {
+        self.together += &pod.info.request;
+        self.largest.merge(&pod.info.request, i64::max);
+        self.cheapest = self.cheapest.floor(cost);
+    }
+
+    /// It takes at least this many of them to free `short`. `None` if all of them do not.
+    fn fewest_for(&self, short: &Resources) -> Option<usize> {
+        let pods_for = |short: i64, largest: i64| (short.max(1) as u64).div_ceil(largest.max(1) as u64) as usize;
+        let fewest = || pods_for(short.cpu, self.largest.cpu).max(pods_for(short.memory, self.largest.memory));
+        self.together.holds(short).then(fewest)
+    }
+}
+
 struct Search<'s, 'a> {
     /// The cheapest first.
     candidates: Vec<(&'a Pod, Cost)>,
-    /// What the candidates from each position on request together.
-    remaining: Vec<Resources>,
-    /// No candidate adds less than this.
-    one_more: Cost,
+    /// One for each position in `candidates`.
+    rests: Vec<Rest>,
     is_enough: &'s dyn Fn(&[&'a Pod]) -> bool,
     chosen: Vec<&'a Pod>,
     best: Option<(Vec<&'a Pod>, Cost)>,
@@ -79,16 +132,13 @@ pub(super) fn cheapest<'a>(
     is_enough: &dyn Fn(&[&'a Pod]) -> bool,
 ) -> Option<Vec<&'a Pod>> {
     candidates.sort_by_key(|(_, cost)| *cost);
-    let mut remaining = vec![Resources::default(); candidates.len()];
-    let mut total = Resources::default();
-    for (position, (pod, _)) in candidates.iter().enumerate().rev() {
-        total += &pod.info.request;
-        remaining[position] = total.clone();
+    let &(last, last_cost) = candidates.last()?;
+    let mut rests = vec![Rest::of(last, last_cost); candidates.len()];
+    for (position, &(pod, cost)) in candidates.iter().enumerate().rev().skip(1) {
+        rests[position] = rests[position + 1].clone();
+        rests[position].add(pod, cost);
     }
-    let share = candidates.iter().map(|(_, cost)| cost.share).min()?;
-    let without_room = candidates.iter().map(|(_, cost)| cost.without_room).min()?;
-    let one_more = Cost { without_room, share, pods: 1, ..Cost::NOTHING };
-    let mut search = Search { candidates, remaining, one_more, is_enough, chosen: Vec::new(), best: None, steps: 0 };
+    let mut search = Search { candidates, rests, is_enough, chosen: Vec::new(), best: None, steps: 0 };
     search.extend(0, Cost::NOTHING, shortfall);
     if search.steps >= MOST_STEPS {
         search.try_largest_first();
@@ -101,34 +151,36 @@ impl<'a> Search<'_, 'a> {
         self.best.as_ref().is_none_or(|(_, best)| cost < *best)
     }
 
+    /// The fewest pods from `position` on that free `short`, if adding so many to a set of this cost could be best.
+    fn fewest_worth_adding(&self, position: usize, cost: Cost, short: &Resources) -> Option<usize> {
+        let rest = self.rests.get(position).filter(|_| self.steps < MOST_STEPS)?;
+        rest.fewest_for(short).filter(|&pods| self.could_improve(cost + rest.cheapest.times(pods)))
+    }
+
     /// Tries every way to add pods from position `first` on. The chosen ones cost `cost`, and leave `short` to free.
     fn extend(&mut self, first: usize, cost: Cost, short: &Resources) {
         // Single pods come first, since the best of them rules most larger sets out.
-        let mut not_enough = Vec::new();
-        for position in first..self.candidates.len() {
+        let mut position = first;
+        while self.fewest_worth_adding(position, cost, short) == Some(1) {
             let (pod, own_cost) = self.candidates[position];
-            if !self.remaining[position].holds(short) || self.steps >= MOST_STEPS {
-                break;
-            }
-            if !self.could_improve(cost + own_cost) {
-                continue;
-            }
-            self.steps += 1;
-            self.chosen.push(pod);
-            if pod.info.request.holds(short) && (self.is_enough)(&self.chosen) {
-                self.keep_chosen();
-            } else {
-                not_enough.push(position);
-            }
-            self.chosen.pop();
-        }
-        for position in not_enough {
-            let (pod, own_cost) = self.candidates[position];
-            if self.could_improve(cost + own_cost + self.one_more) {
+            if pod.info.request.holds(short) && self.could_improve(cost + own_cost) {
+                self.steps += 1;
                 self.chosen.push(pod);
-                self.extend(position + 1, cost + own_cost, &(short - &pod.info.request));
+                if (self.is_enough)(&self.chosen) {
+                    self.keep_chosen();
+                }
                 self.chosen.pop();
             }
+            position += 1;
+        }
+        let mut position = first;
+        while self.fewest_worth_adding(position, cost, short).is_some() {
+            let (pod, own_cost) = self.candidates[position];
+            self.steps += 1;
+            position += 1;
+            self.chosen.push(pod);
+            self.extend(position, cost + own_cost, &(short - &pod.info.request));
+            self.chosen.pop();
         }
     }
 

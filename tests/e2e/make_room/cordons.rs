@@ -59,8 +59,11 @@ fn when_the_terminal_of_a_pipeline_closes(cluster: &Cluster) {
     assert_eq!(cordoned(cluster), ["piped"]);
     terminal.signal("KILL");
     let leases = || cluster.api.list(("coordination.k8s.io/v1", "Lease"), "fieldSelector=metadata.namespace=agents");
-    let has_lease = || leases().iter().any(|lease| lease["metadata"]["name"].to_string().contains("piped"));
-    wait_for("the cleanup", || marked(cluster).is_empty() && !has_lease());
+    // The Lease itself stays, with the eviction whose replacement is not Ready yet.
+    let is_held = |lease: &Value| {
+        lease["metadata"]["name"].to_string().contains("piped") && lease["spec"]["holderIdentity"].is_string()
+    };
+    wait_for("the cleanup", || marked(cluster).is_empty() && !leases().iter().any(is_held));
     cluster.kubelet.hold_deletions(false);
 }
 
