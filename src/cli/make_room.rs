@@ -47,6 +47,8 @@ pub async fn run(context: &Context, flags: MakeRoomFlags) -> Result<Finding> {
     }
 
     let Loaded { cluster, now, demo, notes } = context.source.load(api.as_ref()).await?;
+    // The process is about to end, and freeing half a million pods one by one takes a tenth of a second.
+    let cluster = std::mem::ManuallyDrop::new(cluster);
     let ds = context.daemonset(&cluster, &key.to_string())?;
     ensure_nodes_exist(&cluster, &flags.node)?;
     let preview = runs::preview(context, api.as_ref(), (&cluster, now), (ds, &goal), &options).await?;

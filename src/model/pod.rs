@@ -98,7 +98,14 @@ pub struct DaemonMeta {
     pub set_by_vpa: bool,
 }
 
+/// The same for pods that share their [`PodInfo`] and labels, as most replicas do. It is quick to hash.
+pub type Likeness = (*const PodInfo, *const Labels);
+
 impl Pod {
+    pub fn likeness(&self) -> Likeness {
+        (Arc::as_ptr(&self.info), Arc::as_ptr(&self.labels))
+    }
+
     pub fn is_terminal(&self) -> bool {
         matches!(self.phase, Phase::Succeeded | Phase::Failed)
     }

@@ -36,7 +36,7 @@ pub struct Judge<'a> {
     unsafe_sysctl: Option<&'a Text>,
     filters_of_next: RefCell<Framework<'a>>,
     /// Pending pods that are alike share their filters.
-    filters_of_pending: RefCell<HashMap<(*const PodInfo, *const Labels), Framework<'a>>>,
+    filters_of_pending: RefCell<HashMap<Likeness, Framework<'a>>>,
     outcomes: OnceCell<Vec<NodeOutcome<'a>>>,
     queue: OnceCell<Vec<Replicas<'a>>>,
 }
@@ -295,7 +295,7 @@ impl<'a> Judge<'a> {
         let pod = trial.pod;
         let mut filters = if trial.is_pending {
             RefMut::map(self.filters_of_pending.borrow_mut(), |all| {
-                let alike = (Arc::as_ptr(&pod.info), Arc::as_ptr(&pod.labels));
+                let alike = pod.likeness();
                 all.entry(alike).or_insert_with(|| Framework::new(pod, &self.index.scheduler))
             })
         } else {

@@ -3,7 +3,7 @@
 //! Causes come from our own model, because the scheduler's wording changes between patch releases. Its answer is
 //! used only as a cross-check.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use crate::{
     history::{AnalysisMemory, Clock, History},
@@ -33,7 +33,7 @@ pub struct Absence<'a> {
 /// Runs the filters for pods that exist. A DaemonSet's pods are mostly alike, and then share one preparation.
 pub struct PodFilters<'a> {
     cache: &'a SchedulerCache<'a>,
-    by_info_and_labels: HashMap<(*const PodInfo, *const Labels), Framework<'a>>,
+    by_info_and_labels: HashMap<Likeness, Framework<'a>>,
 }
 
 impl<'a> PodFilters<'a> {
@@ -43,7 +43,7 @@ impl<'a> PodFilters<'a> {
 
     /// The framework for `pod`, turned to its node without the pod itself.
     pub(super) fn on_node(&mut self, pod: &'a Pod, node: &DaemonSetNode<'a>) -> &mut Framework<'a> {
-        let alike = (Arc::as_ptr(&pod.info), Arc::as_ptr(&pod.labels));
+        let alike = pod.likeness();
         let framework = self.by_info_and_labels.entry(alike).or_insert_with(|| Framework::new(pod, self.cache));
         framework.set_node(&node.indexed.info, &[pod]);
         framework

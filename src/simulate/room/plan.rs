@@ -1,17 +1,19 @@
 //! Chooses the victims node by node. A plan says which pods go in the end, and [`RoomPlanner::reason_to_wait`] says when.
 
+mod candidates;
+mod choice;
+
 use std::{cell::LazyCell, collections::BTreeSet};
 
+use self::candidates::{Candidate, Standing};
 use super::{
-    availability::{Availability, Headcounts, Shortage, is_charged, is_ending},
+    availability::{Availability, Headcounts, is_charged, is_ending},
     clearing::{Clearing, Destination, Room, RoomPlan, Unhelped, Victim},
     evictions::{Eviction, Evictions},
-    policy::{EvictionPolicy, Flags, is_database_primary, is_stateful},
+    policy::{EvictionPolicy, is_database_primary},
     replacements::Replacements,
-    search::{self, Cost},
 };
 use crate::{
-    kubernetes::node_matching::tolerates_cordon,
     model::*,
     predict::{Answer, DaemonSetNode, Judge, Supposing},
 };
@@ -25,24 +27,12 @@ pub struct RoomPlanner<'j, 'a> {
     now: Time,
     headcounts: Lazy<'j, Headcounts<'a>>,
     replacements: Replacements<'j, 'a>,
+    /// Every pod on every full node is a candidate, so what replicas have in common is worked out once.
+    standings: HashMap<Likeness, Standing<'a>>,
     /// Pods of the current revision fail, and none works.
     is_revision_failing: bool,
     /// How many more evictions `--max-evictions` allows.
     evictions_left: usize,
-}
-
-/// A pod on the node, with what its eviction needs.
-struct Candidate<'a> {
-    pod: &'a Pod,
-    /// The flags that it lacks, or why no flag helps.
-    flags: Result<Flags, Objection<'a>>,
-    has_room: bool,
-}
-
-enum Objection<'a> {
-    Because(&'static str),
-    Shortage(Shortage<'a>),
-    Refused,
 }
 
 impl<'j, 'a> RoomPlanner<'j, 'a> {
@@ -58,6 +48,7 @@ impl<'j, 'a> RoomPlanner<'j, 'a> {
             now,
             headcounts: LazyCell::new(Box::new(move || Headcounts::of(cluster, now))),
             replacements: Replacements::new(judge),
+            standings: HashMap::default(),
             is_revision_failing: current().any(has_failed) && current().all(|pod| !pod.daemon.ready),
             evictions_left: policy.max_evictions.map_or(usize::MAX, |most| most.saturating_sub(evictions.done.len())),
         }
@@ -233,182 +224,6 @@ impl<'j, 'a> RoomPlanner<'j, 'a> {
                 victim.stay_ready = settled.ready - bounds.into_iter().flatten().min().unwrap_or(0);
             }
         }
-    }
-
-    fn candidates(&self, node: &'a DaemonSetNode<'a>) -> Vec<Candidate<'a>> {
-        let pods = node.indexed.info.pods.iter().filter(|pod| pod.bound && pod.is_live() && pod.is_workload());
-        let has_room = |pod: &Pod| pod.workload().is_none() || self.replacements.may_have_room(pod);
-        pods.map(|pod| Candidate { pod, flags: self.lacking_flags(pod), has_room: has_room(pod) }).collect()
-    }
-
-    fn lacking_flags(&self, pod: &'a Pod) -> Result<Flags, Objection<'a>> {
-        let mut flags = self.policy.lacking_flags(pod, self.now).map_err(Objection::Because)?;
-        if self.evictions.refused.contains_key(&pod.key) {
-            return Err(Objection::Refused);
-        }
-        if self.evictions.is_replacement(pod) {
-            return Err(Objection::Because("replaces a pod that this run has evicted"));
-        }
-        if let Some(why) = self.replacements.why_in_vain(pod) {
-            return Err(Objection::Because(why));
-        }
-        let mut budgets = self.judge.index.scheduler.budgets_covering(pod);
-        let budget = budgets.next();
-        if budgets.next().is_some() && pod.is_running() {
-            return Err(Objection::Because("is under two PodDisruptionBudgets, which the Eviction API refuses"));
-        }
-        if is_stateful(pod) && budget.is_none() && !self.policy.stateful_without_budget {
-            flags.push("--evict-stateful");
-        }
-
-        let mut is_recovering = false;
-        if let Some(workload) = pod.workload() {
-            let settled = self.availability_once_settled(workload);
-            if !settled.can_spare(pod, budget.is_some()) {
-                return Err(Objection::Shortage(Shortage::Unavailable(settled.unavailable)));
-            }
-            if settled.is_last_replica(pod) && !self.policy.last_replica {
-                flags.push("--evict-last-replica");
-            }
-            is_recovering = settled.unavailable < self.availability_now(workload).unavailable;
-        }
-        if let Some(budget) = budget.filter(|budget| budget.allowed <= 0 && is_charged(pod, budget)) {
-            // The budget's status lags behind the pods, so it may not have caught up with a replacement yet.
-            let is_drawn_on = self.evictions.has_drawn_on(&budget.key, self.now);
-            if !is_recovering && !is_drawn_on {
-                return Err(Objection::Shortage(Shortage::Budget(&budget.key)));
-            }
-        }
-        Ok(flags)
-    }
-
-    /// Positions in `candidates`, with their replacements placed. Only if no other set will do, it lacks flags.
-    ///
-    /// Where a replacement can go is dear to find out, so it is asked only about the pods that a search has chosen.
-    fn choose(
-        &mut self,
-        node: &'a DaemonSetNode<'a>,
-        ending: &[&'a Pod],
-        candidates: &mut [Candidate<'a>],
-    ) -> Option<Vec<(usize, Destination)>> {
-        let mark = self.replacements.mark();
-        let mut has_asked_about_all = false;
-        loop {
-            let pods = self
-                .search(node, ending, candidates, Flags::is_empty)
-                .or_else(|| self.search(node, ending, candidates, |_| true))?;
-            let gone = [ending, &pods].concat();
-            let mut chosen = Vec::new();
-            for (position, candidate) in candidates.iter_mut().enumerate().filter(|(_, it)| it.pod.is_among(&pods)) {
-                let pod = candidate.pod;
-                let replacement = self.replacements.place(pod, node.indexed.node);
-                if replacement.may_need_new_node() {
-                    if let Some(why) = self.why_not_without_room(pod, node, Some(&gone)) {
-                        candidate.flags = Err(Objection::Because(why));
-                        continue;
-                    }
-                    if std::mem::take(&mut candidate.has_room) {
-                        continue;
-                    }
-                }
-                chosen.push((position, replacement));
-            }
-            if chosen.len() == pods.len() {
-                return Some(chosen);
-            }
-            self.replacements.go_back_to(mark);
-
-            // What ruled one pod out tends to rule out many, and a search for each of them would be dear.
-            if !std::mem::replace(&mut has_asked_about_all, true) {
-                for candidate in candidates.iter_mut().filter(|it| !it.has_room && it.flags.is_ok()) {
-                    if let Some(why) = self.why_not_without_room(candidate.pod, node, None) {
-                        candidate.flags = Err(Objection::Because(why));
-                    }
-                }
-            }
-        }
-    }
-
-    /// Without the pods that go with it, `gone`, it tells only what holds whichever those are.
-    fn why_not_without_room(
-        &self,
-        pod: &'a Pod,
-        node: &'a DaemonSetNode<'a>,
-        gone: Option<&[&'a Pod]>,
-    ) -> Option<&'static str> {
-        let replacements = &self.replacements;
-        if !replacements.can_move(pod, node.node) {
-            Some("could run on no other node")
-        } else if tolerates_cordon(&pod.info.placement) {
-            Some("has no room elsewhere and tolerates a cordon, so its replacement would come back")
-        } else if self.evictions.has_waited_in_vain_for_a_node() {
-            Some("has no room elsewhere, and no new node has come")
-        } else if replacements.would_preempt_elsewhere(pod, node.node)
-            || gone.is_some_and(|gone| replacements.would_preempt_at_home(pod, node, gone))
-        {
-            Some("has no room elsewhere, so its replacement would preempt other pods")
-        } else {
-            None
-        }
-    }
-
-    fn search(
-        &self,
-        node: &'a DaemonSetNode<'a>,
-        ending: &[&'a Pod],
-        candidates: &[Candidate<'a>],
-        accepts: fn(&Flags) -> bool,
-    ) -> Option<Vec<&'a Pod>> {
-        let priced = |candidate: &Candidate<'a>| {
-            let flags = candidate.flags.as_ref().ok().filter(|flags| accepts(flags))?;
-            Some((candidate.pod, self.cost(candidate, flags, node.node)))
-        };
-        let priced: Vec<_> = candidates.iter().filter_map(priced).collect();
-        let all: Vec<&Pod> = priced.iter().map(|(pod, _)| *pod).chain(ending.iter().copied()).collect();
-        if !self.judge.may_have_room(node, &all) {
-            return None;
-        }
-        let is_enough = |pods: &[&'a Pod]| self.judge.has_room(node, &[ending, pods].concat());
-        search::cheapest(priced, &self.judge.shortfall(node, ending), &is_enough)
-    }
-
-    fn cost(&self, candidate: &Candidate, flags: &Flags, node: &Node) -> Cost {
-        let pod = candidate.pod;
-        let is_crashing = pod.health == PodHealth::Crashing;
-        let replicas = pod.workload().map_or(1, |workload| self.headcounts.get(workload).live);
-        Cost {
-            lacking_flags: flags.len(),
-            stops_working_pod: !is_crashing,
-            without_room: usize::from(!candidate.has_room),
-            stateful: usize::from(is_stateful(pod)),
-            share: if is_crashing { 0 } else { 1_000_000_u64.div_ceil(replicas.max(1) as u64) },
-            pods: 1,
-            highest_priority: pod.info.priority,
-            size: search::size(pod, node),
-        }
-    }
-
-    fn why_not_enough(
-        &self,
-        node: &'a DaemonSetNode<'a>,
-        ending: &[&'a Pod],
-        mut candidates: Vec<Candidate>,
-    ) -> String {
-        let lack = match self.judge.rival(node, Supposing { without: ending, cordoned: true }) {
-            Some(rival) => format!("the Pending pod {} needs room there too", rival.key),
-            None => self.judge.why(node, ending),
-        };
-        candidates.sort_by_key(|candidate| std::cmp::Reverse(search::size(candidate.pod, node.node)));
-        let mut why = format!("the pods that may be evicted are not enough ({lack})");
-        let objections = candidates.iter().filter_map(|it| Some((&it.pod.key, it.flags.as_ref().err()?)));
-        for (key, objection) in objections.take(2) {
-            why += &match objection {
-                Objection::Because(reason) => format!("; {key} {reason}"),
-                Objection::Shortage(shortage) => format!("; {key} {shortage}"),
-                Objection::Refused => format!("; evicting {key} was refused: {}", self.evictions.refused[key]),
-            };
-        }
-        why
     }
 
     fn victim(&self, pod: &Pod, replacement: Destination) -> Victim {

@@ -1,6 +1,6 @@
 //! Where the replacements of evicted pods would go. They are judged together, each in the room that the others leave.
 
-use std::{cell::RefCell, cmp::Reverse, sync::Arc};
+use std::{cell::RefCell, cmp::Reverse, collections::BTreeMap};
 
 use super::{clearing::Destination, policy::is_stateful};
 use crate::{
@@ -34,10 +34,10 @@ pub(super) struct Replacements<'j, 'a> {
     most_free: (i64, i64),
     moves: Vec<Move<'a>>,
     /// Pods that are alike to these have no room.
-    without_room: HashSet<(*const PodInfo, *const Labels)>,
+    without_room: HashSet<Likeness>,
     scans_left: usize,
     /// For each priority that has been asked about.
-    rooms_by_preemption: RefCell<HashMap<i32, Vec<(&'a Node, Resources)>>>,
+    rooms_by_preemption: RefCell<BTreeMap<i32, Vec<(&'a Node, Resources)>>>,
     /// The namespaces that use more than a ResourceQuota allows, as after that has been lowered.
     over_quota: HashSet<&'a Text>,
 }
@@ -47,10 +47,6 @@ struct Move<'a> {
     from: &'a Node,
     /// A position in `rooms`.
     to: Option<usize>,
-}
-
-fn likeness(pod: &Pod) -> (*const PodInfo, *const Labels) {
-    (Arc::as_ptr(&pod.info), Arc::as_ptr(&pod.labels))
 }
 
 fn looks_at_other_pods(pod: &Pod) -> bool {
@@ -126,7 +122,7 @@ impl<'j, 'a> Replacements<'j, 'a> {
         let request = &pod.info.request;
         request.cpu <= self.most_free.0
             && request.memory <= self.most_free.1
-            && !self.without_room.contains(&likeness(pod))
+            && !self.without_room.contains(&pod.likeness())
     }
 
     /// How many are placed, for [`Replacements::go_back_to`].
@@ -217,7 +213,7 @@ impl<'j, 'a> Replacements<'j, 'a> {
             }
         }
         if !passes_only_at_home && !looks_at_other_pods(pod) {
-            self.without_room.insert(likeness(pod));
+            self.without_room.insert(pod.likeness());
         }
         None
     }
@@ -240,12 +236,15 @@ impl<'j, 'a> Replacements<'j, 'a> {
     /// Likewise from another node. Ports and affinity are left out, which can only make the answer yes too often.
     pub fn would_preempt_elsewhere(&self, pod: &Pod, home: &Node) -> bool {
         let (priority, request) = (pod.info.priority, &pod.info.request);
+        let is_in = |rooms: &Vec<(&Node, Resources)>| {
+            let mut large_enough = rooms.iter().take_while(|(_, room)| request.cpu <= room.cpu.max(0));
+            large_enough.any(|(node, room)| room.holds(request) && node.name != home.name && self.may_run_on(pod, node))
+        };
         let mut by_priority = self.rooms_by_preemption.borrow_mut();
-        let rooms = by_priority.entry(priority).or_insert_with(|| rooms_by_preemption(self.judge, priority));
-        let mut large_enough = rooms.iter().take_while(|(_, room)| request.cpu <= room.cpu.max(0));
+        // Where a pod of lower priority would preempt, so would this one, which saves a look at every pod.
         !pod.info.eviction.never_preempts
-            && large_enough
-                .any(|(node, room)| room.holds(request) && node.name != home.name && self.may_run_on(pod, node))
+            && (by_priority.range(..priority).next_back().is_some_and(|(_, rooms)| is_in(rooms))
+                || is_in(by_priority.entry(priority).or_insert_with(|| rooms_by_preemption(self.judge, priority))))
     }
 
     /// Whether its volumes, `nodeName`, selectors and tolerations allow another node, present or new.

@@ -6,6 +6,8 @@ use crate::model::*;
 
 /// A node with a hundred small pods has too many subsets to try. The search then keeps the best that it has found.
 const MOST_STEPS: usize = 1_000;
+/// It gives up sooner once it has a set that will do. The cheapest pods come first, so later sets gain little.
+const MOST_STEPS_TO_IMPROVE: usize = 250;
 
 /// What evicting a set of pods costs. The first field that differs decides, and none falls when a pod is added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -140,20 +142,24 @@ pub(super) fn cheapest<'a>(
     }
     let mut search = Search { candidates, rests, is_enough, chosen: Vec::new(), best: None, steps: 0 };
     search.extend(0, Cost::NOTHING, shortfall);
-    if search.steps >= MOST_STEPS {
+    if search.is_out_of_steps() {
         search.try_largest_first();
     }
     Some(search.best?.0)
 }
 
 impl<'a> Search<'_, 'a> {
+    fn is_out_of_steps(&self) -> bool {
+        self.steps >= if self.best.is_some() { MOST_STEPS_TO_IMPROVE } else { MOST_STEPS }
+    }
+
     fn could_improve(&self, cost: Cost) -> bool {
         self.best.as_ref().is_none_or(|(_, best)| cost < *best)
     }
 
     /// The fewest pods from `position` on that free `short`, if adding so many to a set of this cost could be best.
     fn fewest_worth_adding(&self, position: usize, cost: Cost, short: &Resources) -> Option<usize> {
-        let rest = self.rests.get(position).filter(|_| self.steps < MOST_STEPS)?;
+        let rest = self.rests.get(position).filter(|_| !self.is_out_of_steps())?;
         rest.fewest_for(short).filter(|&pods| self.could_improve(cost + rest.cheapest.times(pods)))
     }
 

@@ -1,0 +1,146 @@
+//! Which of the pods that may be evicted should be, going by where their replacements can run.
+
+use super::{
+    RoomPlanner,
+    candidates::{Candidate, Objection},
+};
+use crate::{
+    kubernetes::node_matching::tolerates_cordon,
+    model::*,
+    predict::{DaemonSetNode, Supposing},
+    simulate::room::{
+        clearing::Destination,
+        policy::{Flags, is_stateful},
+        search::{self, Cost},
+    },
+};
+
+impl<'a> RoomPlanner<'_, 'a> {
+    /// Positions in `candidates`, with their replacements placed. Only if no other set will do, it lacks flags.
+    ///
+    /// Where a replacement can go is dear to find out, so it is asked only about the pods that a search has chosen.
+    pub(super) fn choose(
+        &mut self,
+        node: &'a DaemonSetNode<'a>,
+        ending: &[&'a Pod],
+        candidates: &mut [Candidate<'a>],
+    ) -> Option<Vec<(usize, Destination)>> {
+        let mark = self.replacements.mark();
+        let mut has_asked_about_all = false;
+        loop {
+            let pods = self
+                .search(node, ending, candidates, Flags::is_empty)
+                .or_else(|| self.search(node, ending, candidates, |_| true))?;
+            let gone = [ending, &pods].concat();
+            let mut chosen = Vec::new();
+            for (position, candidate) in candidates.iter_mut().enumerate().filter(|(_, it)| it.pod.is_among(&pods)) {
+                let pod = candidate.pod;
+                let replacement = self.replacements.place(pod, node.indexed.node);
+                if replacement.may_need_new_node() {
+                    if let Some(why) = self.why_not_without_room(pod, node, Some(&gone)) {
+                        candidate.flags = Err(Objection::Because(why));
+                        continue;
+                    }
+                    if std::mem::take(&mut candidate.has_room) {
+                        continue;
+                    }
+                }
+                chosen.push((position, replacement));
+            }
+            if chosen.len() == pods.len() {
+                return Some(chosen);
+            }
+            self.replacements.go_back_to(mark);
+
+            // What ruled one pod out tends to rule out many, and a search for each of them would be dear.
+            if !std::mem::replace(&mut has_asked_about_all, true) {
+                for candidate in candidates.iter_mut().filter(|it| !it.has_room && it.flags.is_ok()) {
+                    if let Some(why) = self.why_not_without_room(candidate.pod, node, None) {
+                        candidate.flags = Err(Objection::Because(why));
+                    }
+                }
+            }
+        }
+    }
+
+    /// Without the pods that go with it, `gone`, it tells only what holds whichever those are.
+    fn why_not_without_room(
+        &self,
+        pod: &'a Pod,
+        node: &'a DaemonSetNode<'a>,
+        gone: Option<&[&'a Pod]>,
+    ) -> Option<&'static str> {
+        let replacements = &self.replacements;
+        if !replacements.can_move(pod, node.node) {
+            Some("could run on no other node")
+        } else if tolerates_cordon(&pod.info.placement) {
+            Some("has no room elsewhere and tolerates a cordon, so its replacement would come back")
+        } else if self.evictions.has_waited_in_vain_for_a_node() {
+            Some("has no room elsewhere, and no new node has come")
+        } else if replacements.would_preempt_elsewhere(pod, node.node)
+            || gone.is_some_and(|gone| replacements.would_preempt_at_home(pod, node, gone))
+        {
+            Some("has no room elsewhere, so its replacement would preempt other pods")
+        } else {
+            None
+        }
+    }
+
+    fn search(
+        &self,
+        node: &'a DaemonSetNode<'a>,
+        ending: &[&'a Pod],
+        candidates: &[Candidate<'a>],
+        accepts: fn(&Flags) -> bool,
+    ) -> Option<Vec<&'a Pod>> {
+        let priced = |candidate: &Candidate<'a>| {
+            let flags = candidate.flags.as_ref().ok().filter(|flags| accepts(flags))?;
+            Some((candidate.pod, self.cost(candidate, flags, node.node)))
+        };
+        let priced: Vec<_> = candidates.iter().filter_map(priced).collect();
+        let all: Vec<&Pod> = priced.iter().map(|(pod, _)| *pod).chain(ending.iter().copied()).collect();
+        if !self.judge.may_have_room(node, &all) {
+            return None;
+        }
+        let is_enough = |pods: &[&'a Pod]| self.judge.has_room(node, &[ending, pods].concat());
+        search::cheapest(priced, &self.judge.shortfall(node, ending), &is_enough)
+    }
+
+    fn cost(&self, candidate: &Candidate, flags: &Flags, node: &Node) -> Cost {
+        let pod = candidate.pod;
+        let is_crashing = pod.health == PodHealth::Crashing;
+        Cost {
+            lacking_flags: flags.len(),
+            stops_working_pod: !is_crashing,
+            without_room: usize::from(!candidate.has_room),
+            stateful: usize::from(is_stateful(pod)),
+            share: if is_crashing { 0 } else { 1_000_000_u64.div_ceil(candidate.live_replicas.max(1) as u64) },
+            pods: 1,
+            highest_priority: pod.info.priority,
+            size: search::size(pod, node),
+        }
+    }
+
+    pub(super) fn why_not_enough(
+        &self,
+        node: &'a DaemonSetNode<'a>,
+        ending: &[&'a Pod],
+        mut candidates: Vec<Candidate>,
+    ) -> String {
+        let lack = match self.judge.rival(node, Supposing { without: ending, cordoned: true }) {
+            Some(rival) => format!("the Pending pod {} needs room there too", rival.key),
+            None => self.judge.why(node, ending),
+        };
+        candidates.sort_by_key(|candidate| std::cmp::Reverse(search::size(candidate.pod, node.node)));
+        let mut why = format!("the pods that may be evicted are not enough ({lack})");
+        let objections = candidates.iter().filter_map(|it| Some((&it.pod.key, it.flags.as_ref().err()?)));
+        for (key, objection) in objections.take(2) {
+            why += &match objection {
+                Objection::Because(reason) => format!("; {key} {reason}"),
+                Objection::Shortage(shortage) => format!("; {key} {shortage}"),
+                Objection::Refused => format!("; evicting {key} was refused: {}", self.evictions.refused[key]),
+            };
+        }
+        why
+    }
+}
