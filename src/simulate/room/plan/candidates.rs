@@ -1,11 +1,11 @@
 //! Which of a node's pods may be evicted, and with which flags.
 
-use super::RoomPlanner;
+use super::planner::{RoomPlanner, Standing};
 use crate::{
     model::*,
     predict::DaemonSetNode,
     simulate::room::{
-        availability::{Availability, Shortage, is_charged},
+        availability::{Shortage, is_charged},
         policy::{Flags, is_stateful},
     },
 };
@@ -18,17 +18,6 @@ pub(super) struct Candidate<'a> {
     pub has_room: bool,
     /// How many pods its workload has.
     pub live_replicas: usize,
-}
-
-/// How a pod's workload and PodDisruptionBudget stand.
-#[derive(Clone, Copy)]
-pub(super) struct Standing<'a> {
-    budget: Option<&'a DisruptionBudget>,
-    has_second_budget: bool,
-    /// `None` without a workload.
-    settled: Option<Availability>,
-    is_recovering: bool,
-    live_replicas: usize,
 }
 
 pub(super) enum Objection<'a> {

@@ -1,8 +1,8 @@
 //! Which of the pods that may be evicted should be, going by where their replacements can run.
 
 use super::{
-    RoomPlanner,
     candidates::{Candidate, Objection},
+    planner::RoomPlanner,
 };
 use crate::{
     kubernetes::node_matching::tolerates_cordon,

@@ -1,7 +1,8 @@
 use serde_json::{Value, json};
 
-use super::*;
+use super::RoomPlanner;
 use crate::testing::*;
+use crate::{model::*, predict::Judge, simulate::room::*};
 
 /// Beside an agent that needs one core, and a node `spare` that is large and that the agent avoids.
 fn planned(objects: impl IntoIterator<Item = Value>, policy: &EvictionPolicy) -> RoomPlan {

@@ -1,59 +1,19 @@
-//! Chooses the victims node by node. A plan says which pods go in the end, and [`RoomPlanner::reason_to_wait`] says when.
+//! What it takes to make room on each node.
 
-mod candidates;
-mod choice;
+use std::collections::BTreeSet;
 
-use std::{cell::LazyCell, collections::BTreeSet};
-
-use self::candidates::{Candidate, Standing};
-use super::{
-    availability::{Availability, Headcounts, is_charged, is_ending},
-    clearing::{Clearing, Destination, Room, RoomPlan, Unhelped, Victim},
-    evictions::{Eviction, Evictions},
-    policy::{EvictionPolicy, is_database_primary},
-    replacements::Replacements,
-};
+use super::{candidates::Candidate, planner::RoomPlanner};
 use crate::{
     model::*,
-    predict::{Answer, DaemonSetNode, Judge, Supposing},
+    predict::{Answer, DaemonSetNode, Supposing},
+    simulate::room::{
+        availability::is_ending,
+        clearing::{Clearing, Destination, Room, RoomPlan, Unhelped, Victim},
+        policy::is_database_primary,
+    },
 };
 
-type Lazy<'f, T> = LazyCell<T, Box<dyn FnOnce() -> T + 'f>>;
-
-pub struct RoomPlanner<'j, 'a> {
-    judge: &'j Judge<'a>,
-    policy: &'j EvictionPolicy,
-    evictions: &'j Evictions,
-    now: Time,
-    headcounts: Lazy<'j, Headcounts<'a>>,
-    replacements: Replacements<'j, 'a>,
-    /// Every pod on every full node is a candidate, so what replicas have in common is worked out once.
-    standings: HashMap<Likeness, Standing<'a>>,
-    /// Pods of the current revision fail, and none works.
-    is_revision_failing: bool,
-    /// How many more evictions `--max-evictions` allows.
-    evictions_left: usize,
-}
-
-impl<'j, 'a> RoomPlanner<'j, 'a> {
-    pub fn new(judge: &'j Judge<'a>, policy: &'j EvictionPolicy, evictions: &'j Evictions) -> Self {
-        let (cluster, now) = (judge.inputs.cluster, judge.inputs.clock.now);
-        let daemonset = judge.daemonset;
-        let current = || daemonset.pods.iter().filter(|pod| pod.is_live() && daemonset.is_current(**pod));
-        let has_failed = |pod: &DaemonPod| pod.health == PodHealth::Crashing || pod.daemon.restarts > 0;
-        RoomPlanner {
-            judge,
-            policy,
-            evictions,
-            now,
-            headcounts: LazyCell::new(Box::new(move || Headcounts::of(cluster, now))),
-            replacements: Replacements::new(judge),
-            standings: HashMap::default(),
-            is_revision_failing: current().any(has_failed) && current().all(|pod| !pod.daemon.ready),
-            evictions_left: policy.max_evictions.map_or(usize::MAX, |most| most.saturating_sub(evictions.done.len())),
-        }
-    }
-
+impl<'a> RoomPlanner<'_, 'a> {
     /// Nodes on which a pod waits now get the room elsewhere first.
     pub fn plan(mut self, nodes: impl IntoIterator<Item = &'a DaemonSetNode<'a>>) -> RoomPlan {
         let mut nodes = Vec::from_iter(nodes);
@@ -153,56 +113,6 @@ impl<'j, 'a> RoomPlanner<'j, 'a> {
         Room::Cannot(Unhelped { node: node.name().clone(), why, flags, victims })
     }
 
-    /// Why the victim's turn has not come, given that the victims in `ahead` go first.
-    pub fn reason_to_wait(&self, pod: &Pod, victim: &Victim, ahead: &[(&Pod, Victim)]) -> Option<String> {
-        let budget = self.budget(pod);
-        if let Some(workload) = pod.workload() {
-            let siblings = ahead.iter().filter(|(other, _)| other.workload() == Some(workload) && other.is_ready());
-            let left = self.availability_now(workload).without(siblings.count());
-            let is_last = left.is_last_replica(pod) && !self.policy.last_replica;
-            if is_last || !left.can_spare(pod, budget.is_some()) {
-                return Some(format!("Waiting for a pod of {workload} to become Ready."));
-            }
-        }
-        if let Some(budget) = budget.filter(|budget| is_charged(pod, budget)) {
-            let shares_it = |other: &Pod| self.budget(other).is_some_and(|it| it == budget && is_charged(other, it));
-            if budget.allowed <= ahead.iter().filter(|(other, _)| shares_it(other)).count() as i64 {
-                return Some(format!("Waiting for PodDisruptionBudget {} to recover.", budget.key));
-            }
-        }
-        let planned = ahead.iter().filter(|(_, other)| other.replacement.may_need_new_node()).count();
-        if victim.replacement.may_need_new_node() && !self.evictions.may_wait_for_a_node(planned) {
-            return Some(
-                "Waiting for a new node for a replacement, before another pod without room is evicted.".into(),
-            );
-        }
-        None
-    }
-
-    /// The record of evicting the pod now.
-    pub fn eviction(&self, pod: &Pod, victim: &Victim) -> Eviction {
-        let pods = pod.workload().map(|workload| self.headcounts.get(workload)).unwrap_or_default();
-        Eviction {
-            namespace: pod.key.namespace.clone(),
-            pod: pod.key.name.clone(),
-            node: pod.node.clone(),
-            started: pod.started,
-            at: self.now,
-            workload: pod.workload().cloned(),
-            budget: self.budget(pod).map(|budget| budget.key.name.clone()),
-            runs_once: pod.info.eviction.runs_once,
-            needs_new_node: victim.replacement.may_need_new_node(),
-            live_before: pods.live,
-            bound_before: pods.bound,
-            ready_before: pods.ready,
-            is_confirmed: false,
-            seen_at: None,
-            ended_at: None,
-            has_replacement: false,
-            is_replacement_bound: false,
-        }
-    }
-
     /// Sorts the plan by node, and lowers each victim's `stay_ready` by the siblings that may be down at the same time.
     pub fn complete(&self, plan: &mut RoomPlan) {
         plan.clearings.sort_by(|a, b| a.node.cmp(&b.node));
@@ -240,33 +150,6 @@ impl<'j, 'a> RoomPlanner<'j, 'a> {
             replacement,
         }
     }
-
-    fn budget(&self, pod: &Pod) -> Option<&'a DisruptionBudget> {
-        self.judge.index.scheduler.budgets_covering(pod).next()
-    }
-
-    fn availability_now(&self, workload: &Workload) -> Availability {
-        let wanted = self.evictions.replicas.get(workload).copied();
-        self.evictions.with_open(workload, self.headcounts.get(workload).now(wanted))
-    }
-
-    /// Also once the replacements that still have time are Ready.
-    fn availability_once_settled(&self, workload: &Workload) -> Availability {
-        let now = self.availability_now(workload);
-        let of_workload = |open: &&Eviction| open.workload.as_ref() == Some(workload);
-        let wanted = self.evictions.replicas.get(workload).copied();
-        match self.evictions.awaited(self.now).filter(of_workload).map(|open| open.ready_before).max() {
-            Some(before) => {
-                let to_come = before.saturating_sub(now.ready);
-                let settled = self.headcounts.get(workload).once_settled(wanted);
-                let unavailable = settled.unavailable.min(now.unavailable.saturating_sub(to_come));
-                Availability { replicas: now.replicas, ready: settled.ready.max(before), unavailable }
-            }
-            // The time of a replacement has run out.
-            None if self.evictions.open.iter().any(|open| of_workload(&open)) => now,
-            None => self.headcounts.get(workload).once_settled(wanted),
-        }
-    }
 }
 
 fn why_in_vain(node: &DaemonSetNode) -> Option<&'static str> {
@@ -280,6 +163,3 @@ fn why_in_vain(node: &DaemonSetNode) -> Option<&'static str> {
         None
     }
 }
-
-#[cfg(test)]
-mod tests;

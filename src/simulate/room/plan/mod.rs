@@ -1,0 +1,11 @@
+//! Chooses the victims node by node. A plan says which pods go in the end, and [`RoomPlanner::reason_to_wait`] says when.
+
+mod candidates;
+mod choice;
+mod nodes;
+mod planner;
+#[cfg(test)]
+mod tests;
+mod turns;
+
+pub use planner::RoomPlanner;
