@@ -67,9 +67,24 @@ pub fn without_logs(mut text: &str) -> Result<String> {
     while let Some(newline) = text.find(&format!("\n{LOG_START}")) {
         let (before, log) = text.split_at(newline + 1);
         kept += before;
-        // The newline is left, since another log may follow.
-        text = &log[skip_log(&mut log.as_bytes())? - 1..];
-        text = if text.starts_with('\n') { text } else { "" };
+        let length = skip_log(&mut log.as_bytes())?;
+        // The log's last newline is left, since another log may follow.
+        text = if log.as_bytes()[..length].ends_with(b"\n") { &log[length - 1..] } else { "" };
     }
     Ok(kept + text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dump_that_is_cut_anywhere_gives_its_objects_or_an_error() {
+        let log = "==== START logs for é\nnaïve\n==== END logs for é\n";
+        let dump = format!("kind: List\n{log}{log}");
+        for (end, _) in dump.char_indices() {
+            without_logs(&dump[..end]).ok();
+        }
+        assert_eq!(without_logs(dump.trim_end()).unwrap().trim_end(), "kind: List");
+    }
 }
