@@ -22,6 +22,11 @@ pub enum ApiError {
     Credentials { server: String, cause: String },
     #[error("the API server is at an older revision than we have seen, as after a restore of etcd")]
     VersionTooLarge,
+    #[error(
+        "watches on {server} deliver nothing, though lists work; most likely a proxy buffers them, so turn off its \
+         response buffering or bypass it"
+    )]
+    HeldBack { server: String },
     #[error("{message}")]
     Status { code: u16, message: String, cause: String, retry_after: Option<Duration> },
     #[error("the API server's answer is not what Kubernetes sends ({0}); check the server's address")]

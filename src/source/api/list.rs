@@ -164,11 +164,11 @@ impl<'a> List<'a> {
     }
 }
 
-/// The revision that etcd is at now.
-pub async fn current_version(api: &Api, kind: Kind) -> Result<String, ApiError> {
+/// The revision that etcd is at now, with one object of the kind if there is any.
+pub async fn sample(api: &Api, kind: Kind) -> Result<Page, ApiError> {
     // With a field selector, the server would search on until it found a match.
     let path = format!("{}?limit=1", Endpoint::of(kind).path(&Key::default()));
-    Ok(read_page(api, kind, &path).await?.metadata.resource_version)
+    read_page(api, kind, &path).await
 }
 
 /// The first page has an empty token.

@@ -98,6 +98,38 @@ fn renews_a_silent_watch_without_listing_again() {
 }
 
 #[test]
+fn goes_stale_and_blames_a_proxy_that_holds_back_the_bodies_of_watches() {
+    let cluster = Cluster::start();
+    cluster.proxy.set(Mode::SilentWatches);
+    let exporter = cluster.watching_exporter(ARGS);
+    cluster.change();
+    exporter.wait_for_value(STALE, &[], 1.0);
+    assert!(exporter.process.log().contains("a proxy buffers them"), "{}", exporter.process.log());
+    let watches = cluster.pod_watches();
+    wait_for("further attempts", || {
+        assert_eq!(exporter.scrape().value(STALE, &[]), Some(1.0));
+        cluster.pod_watches() > watches + 2
+    });
+    cluster.proxy.set(Mode::Pass);
+    cluster.assert_recovers(&exporter);
+    assert_eq!(cluster.pod_lists(), 1);
+}
+
+#[test]
+fn works_behind_a_proxy_that_sends_headers_only_with_the_first_event() {
+    let cluster = Cluster::start();
+    cluster.proxy.set(Mode::LateHeaders);
+    let exporter = cluster.watching_exporter(ARGS);
+    wait_for("six probes", || {
+        assert_eq!(exporter.scrape().value(STALE, &[]), Some(0.0));
+        cluster.proxy.count(|request| request.path() == "/version") >= 6
+    });
+    assert_eq!(exporter.scrape().sum(WATCH_ERRORS, &[]), 0.0);
+    cluster.change();
+    cluster.assert_recovers(&exporter);
+}
+
+#[test]
 fn gives_up_a_first_list_that_hangs() {
     let cluster = Cluster::start();
     cluster.proxy.set(Mode::HangMidList);

@@ -1,6 +1,6 @@
 //! A proxy in front of the API server that records requests and misbehaves on demand.
 
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -36,6 +36,8 @@ pub enum Mode {
     Silent,
     /// Like `Silent`, for watches only.
     SilentWatches,
+    /// Sends a watch's headers only with its first event.
+    LateHeaders,
 }
 
 impl Mode {
@@ -171,8 +173,12 @@ impl Upstream {
         let (head, body) = response.map_err(io::Error::other)?.into_parts();
         let content_type = head.headers.get("content-type").and_then(|value| value.to_str().ok()).unwrap_or(JSON);
         if request.is_watch() && head.status.is_success() {
+            let mut events = BufReader::new(body.into_reader());
+            if mode == Mode::LateHeaders {
+                events.fill_buf()?;
+            }
             start_stream_as(out, content_type)?;
-            return self.relay_watch(request, arrived, Framing::of(content_type), body.into_reader(), out);
+            return self.relay_watch(request, arrived, Framing::of(content_type), events, out);
         }
         let mut whole = Vec::new();
         body.into_reader().read_to_end(&mut whole)?;
@@ -189,13 +195,12 @@ impl Upstream {
         request: &Request,
         arrived: Instant,
         framing: Framing,
-        events: impl Read + Send + 'static,
+        mut events: BufReader<impl Read + Send + 'static>,
         out: &mut dyn Write,
     ) -> io::Result<()> {
         // Reading has its own thread, so that a quiet watch still notices a change of mode.
         let (sender, frames) = mpsc::channel();
         std::thread::spawn(move || {
-            let mut events = BufReader::new(events);
             std::iter::from_fn(|| framing.read(&mut events)).try_for_each(|frame| sender.send(frame))
         });
         loop {
