@@ -1,8 +1,11 @@
 //! Dynamic resource allocation (DRA): the devices that nodes have, and the claims on them.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+};
 
-use super::{Key, Quantities, Text, Time};
+use super::{HashMap, Key, Quantities, Text, Time};
 
 /// Devices that a driver publishes.
 #[derive(Clone, Debug, PartialEq)]
@@ -18,7 +21,7 @@ pub struct DeviceSlice {
     pub devices: Vec<Device>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Hash)]
 pub struct Device {
     pub driver: Text,
     pub name: Text,
@@ -28,7 +31,7 @@ pub struct Device {
     pub is_plain: bool,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub enum Attribute {
     Int(i64),
     Bool(bool),
@@ -36,11 +39,32 @@ pub enum Attribute {
     Version(Text),
 }
 
+/// A CEL expression. What evaluating it has shown is shared by all copies of the cluster, and ends with the object.
+#[derive(Clone, Debug, Default)]
+pub struct DeviceSelector {
+    pub expression: Text,
+    pub memory: Arc<Mutex<SelectorMemory>>,
+}
+
+#[derive(Debug, Default)]
+pub struct SelectorMemory {
+    /// What one evaluation costs at most, once the expression has been parsed. The inner `None` is for one that cannot be.
+    pub cost: Option<Option<u64>>,
+    /// By the hash of the device. `None` where the expression fails.
+    pub results: HashMap<u64, Option<bool>>,
+}
+
+impl PartialEq for DeviceSelector {
+    fn eq(&self, other: &Self) -> bool {
+        self.expression == other.expression
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct DeviceClass {
     pub key: Key,
-    /// CEL expressions, all of which a device must satisfy.
-    pub selectors: Vec<Text>,
+    /// A device must satisfy all of them.
+    pub selectors: Vec<DeviceSelector>,
     /// The extended resource that its devices supply on nodes that advertise none. May be empty.
     pub extended_resource: Text,
     pub created: Time,
@@ -58,7 +82,7 @@ pub struct ClaimTemplate {
 #[derive(Clone, Debug, PartialEq)]
 pub struct DeviceRequest {
     pub class: Text,
-    pub selectors: Vec<Text>,
+    pub selectors: Vec<DeviceSelector>,
     /// `None` for all that match.
     pub count: Option<usize>,
     /// It may have devices that are in use, and keeps nobody from them.

@@ -3,10 +3,7 @@
 //! Mirrors `Allocate` in k8s.io/dynamic-resource-allocation/structured. Upstream backtracks. Without constraints that
 //! comes to a bipartite matching, which finds an allocation exactly when upstream does.
 
-use super::{
-    claims::{Claims, Objection, Request, Source},
-    selector::Subject,
-};
+use super::claims::{Claims, Objection, Request, Source};
 use crate::model::*;
 
 const MOST_PER_CLAIM: usize = 32;
@@ -33,13 +30,12 @@ struct Matched<'a> {
 
 impl<'a> Claims<'a> {
     pub fn candidates(&self, node: &Node, devices: &[&Device]) -> Candidates<'a> {
-        let subjects: Vec<_> = devices.iter().map(|device| Subject::of(device)).collect();
         let mut candidates = Candidates { devices: devices.len(), ..Candidates::default() };
         for (position, claim) in self.0.iter().enumerate() {
             if matches!(claim.source, Source::ExtendedResource(name) if node.allocatable.get(name) > 0) {
                 continue;
             }
-            let matched = |request| Matched::of(request, position, claim.source, devices, &subjects);
+            let matched = |request| Matched::of(request, position, claim.source, devices);
             let requests = claim.requests.as_ref().map_err(|objection| *objection);
             match requests.and_then(|requests| requests.iter().map(matched).collect::<Result<Vec<_>, _>>()) {
                 Ok(requests)
@@ -56,8 +52,7 @@ impl<'a> Claims<'a> {
 
     /// A doubt, if some request could be met from these devices, which belong to no single node.
     pub fn doubt_about_shared(&self, devices: &[&Device]) -> Option<Objection<'a>> {
-        let subjects: Vec<_> = devices.iter().map(|device| Subject::of(device)).collect();
-        let may_match = |request: &Request| subjects.iter().any(|subject| matches(request, subject) != Some(false));
+        let may_match = |request: &Request| devices.iter().any(|device| matches(request, device) != Some(false));
         let claim = self.0.iter().find(|claim| claim.requests.iter().flatten().any(may_match))?;
         Some(claim.source.may_fail("matches devices that several nodes share"))
     }
@@ -72,7 +67,7 @@ fn total(requests: &[Matched]) -> usize {
 }
 
 /// `None` if a selector fails.
-fn matches(request: &Request, device: &Subject) -> Option<bool> {
+fn matches(request: &Request, device: &Device) -> Option<bool> {
     for selector in &request.selectors {
         if !selector.matches(device)? {
             return Some(false);
@@ -82,20 +77,14 @@ fn matches(request: &Request, device: &Subject) -> Option<bool> {
 }
 
 impl<'a> Matched<'a> {
-    fn of(
-        request: &Request,
-        claim: usize,
-        source: Source<'a>,
-        devices: &[&Device],
-        subjects: &[Subject],
-    ) -> Result<Self, Objection<'a>> {
+    fn of(request: &Request, claim: usize, source: Source<'a>, devices: &[&Device]) -> Result<Self, Objection<'a>> {
         let (mut plain, mut has_others) = (Vec::new(), false);
-        for (position, subject) in subjects.iter().enumerate() {
-            match matches(request, subject) {
+        for (position, device) in devices.iter().enumerate() {
+            match matches(request, device) {
                 None => {
                     return Err(source.may_fail("has a selector that fails on a device, or that we cannot evaluate"));
                 }
-                Some(true) if devices[position].is_plain => plain.push(position),
+                Some(true) if device.is_plain => plain.push(position),
                 Some(true) => has_others = true,
                 Some(false) => {}
             }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::selector::DeviceSelector;
+use super::selector::Matcher;
 use crate::{
     kubernetes::releases::{Feature, Release},
     model::*,
@@ -53,7 +53,7 @@ pub(super) struct Claim<'a> {
 
 pub(super) struct Request {
     /// The class's, and then its own.
-    pub selectors: Vec<DeviceSelector>,
+    pub selectors: Vec<Matcher>,
     pub count: Option<usize>,
     pub admin_access: bool,
 }
@@ -123,7 +123,8 @@ fn compile<'a>(cluster: &Cluster, request: &DeviceRequest, source: Source<'a>) -
     if is_unread(Kind::DeviceSlice) || is_unread(Kind::DeviceClaim) {
         return Err(source.may_fail("depends on ResourceSlices or ResourceClaims that were not read"));
     }
-    let selectors = class.selectors.iter().chain(&request.selectors).map(|text| DeviceSelector::compile(text));
-    let selectors = selectors.collect::<Option<_>>().ok_or(source.may_fail("has a selector that we cannot read"))?;
+    let devices = cluster.device_slices.values().map(|slice| slice.devices.len()).sum();
+    let selectors = class.selectors.iter().chain(&request.selectors).map(|selector| Matcher::new(selector, devices));
+    let selectors = selectors.collect::<Result<_, _>>().map_err(|what| source.may_fail(what))?;
     Ok(Request { selectors, count: request.count, admin_access: request.admin_access })
 }

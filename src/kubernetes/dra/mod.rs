@@ -2,7 +2,9 @@
 
 mod allocator;
 mod claims;
+mod cost;
 mod inventory;
+mod program;
 mod selector;
 
 pub use allocator::Candidates;

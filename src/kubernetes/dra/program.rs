@@ -6,24 +6,35 @@
 use std::{
     cmp::Ordering,
     collections::HashMap,
-    sync::{Arc, LazyLock},
+    sync::{Arc, Mutex, PoisonError},
     thread,
 };
 
 use cel::{Context, Env, ExecutionError, Value, extractors::This, objects::Opaque, parser::Expression};
+use regex_lite::{Regex, RegexBuilder};
 
+use super::cost;
 use crate::model::{Attribute, Device, Quantity, Text};
 
-/// The crate has no limit on cost. Real selectors are a line or two.
+/// Real selectors are a line or two.
 const LONGEST: usize = 2048;
 /// At the crate's default of 96, evaluation can overflow a thread's stack.
 const DEEPEST: u16 = 16;
 /// The parser needs more than an ordinary thread has before it refuses deep nesting.
 const PARSER_STACK: usize = 64 << 20;
 
-static FUNCTIONS: LazyLock<Context<'static, 'static>> = LazyLock::new(|| {
+/// The most memory that a compiled regular expression may take, which also bounds the time that it takes to match.
+const LARGEST_REGEX: usize = 32 << 10;
+/// An expression can build patterns from a device's attributes, and so have any number of them.
+const MOST_REGEXES: usize = 32;
+
+fn functions() -> Context<'static, 'static> {
     let mut context = Context::default();
+    let regexes = Regexes::default();
     let added = [
+        context.add_function("matches", move |This(text): This<Arc<String>>, pattern: Arc<String>| {
+            regexes.matches(&text, &pattern)
+        }),
         context.add_function("quantity", |text: Arc<String>| Ordered::quantity(&text)),
         context.add_function("semver", |text: Arc<String>| Ordered::version(&text)),
         context.add_function("compareTo", |This(a): This<Value>, b: Value| compare(&a, &b).map(|order| order as i64)),
@@ -32,54 +43,76 @@ static FUNCTIONS: LazyLock<Context<'static, 'static>> = LazyLock::new(|| {
     ];
     debug_assert!(added.iter().all(Result::is_ok), "{added:?}");
     context
-});
+}
 
-pub struct DeviceSelector(Expression);
+/// The crate's own `matches` compiles its pattern for every call. It also takes `\w` and `\d` to mean all of Unicode,
+/// where Kubernetes means ASCII.
+#[derive(Default)]
+struct Regexes(Mutex<HashMap<String, Option<Regex>>>);
 
-/// A device as expressions see it.
-pub struct Subject(Context<'static, 'static>);
+impl Regexes {
+    fn matches(&self, text: &str, pattern: &str) -> Result<bool, ExecutionError> {
+        let mut compiled = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if !compiled.contains_key(pattern) && compiled.len() < MOST_REGEXES {
+            compiled.insert(pattern.into(), RegexBuilder::new(pattern).size_limit(LARGEST_REGEX).build().ok());
+        }
+        match compiled.get(pattern) {
+            Some(Some(regex)) => Ok(regex.is_match(text)),
+            _ => Err(ExecutionError::function_error("matches", "the pattern cannot be compiled")),
+        }
+    }
+}
 
-impl DeviceSelector {
-    pub fn compile(expression: &str) -> Option<DeviceSelector> {
+pub struct Program {
+    expression: Expression,
+    functions: Context<'static, 'static>,
+}
+
+impl Program {
+    pub fn compile(expression: &str) -> Option<Program> {
         if expression.len() > LONGEST {
             return None;
         }
-        let parse = || Env::stdlib().parser().max_recursion_depth(DEEPEST).parse(expression).ok().map(DeviceSelector);
-        thread::scope(|scope| {
+        let parse = || Env::stdlib().parser().max_recursion_depth(DEEPEST).parse(expression).ok();
+        let expression = thread::scope(|scope| {
             thread::Builder::new().stack_size(PARSER_STACK).spawn_scoped(scope, parse).ok()?.join().ok()?
-        })
+        })?;
+        Some(Program { expression, functions: functions() })
+    }
+
+    /// The crate cannot stop an evaluation, so ask this first.
+    pub fn cost(&self) -> u64 {
+        cost::of(&self.expression)
     }
 
     /// `None` if the expression fails.
-    pub fn matches(&self, device: &Subject) -> Option<bool> {
-        match device.0.resolve(&self.0) {
+    pub fn matches(&self, device: &Device) -> Option<bool> {
+        let mut scope = self.functions.new_inner_scope();
+        scope.add_variable_from_value("device", as_value(device));
+        match scope.resolve(&self.expression) {
             Ok(Value::Bool(matches)) => Some(matches),
             _ => None,
         }
     }
 }
 
-impl Subject {
-    pub fn of(device: &Device) -> Subject {
-        let attributes = device.attributes.iter().filter_map(|(name, attribute)| {
-            let value = match attribute {
-                Attribute::Int(int) => Value::Int(*int),
-                Attribute::Bool(bool) => Value::Bool(*bool),
-                Attribute::String(text) => Value::from(&**text),
-                Attribute::Version(text) => Ordered::version(text).ok()?,
-            };
-            Some((name, value))
-        });
-        let capacity = device.capacity.iter().map(|(name, amount)| (name, Ordered::Quantity(*amount).into_value()));
-        let fields = HashMap::from([
-            ("driver", Value::from(&*device.driver)),
-            ("attributes", by_domain(&device.driver, attributes)),
-            ("capacity", by_domain(&device.driver, capacity)),
-        ]);
-        let mut scope = FUNCTIONS.new_inner_scope();
-        scope.add_variable_from_value("device", fields);
-        Subject(scope)
-    }
+fn as_value(device: &Device) -> Value {
+    let attributes = device.attributes.iter().filter_map(|(name, attribute)| {
+        let value = match attribute {
+            Attribute::Int(int) => Value::Int(*int),
+            Attribute::Bool(bool) => Value::Bool(*bool),
+            Attribute::String(text) => Value::from(&**text),
+            Attribute::Version(text) => Ordered::version(text).ok()?,
+        };
+        Some((name, value))
+    });
+    let capacity = device.capacity.iter().map(|(name, amount)| (name, Ordered::Quantity(*amount).into_value()));
+    let fields = HashMap::from([
+        ("driver", Value::from(&*device.driver)),
+        ("attributes", by_domain(&device.driver, attributes)),
+        ("capacity", by_domain(&device.driver, capacity)),
+    ]);
+    fields.into()
 }
 
 /// A name without a domain belongs to the driver's.
@@ -143,12 +176,12 @@ mod tests {
             ("pci.io/lanes", Attribute::Int(16)),
             ("firmware", Attribute::Version("1.10.0+b7".into())),
         ];
-        let device = Subject::of(&Device {
+        let device = Device {
             driver: "gpu.io".into(),
             attributes: attributes.map(|(name, value)| (name.into(), value)).into(),
             capacity: [("memory".into(), "40Gi".parse().unwrap())].into(),
             ..Device::default()
-        });
+        };
         let longest_chain = format!("{}0 > 0", "1+".repeat(LONGEST / 2 - 3));
         for (expression, expected) in [
             ("device.driver == 'gpu.io' &&\n device.attributes['gpu.io'].model.startsWith('a')", Some(true)),
@@ -160,6 +193,11 @@ mod tests {
             ("has(device.attributes['gpu.io'].colour)", Some(false)),
             ("device.attributes['gpu.io'].colour == 'red'", None),
             ("cel.bind(d, device.driver, d == 'gpu.io')", None),
+            (r"device.attributes['gpu.io'].model.matches(r'^[\w-]{1,64}$')", Some(true)),
+            ("matches(device.driver, '^nic')", Some(false)),
+            (r"'é'.matches(r'\w')", Some(false)),
+            ("device.driver.matches('(')", None),
+            ("device.driver.matches('(a{1000}){1000}')", None),
             ("device.driver", None),
             ("device.driver ==", None),
             ("", None),
@@ -168,7 +206,7 @@ mod tests {
             (&format!("{}0 > 0", "1+".repeat(14)), Some(true)),
             (&"(".repeat(LONGEST), None),
         ] {
-            let matches = DeviceSelector::compile(expression).and_then(|selector| selector.matches(&device));
+            let matches = Program::compile(expression).and_then(|program| program.matches(&device));
             assert_eq!(matches, expected, "{expression}");
         }
     }

@@ -59,8 +59,9 @@ pub fn attributes(wire: &BTreeMap<String, AttributeValue>, interner: &mut Intern
 }
 
 /// They are never printed, and their line breaks must stay.
-fn expressions(selectors: &[wire::DeviceSelector]) -> Vec<Text> {
-    selectors.iter().map(|selector| Text::from(&selector.cel.expression)).collect()
+fn expressions(selectors: &[wire::DeviceSelector]) -> Vec<DeviceSelector> {
+    let selector = |text| DeviceSelector { expression: Text::from(text), memory: Default::default() };
+    selectors.iter().map(|written| selector(&written.cel.expression)).collect()
 }
 
 impl Wire for wire::DeviceClass {

@@ -1,0 +1,103 @@
+//! Evaluates a selector once for each device, however many analyses ask, and only if it can be afforded.
+
+use std::{
+    cell::OnceCell,
+    hash::BuildHasher,
+    sync::{MutexGuard, PoisonError},
+};
+
+use super::program::Program;
+use crate::model::*;
+
+/// What one device may cost. A plain selector costs about 40, and a loop over a device's attributes about 2,000.
+const MOST_FOR_ONE_DEVICE: u64 = 10_000;
+/// What all devices of the cluster may cost together.
+const MOST_FOR_ALL_DEVICES: u64 = 20_000_000;
+/// Nodes come and go, and their devices with them.
+const MOST_RESULTS: usize = 200_000;
+
+pub struct Matcher {
+    selector: DeviceSelector,
+    /// Compiled only once a device is new to the selector.
+    program: OnceCell<Option<Program>>,
+}
+
+impl Matcher {
+    /// The error is the rest of a sentence about the claim.
+    pub fn new(selector: &DeviceSelector, devices_in_cluster: usize) -> Result<Matcher, &'static str> {
+        let matcher = Matcher { selector: selector.clone(), program: OnceCell::new() };
+        let cost = *matcher.memory().cost.get_or_insert_with(|| matcher.program().map(Program::cost));
+        let cost = cost.ok_or("has a selector that we cannot read")?;
+        if cost > MOST_FOR_ONE_DEVICE || cost * devices_in_cluster as u64 > MOST_FOR_ALL_DEVICES {
+            return Err("has a selector that would take too long to evaluate");
+        }
+        Ok(matcher)
+    }
+
+    /// `None` if the expression fails.
+    pub fn matches(&self, device: &Device) -> Option<bool> {
+        let hash = foldhash::quality::FixedState::default().hash_one(device);
+        if let Some(known) = self.memory().results.get(&hash) {
+            return *known;
+        }
+        let result = self.program()?.matches(device);
+        let results = &mut self.memory().results;
+        if results.len() >= MOST_RESULTS {
+            results.clear();
+        }
+        results.insert(hash, result);
+        result
+    }
+
+    fn program(&self) -> Option<&Program> {
+        self.program.get_or_init(|| Program::compile(&self.selector.expression)).as_ref()
+    }
+
+    fn memory(&self) -> MutexGuard<'_, SelectorMemory> {
+        self.selector.memory.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn selector(expression: &str) -> DeviceSelector {
+        DeviceSelector { expression: expression.into(), ..DeviceSelector::default() }
+    }
+
+    #[test]
+    fn a_device_that_was_seen_before_needs_no_compiling() {
+        let selector = selector("device.driver == 'gpu.io'");
+        let device = |driver: &str| Device { driver: driver.into(), ..Device::default() };
+        assert_eq!(Matcher::new(&selector, 1).unwrap().matches(&device("gpu.io")), Some(true));
+
+        let later = Matcher::new(&selector, 1).unwrap();
+        assert_eq!(later.matches(&device("gpu.io")), Some(true));
+        assert!(later.program.get().is_none());
+        assert_eq!(later.matches(&device("nic.io")), Some(false));
+    }
+
+    #[test]
+    fn ordinary_selectors_are_affordable_and_those_that_multiply_are_not() {
+        let ten = "[0,1,2,3,4,5,6,7,8,9]";
+        let nested = |depth| format!("{}1{}.size() > 0", format!("{ten}.map(x, ").repeat(depth), ")".repeat(depth));
+        let doubling = format!("['{}']{}.size() > 0", "a".repeat(500), ".map(x, x+x+x+x+x+x+x+x)".repeat(5));
+        let uuids = format!("[{}'a'].exists(it, device.attributes['gpu.io'].uuid == it)", "'GPU-0a1b2c',".repeat(99));
+        let by_attribute = "device.attributes['gpu.io'].exists(name, name.startsWith('mig'))";
+        for (expression, devices, is_affordable) in [
+            (r"device.attributes['gpu.io'].uuid.matches(r'^[\w-]{1,64}$')", 40_000, true),
+            (&uuids, 1_000, true),
+            (by_attribute, 5_000, true),
+            (by_attribute, 40_000, false),
+            (&nested(2), 1_000, true),
+            (&nested(5), 1, false),
+            (&doubling, 1, false),
+        ] {
+            let refusal = Matcher::new(&selector(expression), devices).err();
+            let expected = (!is_affordable).then_some("has a selector that would take too long to evaluate");
+            assert_eq!(refusal, expected, "{expression} on {devices}");
+        }
+        assert!(Matcher::new(&selector(&nested(9)), 1).is_err());
+    }
+}
