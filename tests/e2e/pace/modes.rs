@@ -82,7 +82,7 @@ fn create() {
     let terms = "/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution/nodeSelectorTerms";
     let file = cluster.manifest(&agent("agent", "new").with_pod_spec(terms, json!([term("windows"), term("linux")])));
     let (labels, exporter) = (node_labels(&cluster), cluster.exporter(&[]));
-    assert_says(&cluster.run(&["pace", "create", "-f", &file, "--batch=5"]), 0, "4 batches");
+    assert_says(&cluster.run(&["pace", "create", "-f", &file, "--batch=5"]), 0, "4 or more batches");
     assert!(cluster.api.list(DAEMONSET, "").is_empty() && node_labels(&cluster) == labels);
 
     let run = crash_and_resume(&cluster, &["create", "-f", &file], || {
@@ -107,7 +107,7 @@ fn replace() {
     cluster.kubelet.set_for_all(move |pod| if broken(pod) { Behaviour::NotReady } else { Behaviour::Ready });
     wait_for_eq("the ready pods", 15, || pods(&cluster, "agent", is_ready).len());
     let (before, file) = (strategy(&cluster, "agent"), cluster.manifest(&agent("agent", "new")));
-    assert_says(&cluster.run(&["pace", "replace", "-f", &file, "--batch=5"]), 0, "4 batches");
+    assert_says(&cluster.run(&["pace", "replace", "-f", &file, "--batch=5"]), 0, "4 or more batches");
     assert_eq!(cluster.api.get(DAEMONSET, "agent")["metadata"]["generation"], 1);
 
     let run = crash_and_resume(&cluster, &["replace", "-f", &file], || {
