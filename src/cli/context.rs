@@ -1,23 +1,21 @@
-//! The flags that all commands share, and finding the objects that their arguments name.
-
-use std::collections::BTreeSet;
-
-use anyhow::{Result, bail};
+//! The flags that all commands share.
 
 use super::{
+    exporter::ExporterFlags,
     input::SourceFlags,
-    settings::{AnalysisFlags, MetricsFlags, ThresholdFlags},
-    stderr::note,
+    scope::Scope,
+    settings::{GivenFlags, MetricsFlags, SettingsFlags},
 };
-use crate::{model::*, predict::Settings, present::commands::Target, source::api::Api};
+use crate::{predict::Settings, present::commands::Target};
 
 /// What every command gets.
 pub struct Context {
     /// How we were called.
     pub program: &'static str,
     pub source: SourceFlags,
-    pub analysis: AnalysisFlags,
-    pub thresholds: ThresholdFlags,
+    pub exporter: ExporterFlags,
+    pub settings_flags: SettingsFlags,
+    pub given_flags: GivenFlags,
 }
 
 /// Whether a command that could answer found something.
@@ -25,83 +23,14 @@ pub type Finding = bool;
 
 impl Context {
     pub fn settings(&self, metrics: Option<&MetricsFlags>) -> Settings {
-        self.analysis.settings(&self.thresholds, metrics)
+        self.settings_flags.settings(metrics)
     }
 
     pub fn target(&self) -> Target {
-        self.source.target(self.program)
+        Target { exporter_flags: self.exporter.as_words(), ..self.source.target(self.program) }
     }
 
-    /// For manifests and names that state none, as kubectl has it.
-    pub fn namespace<'a>(&'a self, api: Option<&'a Api>) -> Result<&'a str> {
-        match &self.analysis.namespace[..] {
-            [] => Ok(api.map_or("default", Api::default_namespace)),
-            [only] => Ok(only),
-            _ => bail!("this command takes only one --namespace"),
-        }
+    pub fn scope(&self) -> Scope<'_> {
+        self.settings_flags.scope()
     }
-
-    /// `NS/NAME`, or a name in that namespace.
-    pub fn key(&self, api: Option<&Api>, name: &str) -> Result<Key> {
-        match name.split_once('/') {
-            Some((namespace, name)) => Ok(Key::new(namespace, name)),
-            None => Ok(Key::new(self.namespace(api)?, name)),
-        }
-    }
-
-    /// A chart that is rendered without a namespace leaves it out, or writes `default`. An update would then pass for
-    /// a second DaemonSet.
-    pub fn warn_of_namesake(&self, cluster: &Cluster, planned: &Key, default_namespace: &str) -> Option<String> {
-        let defaulted = self.analysis.namespace.is_empty() && *planned.namespace == *default_namespace;
-        let is_new = (defaulted || planned.namespace == "default") && !cluster.daemonsets.contains_key(planned);
-        let other = cluster.daemonsets.keys().find(|key| is_new && key.name == planned.name)?;
-        let text = format!(
-            "{planned} would be new, but {other} exists; if you mean that, render the chart with \
-             helm template --namespace {0}, and pass -n {0}",
-            other.namespace
-        );
-        note(&format!("warning: {text}"));
-        Some(text)
-    }
-
-    /// A misspelt namespace would have nothing to report, which reads as an all-clear.
-    pub fn ensure_namespaces_exist(&self, cluster: &Cluster) -> Result<()> {
-        let of_daemonsets = cluster.daemonsets.keys().map(|key| &key.namespace);
-        let known: BTreeSet<_> =
-            cluster.namespaces.keys().map(|key| &key.name).chain(of_daemonsets).map(|it| it.to_string()).collect();
-        match self.analysis.namespace.iter().find(|wanted| !known.contains(*wanted)) {
-            Some(unknown) => Err(not_found("namespace", unknown, known.into_iter().collect())),
-            None => Ok(()),
-        }
-    }
-
-    /// Finds `NS/NAME`, or a bare name that `-n` or its being unique makes clear.
-    pub fn daemonset<'a>(&self, cluster: &'a Cluster, name: &str) -> Result<&'a DaemonSet> {
-        let Ok(wanted) = name.parse::<Key>();
-        let in_scope = |namespace: &str| match &*wanted.namespace {
-            "" => self.analysis.namespace.is_empty() || self.analysis.namespace.iter().any(|it| it == namespace),
-            stated => stated == namespace,
-        };
-        let is_it = |key: &Key| key.name == wanted.name && in_scope(&key.namespace);
-        if let Some(broken) = cluster.unreadable_of(Kind::DaemonSet).find(|it| is_it(&it.key)) {
-            bail!("DaemonSet {} cannot be read: {}", broken.key, broken.error);
-        }
-        match cluster.daemonsets.values().filter(|ds| is_it(&ds.key)).collect::<Vec<_>>()[..] {
-            [only] => Ok(only),
-            [] => Err(not_found("DaemonSet", name, cluster.daemonsets.keys().map(Key::to_string).collect())),
-            ref several => bail!("{name} is ambiguous; write one of: {}", all_of(several.iter().map(|ds| &ds.key))),
-        }
-    }
-}
-
-pub fn not_found(kind: &str, name: &str, known: Vec<String>) -> anyhow::Error {
-    let base = |name: &str| name.rsplit('/').next().unwrap_or_default().to_owned();
-    let similar = |it: &&String| closest(&base(name), [&*base(it)]).is_some();
-    let meant = closest(name, known.iter().map(|it| &**it)).or_else(|| known.iter().find(similar).map(|it| &**it));
-    let help = match meant {
-        Some(meant) => format!("did you mean {meant}?"),
-        None if known.is_empty() => "the cluster has none".into(),
-        None => format!("there are: {}", some_of(&known, 8)),
-    };
-    anyhow::anyhow!("there is no {kind} {name:?}; {help}")
 }

@@ -1,10 +1,12 @@
 //! The values of `--fail-on`.
 
 use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
 
 use crate::simulate::plan::Harm;
 
-#[derive(Clone, Copy, Debug, ValueEnum)]
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, ValueEnum)]
+#[serde(rename_all = "snake_case")]
 pub enum FailOn {
     /// On some node the new pod would not start, or the API server would refuse the change
     Blocked,

@@ -13,7 +13,8 @@ struct Help {
     exit_status: &'static str,
 }
 
-const EVERY_FLAG: &[&str] = &[""];
+const EXPORTER: &[&str] = &["exporter"];
+const ALERTS: &[&str] = &["alert."];
 const CLUSTER: &[&str] = &["kubeconfig", "context", "snapshot", "demo", "kube.timeout"];
 const NODES: &[&str] = &["nodepool-label", "node-grace"];
 const NEW_NODES: &[&str] = &["nodepool-templates"];
@@ -37,7 +38,7 @@ const HELP: &[Help] = &[
     },
     Help {
         command: "serve",
-        flags: &[EVERY_FLAG],
+        flags: &[CLUSTER, NODES, NEW_NODES, ALL_DAEMONSETS, ALERTS],
         examples: &[
             ("Serve metrics and the status page on port 10076", "serve"),
             (
@@ -55,16 +56,17 @@ const HELP: &[Help] = &[
     },
     Help {
         command: "report",
-        flags: &[EVERY_FLAG],
+        flags: &[CLUSTER, EXPORTER, NODES, NEW_NODES, ALL_DAEMONSETS, ALERTS],
         examples: &[
             ("The whole cluster", "report"),
             ("One team's DaemonSets, for a script", "report -n logging -o json"),
+            ("From the running exporter, which is quicker", "report --exporter http://localhost:10076"),
         ],
         exit_status: "0 nothing found, 1 something needs attention or cannot be read, 2 could not answer",
     },
     Help {
         command: "explain",
-        flags: &[CLUSTER],
+        flags: &[CLUSTER, EXPORTER],
         examples: &[
             ("Why a pod is Pending, and what to do", "explain daemonset logging/fluent-bit"),
             ("What fills a node", "explain node ip-10-0-32-232"),
@@ -74,7 +76,7 @@ const HELP: &[Help] = &[
     },
     Help {
         command: "explain daemonset",
-        flags: &[CLUSTER, NODES, &["namespace", "alert."]],
+        flags: &[CLUSTER, EXPORTER, NODES, &["namespace", "alert."]],
         examples: &[
             ("What is wrong, and what to do", "explain daemonset logging/fluent-bit"),
             ("With every node and container", "explain daemonset logging/fluent-bit --all"),
@@ -83,13 +85,13 @@ const HELP: &[Help] = &[
     },
     Help {
         command: "explain node",
-        flags: &[CLUSTER, NODES],
+        flags: &[CLUSTER, EXPORTER, NODES],
         examples: &[("What fills a node", "explain node ip-10-0-32-232")],
         exit_status: "0 nothing found, 1 a DaemonSet's next pod is blocked here, 2 could not answer",
     },
     Help {
         command: "explain nodepool",
-        flags: &[CLUSTER, NODES, NEW_NODES],
+        flags: &[CLUSTER, EXPORTER, NODES, NEW_NODES],
         examples: &[
             ("Whether a workload fits a new node", "explain nodepool general --requests cpu=3,memory=8Gi"),
             ("What a smaller node would have left", "explain nodepool general --allocatable cpu=1930m,memory=7Gi"),
@@ -98,7 +100,7 @@ const HELP: &[Help] = &[
     },
     Help {
         command: "plan",
-        flags: &[CLUSTER, NODES, NEW_NODES, &["namespace", "alert.herd-"]],
+        flags: &[CLUSTER, EXPORTER, NODES, NEW_NODES, &["namespace", "alert.herd-"]],
         examples: &[
             ("Try a larger request", "plan monitoring/node-exporter --requests cpu=200m"),
             ("Check manifests in CI", "plan -f manifests/ --fail-on any -o markdown"),

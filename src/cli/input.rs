@@ -55,6 +55,16 @@ impl SourceFlags {
         api::connect(self.kubeconfig.as_deref(), self.context.as_deref(), self.timeout).await.map(Some)
     }
 
+    /// A flag that says what to read, and so has no place beside `--exporter`.
+    pub fn flag_for_own_read(&self) -> Option<&'static str> {
+        let given = [
+            ("--demo", self.demo),
+            ("--snapshot", !self.snapshot.is_empty()),
+            ("--nodepool-templates", !self.nodepool_templates.is_empty()),
+        ];
+        given.into_iter().find(|(_, is_given)| *is_given).map(|(flag, _)| flag)
+    }
+
     /// Reads the cluster once. What could not be read is said on standard error.
     pub async fn load(&self, api: Option<&Api>) -> Result<Loaded> {
         let templates = self.pool_templates()?;
@@ -69,11 +79,7 @@ impl SourceFlags {
         for template in templates.items {
             loaded.cluster.put(template.object);
         }
-        let unreadable = loaded.cluster.all_unreadable();
-        let unreadable = some_of(unreadable.map(|it| format!("{} {} ({})", it.kind, it.key, it.error)), 3);
-        if !unreadable.is_empty() {
-            loaded.notes.push(format!("cannot read {unreadable}"));
-        }
+        loaded.notes.extend(loaded.cluster.note_of_unreadable());
         for text in &loaded.notes {
             note(&format!("note: {text}"));
         }
@@ -111,10 +117,11 @@ impl SourceFlags {
         source_flags.extend(self.nodepool_templates.iter().map(|file| flag("nodepool-templates", file)));
         let is_live = !self.demo && self.snapshot.is_empty();
         Target {
-            program,
+            program: program.into(),
             kubeconfig: self.kubeconfig.as_ref().map(|file| file.to_string_lossy().into_owned()),
             context: self.context.clone(),
             source_flags,
+            exporter_flags: Vec::new(),
             is_live,
             may_lead_elsewhere: !is_live,
         }

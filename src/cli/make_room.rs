@@ -4,9 +4,10 @@ use anyhow::Result;
 use clap::Args;
 
 use super::{
-    context::{Context, Finding, not_found},
+    context::{Context, Finding},
     run_flags::{EvictionFlags, RunFlags},
     runs,
+    scope::not_found,
 };
 use crate::{
     actions::make_room,
@@ -34,7 +35,8 @@ pub async fn run(context: &Context, flags: MakeRoomFlags) -> Result<Finding> {
     let api = context.source.connect().await?;
     let options = flags.run.options(context.source.timeout);
     let options = RunOptions { make_room: Some(flags.eviction.policy(&options)), ..options };
-    let (key, goal) = (context.key(api.as_ref(), &flags.daemonset)?, Goal::MakeRoom { only: flags.node.clone() });
+    let (key, goal) =
+        (context.scope().key(api.as_ref(), &flags.daemonset)?, Goal::MakeRoom { only: flags.node.clone() });
     let place = if flags.node.is_empty() { "" } else { " on the named nodes" };
     if flags.run.yes {
         let check = |cluster: &Cluster| {
@@ -49,7 +51,7 @@ pub async fn run(context: &Context, flags: MakeRoomFlags) -> Result<Finding> {
     let Loaded { cluster, now, demo, notes } = context.source.load(api.as_ref()).await?;
     // The process is about to end, and freeing half a million pods one by one takes a tenth of a second.
     let cluster = std::mem::ManuallyDrop::new(cluster);
-    let ds = context.daemonset(&cluster, &key.to_string())?;
+    let ds = context.scope().daemonset(&cluster, &key.to_string())?;
     ensure_nodes_exist(&cluster, &flags.node)?;
     let preview = runs::preview(context, api.as_ref(), (&cluster, now), (ds, &goal), &options).await?;
     let has_work =

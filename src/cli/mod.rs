@@ -1,7 +1,9 @@
 //! Flags and wiring.
 
+mod answer;
 mod context;
 mod explain;
+mod exporter;
 mod fail_on;
 mod help;
 mod input;
@@ -10,11 +12,13 @@ mod output;
 mod pace;
 mod plan;
 mod progress;
+mod questions;
 mod repeats;
 mod report;
 mod run_flags;
 mod runs;
 mod runtime;
+mod scope;
 mod serve;
 mod settings;
 mod snapshot;
@@ -23,15 +27,16 @@ mod values;
 
 use std::{path::Path, process::ExitCode, sync::Arc};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, parser::ValueSource};
 
 use self::{
     context::{Context, Finding},
+    exporter::ExporterFlags,
     input::SourceFlags,
     output::{OutputFlags, print},
     serve::ServeFlags,
-    settings::{AnalysisFlags, MetricsFlags, ThresholdFlags},
+    settings::{GivenFlags, MetricsFlags, SettingsFlags},
 };
 use crate::{
     actions::nodepool_status,
@@ -48,11 +53,11 @@ struct Cli {
     #[command(flatten)]
     source: SourceFlags,
     #[command(flatten)]
-    analysis: AnalysisFlags,
+    exporter: ExporterFlags,
+    #[command(flatten)]
+    settings_flags: SettingsFlags,
     #[command(flatten)]
     serve: ServeFlags,
-    #[command(flatten)]
-    thresholds: ThresholdFlags,
 }
 
 #[derive(Subcommand)]
@@ -113,17 +118,26 @@ fn run() -> Result<Finding> {
             );
         }
     }
-    let Cli { command, source, analysis, serve, thresholds } = Cli::from_arg_matches(&matches)?;
+    let Cli { command, source, exporter, settings_flags, serve } = Cli::from_arg_matches(&matches)?;
     let default = || if plugin { Command::Report(OutputFlags::default()) } else { Command::Serve(serve.into()) };
-    let context = Context { program, source, analysis, thresholds };
-    runtime::block_on(dispatch(command.unwrap_or_else(default), &context))
+    let command = command.unwrap_or_else(default);
+    exporter.check()?;
+    if exporter.is_given() {
+        let is_question = matches!(command, Command::Report(_) | Command::Explain(_) | Command::Plan(_));
+        ensure!(is_question, "--exporter works only with report, explain and plan");
+        if let Some(flag) = source.flag_for_own_read() {
+            bail!("--exporter and {flag} exclude each other; give one of them");
+        }
+    }
+    let context = Context { program, source, exporter, settings_flags, given_flags: GivenFlags::of(&matches) };
+    runtime::block_on(dispatch(command, &context))
 }
 
 async fn dispatch(command: Command, context: &Context) -> Result<Finding> {
     match command {
-        Command::Report(output) => return report::report(context, &output).await,
-        Command::Explain(topic) => return explain::run(context, topic).await,
-        Command::Plan(flags) => return plan::run(context, flags).await,
+        Command::Report(output) => return questions::report(context, output).await,
+        Command::Explain(topic) => return questions::explain(context, topic).await,
+        Command::Plan(flags) => return questions::plan(context, flags).await,
         Command::MakeRoom(flags) => return make_room::run(context, flags).await,
         Command::Pace(mode) => return pace::run(context, mode).await,
         Command::Serve(flags) => serve::run(context, *flags).await?,

@@ -7,11 +7,12 @@ use std::{
 
 use anyhow::{Result, anyhow};
 use clap::{Args, ValueEnum};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::present::{DEMO_NOTICE, Document, Tone, render};
 
-#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+#[derive(Clone, Copy, Default, Deserialize, PartialEq, Serialize, ValueEnum)]
+#[serde(rename_all = "snake_case")]
 enum Form {
     #[default]
     Text,
@@ -19,7 +20,8 @@ enum Form {
     Markdown,
 }
 
-#[derive(Args, Default)]
+#[derive(Args, Clone, Copy, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
 #[command(next_help_heading = "Output")]
 pub struct OutputFlags {
     /// The form of the answer. markdown suits a pull request comment
@@ -28,12 +30,20 @@ pub struct OutputFlags {
     /// Show whole lists and every table
     #[arg(long)]
     all: bool,
+    #[arg(skip = wants_colour())]
+    colour: bool,
+}
+
+impl Default for OutputFlags {
+    fn default() -> Self {
+        OutputFlags { output: Form::Text, all: false, colour: wants_colour() }
+    }
 }
 
 impl OutputFlags {
     /// For a command that has no Markdown, and cuts no list.
     pub fn text_or_json(json: bool) -> OutputFlags {
-        OutputFlags { output: if json { Form::Json } else { Form::Text }, all: true }
+        OutputFlags { output: if json { Form::Json } else { Form::Text }, all: true, colour: wants_colour() }
     }
 }
 
@@ -47,7 +57,6 @@ pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()>
 }
 
 impl OutputFlags {
-    /// `notes` have been said on standard error already, which JSON and Markdown may travel without.
     pub fn show(
         &self,
         demo: bool,
@@ -55,6 +64,18 @@ impl OutputFlags {
         json: &impl Serialize,
         write: impl FnOnce(&mut Document),
     ) -> Result<()> {
+        let text = self.render(demo, notes, json, write)?;
+        print(|out| out.write_all(text.as_bytes()))
+    }
+
+    /// `notes` are also said on standard error, which JSON and Markdown may travel without.
+    pub fn render(
+        &self,
+        demo: bool,
+        notes: &[String],
+        json: &impl Serialize,
+        write: impl FnOnce(&mut Document),
+    ) -> Result<String> {
         #[derive(Serialize)]
         struct Envelope<'a, T> {
             demo: bool,
@@ -63,31 +84,23 @@ impl OutputFlags {
             answer: T,
         }
         if self.output == Form::Json {
-            return print(|out| {
-                serde_json::to_writer_pretty(&mut *out, &Envelope { demo, notes, answer: json })?;
-                writeln!(out)
-            });
+            return Ok(serde_json::to_string_pretty(&Envelope { demo, notes, answer: json })? + "\n");
         }
-        let mut doc = document(demo, self.all);
+        let mut doc = Document::new(if self.all { usize::MAX } else { 15 });
+        if demo {
+            doc.paragraph(Tone::Faint, DEMO_NOTICE);
+        }
         write(&mut doc);
         if self.output == Form::Text {
-            return print_text(&doc);
+            return Ok(render::text(&doc, self.colour));
         }
         doc.notes(notes);
-        print(|out| out.write_all(render::markdown(&doc).as_bytes()))
+        Ok(render::markdown(&doc))
     }
 }
 
-pub fn document(demo: bool, all: bool) -> Document {
-    let mut doc = Document::new(if all { usize::MAX } else { 15 });
-    if demo {
-        doc.paragraph(Tone::Faint, DEMO_NOTICE);
-    }
-    doc
-}
-
-pub fn print_text(doc: &Document) -> Result<()> {
+fn wants_colour() -> bool {
     let declined =
         env::var_os("NO_COLOR").is_some_and(|it| !it.is_empty()) || env::var_os("TERM").is_some_and(|it| it == "dumb");
-    print(|out| out.write_all(render::text(doc, io::stdout().is_terminal() && !declined).as_bytes()))
+    io::stdout().is_terminal() && !declined
 }

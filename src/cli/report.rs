@@ -5,32 +5,27 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::{
-    context::{Context, Finding},
-    output::{OutputFlags, print},
+    answer::{Answer, Asking},
+    context::Context,
+    output::print,
     settings::MetricsFlags,
 };
 use crate::{
     engine::{ClusterCopy, View},
-    history::History,
     metrics::Scraper,
     net::{Scrape, ScrapeFormat},
-    predict::Inputs,
     present,
-    report::analyze,
-    source::{Loaded, now},
+    report::{Report, analyze},
+    source::now,
 };
 
-pub async fn report(context: &Context, output: &OutputFlags) -> Result<Finding> {
-    let Loaded { cluster, now, demo, notes } = context.source.load(context.source.connect().await?.as_ref()).await?;
-    context.ensure_namespaces_exist(&cluster)?;
-    let (report, _) =
-        analyze(&Inputs::new(&cluster, &History::of_present(&cluster, now), &context.settings(None), now), None);
-    let target = context.target();
-    output.show(demo, &notes, &present::json::report(&report, target.context.clone()), |doc| {
-        doc.target = target;
-        present::report::write(doc, &report);
-    })?;
-    Ok(report.findings().next().is_some() || !report.is_complete())
+/// `previous` is the exporter's latest, whose alerts outlast an object that cannot be read.
+pub fn answer(asking: &Asking, previous: Option<&Report>) -> Result<Answer> {
+    asking.scope.ensure_namespaces_exist(asking.inputs.cluster)?;
+    let (report, _) = analyze(asking.inputs, previous);
+    let is_finding = report.findings().next().is_some() || !report.is_complete();
+    let json = present::json::report(&report, asking.target.context.clone());
+    asking.answer(is_finding, &json, |doc| present::report::write(doc, &report))
 }
 
 pub async fn metrics(context: &Context, flags: &MetricsFlags) -> Result<()> {

@@ -6,10 +6,11 @@ use anyhow::{Result, anyhow, bail};
 use serde_json::json;
 
 use super::{
-    context::{Context, Finding, not_found},
+    context::{Context, Finding},
     output::{OutputFlags, print},
     run_flags::RunFlags,
     runtime::interrupts,
+    scope::not_found,
     stderr::note,
 };
 use crate::{

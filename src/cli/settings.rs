@@ -1,21 +1,67 @@
 //! The flags that shape the analysis.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
-use clap::{Args, ValueEnum};
+use clap::{ArgMatches, Args, CommandFactory, Parser, ValueEnum, parser::ValueSource};
+use serde::{Deserialize, Serialize};
 
-use super::values::{duration, ratio};
+use super::{
+    scope::Scope,
+    values::{duration, ratio},
+};
 use crate::{
     model::*,
     predict::{DEFAULT_POOL_LABELS, Settings, Thresholds},
+    present::commands::PROGRAM,
 };
+
+#[derive(Parser)]
+pub struct SettingsFlags {
+    #[command(flatten)]
+    analysis: AnalysisFlags,
+    #[command(flatten)]
+    thresholds: ThresholdFlags,
+}
+
+/// The settings' flags that stand on a command line, as they were written. The exporter lays a caller's over its own.
+#[derive(Clone, Default, Deserialize, Serialize)]
+pub struct GivenFlags(BTreeMap<String, Vec<String>>);
+
+impl GivenFlags {
+    pub fn of(matches: &ArgMatches) -> GivenFlags {
+        let mut given = BTreeMap::new();
+        for flag in SettingsFlags::command().get_arguments() {
+            let (id, name) = (flag.get_id().as_str(), flag.get_long().unwrap_or_default());
+            if matches.value_source(id) == Some(ValueSource::CommandLine) {
+                let values = matches.get_raw(id).into_iter().flatten().filter(|_| flag.get_action().takes_values());
+                given.insert(name.into(), values.map(|value| value.to_string_lossy().into()).collect());
+            }
+        }
+        GivenFlags(given)
+    }
+
+    /// Which namespaces to report on is for the caller alone to say, as it is when a command reads the cluster itself.
+    pub fn beneath(&self, callers: &GivenFlags) -> Result<SettingsFlags, clap::Error> {
+        let mut flags = self.0.clone();
+        flags.retain(|name, _| !matches!(&**name, "namespace" | "all-namespaces" | "exclude-namespace"));
+        flags.extend(callers.0.clone());
+        let mut words = vec![PROGRAM.to_owned()];
+        for (name, values) in flags {
+            if values.is_empty() {
+                words.push(format!("--{name}"));
+            }
+            words.extend(values.iter().map(|value| format!("--{name}={value}")));
+        }
+        SettingsFlags::try_parse_from(words)
+    }
+}
 
 #[derive(Args)]
 #[command(next_help_heading = "Analysis")]
-pub struct AnalysisFlags {
+struct AnalysisFlags {
     /// Report only on DaemonSets of these namespaces
     #[arg(short, long, global = true, value_name = "NS", value_delimiter = ',')]
-    pub namespace: Vec<String>,
+    namespace: Vec<String>,
     /// Report on all namespaces, which is the default
     #[arg(short = 'A', long, global = true)]
     all_namespaces: bool,
@@ -33,16 +79,25 @@ pub struct AnalysisFlags {
     daemonset_label: Vec<String>,
 }
 
-impl AnalysisFlags {
-    pub fn settings(&self, thresholds: &ThresholdFlags, metrics: Option<&MetricsFlags>) -> Settings {
+impl SettingsFlags {
+    pub fn scope(&self) -> Scope<'_> {
+        Scope(&self.analysis.namespace)
+    }
+
+    pub fn settings(&self, metrics: Option<&MetricsFlags>) -> Settings {
+        let SettingsFlags { analysis, thresholds } = self;
         let default_labels = || DEFAULT_POOL_LABELS.map(String::from).into();
         let amount = |resource: &str, quantity| Resources::rounded(&[(resource.into(), quantity)].into()).get(resource);
         Settings {
-            pool_labels: if self.nodepool_label.is_empty() { default_labels() } else { self.nodepool_label.clone() },
-            node_grace: self.node_grace,
-            namespaces: if self.all_namespaces { vec![] } else { self.namespace.clone() },
-            excluded_namespaces: self.exclude_namespace.clone(),
-            daemonset_labels: self.daemonset_label.clone(),
+            pool_labels: if analysis.nodepool_label.is_empty() {
+                default_labels()
+            } else {
+                analysis.nodepool_label.clone()
+            },
+            node_grace: analysis.node_grace,
+            namespaces: if analysis.all_namespaces { vec![] } else { analysis.namespace.clone() },
+            excluded_namespaces: analysis.exclude_namespace.clone(),
+            daemonset_labels: analysis.daemonset_label.clone(),
             all_pod_headroom: metrics.is_some_and(|flags| flags.pod_headroom == PodHeadroom::All),
             thresholds: Thresholds {
                 critical_hold: thresholds.critical_hold,
@@ -62,7 +117,7 @@ impl AnalysisFlags {
 
 #[derive(Args)]
 #[command(next_help_heading = "Alert thresholds")]
-pub struct ThresholdFlags {
+struct ThresholdFlags {
     /// How long the condition of a critical alert lasts before it fires
     #[arg(long = "alert.critical-hold", global = true, hide_short_help = true)]
     #[arg(value_name = "DURATION", default_value = "5m", value_parser = duration)]

@@ -46,19 +46,27 @@ pub fn requests(text: &str) -> Result<Quantities, String> {
 }
 
 /// `cpu=4,memory=16Gi,pods=58`
-pub fn allocatable(text: &str) -> Result<Resources, String> {
+pub fn allocatable(text: &str) -> Result<Quantities, String> {
     let (pods, others): (Vec<_>, Vec<_>) = text.split(',').partition(|pair| pair.trim().starts_with("pods="));
-    let mut allocatable = Resources::rounded(&requests(&others.join(","))?);
-    allocatable.pods = match pods.last().and_then(|pair| pair.split_once('=')) {
+    let mut allocatable = requests(&others.join(","))?;
+    let pods: u32 = match pods.last().and_then(|pair| pair.split_once('=')) {
         Some((_, pods)) => {
             pods.trim().parse().ok().filter(|pods| *pods > 0).ok_or("pods: write a count such as 110")?
         }
         None => 110,
     };
-    if allocatable.cpu == 0 || allocatable.memory == 0 {
-        return Err("give both cpu and memory, such as cpu=4,memory=16Gi".into());
-    }
+    allocatable.insert(PODS.into(), Quantity(i128::from(pods) * 1000));
+    node_size(&allocatable)?;
     Ok(allocatable)
+}
+
+pub fn node_size(allocatable: &Quantities) -> Result<Resources, &'static str> {
+    let size = Resources::rounded(allocatable);
+    if size.cpu == 0 || size.memory == 0 {
+        Err("give both cpu and memory, such as cpu=4,memory=16Gi")
+    } else {
+        Ok(size)
+    }
 }
 
 /// As kubectl's `--selector`: `app=db,tier!=cache`, `tier in (a,b)`, `critical` or `!canary`.

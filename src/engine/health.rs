@@ -94,6 +94,13 @@ impl Health {
         required.filter_map(|(_, health)| health.behind_since).chain(self.unreachable_since).min()
     }
 
+    /// A kind that the API server has, and has failed to serve for longer than renewing a watch takes.
+    pub fn failing_kind(&self, now: Time) -> Option<(Kind, Time)> {
+        let failing = self.kinds.iter().filter(|(_, health)| health.degraded == Some(Degradation::Error));
+        let mut behind = failing.filter_map(|(kind, health)| Some((*kind, health.behind_since?)));
+        behind.find(|(kind, since)| *since + self.grace <= now || !self.has_listed(*kind))
+    }
+
     /// Whether we have been behind for longer than renewing a watch takes.
     pub fn is_blind(&self, now: Time) -> bool {
         self.unreachable_since.is_some() || self.behind_since().is_some_and(|since| since + self.grace <= now)

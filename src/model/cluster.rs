@@ -12,7 +12,7 @@ use super::{
     CastRecommendation, ClaimTemplate, DaemonSet, DeviceClaim, DeviceClass, DeviceSlice, DisruptionBudget,
     KarpenterPool, Key, Kind, LimitRange, Namespace, Node, Object, PersistentVolume, Pod, PodWarning, PoolTemplate,
     PriorityClass, Quota, Refusal, Revision, RuntimeClass, ServiceAccount, StorageClass, Table, Text, Unreadable,
-    VolumeClaim, Vpa,
+    VolumeClaim, Vpa, some_of,
 };
 
 /// What is known under a node's name. Pods can be seen before their node, and outlive it.
@@ -169,6 +169,11 @@ impl Cluster {
 
     pub fn unreadable_of(&self, kind: Kind) -> impl Iterator<Item = &Unreadable> {
         self.unreadable.get(&kind).into_iter().flat_map(|table| table.values())
+    }
+
+    pub fn note_of_unreadable(&self) -> Option<String> {
+        let objects = some_of(self.all_unreadable().map(|it| format!("{} {} ({})", it.kind, it.key, it.error)), 3);
+        (!objects.is_empty()).then(|| format!("cannot read {objects}"))
     }
 
     pub fn all_unreadable(&self) -> impl Iterator<Item = &Unreadable> {

@@ -7,4 +7,4 @@ mod sender;
 
 pub use message::NotifyOptions;
 pub use notifier::spawn;
-pub use sender::{AlertmanagerCredentials, Sender};
+pub use sender::Sender;

@@ -1,18 +1,12 @@
 //! Delivers alerts to one Alertmanager. Each has a task of its own, so one that is slow holds up nothing else.
 
 use std::{
-    path::PathBuf,
     sync::{Arc, atomic::Ordering::Relaxed},
     time::Duration,
 };
 
 use anyhow::{Result, anyhow, bail, ensure};
-use base64::{Engine, prelude::BASE64_STANDARD};
-use bytes::Bytes;
-use http::{HeaderValue, Request, StatusCode, Uri, header};
-use http_body_util::Full;
-use hyper_util::{client::legacy::Client, rt::TokioExecutor};
-use rustls::{ClientConfig, RootCertStore};
+use http::{StatusCode, Uri};
 use tokio::{
     sync::watch,
     time::{sleep, timeout},
@@ -20,55 +14,20 @@ use tokio::{
 
 use super::ledger::Posted;
 use crate::{
-    net::{Delivery, tls},
-    source::{api::root_cause, files::secret, now},
+    net::{Credentials, Delivery},
+    source::now,
 };
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
-/// The files are read for each request, so that rotated ones are picked up.
-#[derive(Clone, Debug, Default)]
-pub struct AlertmanagerCredentials {
-    pub bearer_token_file: Option<PathBuf>,
-    /// The user, and the file with the password.
-    pub basic_auth: Option<(String, PathBuf)>,
-    pub ca_file: Option<PathBuf>,
-    /// The files with the certificate and with its key.
-    pub client_certificate: Option<(PathBuf, PathBuf)>,
-}
-
-impl AlertmanagerCredentials {
-    fn authorization(&self) -> Result<Option<HeaderValue>> {
-        let value = match (&self.bearer_token_file, &self.basic_auth) {
-            (Some(file), _) => format!("Bearer {}", secret(file)?),
-            (_, Some((user, file))) => format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{}", secret(file)?))),
-            _ => return Ok(None),
-        };
-        value.parse().map(Some).map_err(|_| anyhow!("the Alertmanager bearer token must be one line of text"))
-    }
-
-    fn tls(&self, needed: bool) -> Result<ClientConfig> {
-        let mut roots = self.ca_file.as_deref().map_or(Ok(RootCertStore::empty()), tls::roots)?;
-        if needed && roots.is_empty() {
-            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        }
-        let config = ClientConfig::builder_with_provider(tls::provider()).with_safe_default_protocol_versions()?;
-        let config = config.with_root_certificates(roots);
-        let Some((chain, key)) = &self.client_certificate else { return Ok(config.with_no_client_auth()) };
-        let config = config.with_client_auth_cert(tls::certificates(chain)?, tls::private_key(key)?);
-        config
-            .map_err(|error| anyhow!("cannot use {} with {} ({})", key.display(), chain.display(), root_cause(&error)))
-    }
-}
-
 pub struct Sender {
     endpoint: Uri,
-    credentials: AlertmanagerCredentials,
+    credentials: Credentials,
     pub delivery: Arc<Delivery>,
 }
 
 impl Sender {
-    pub fn new(url: &str, credentials: AlertmanagerCredentials) -> Result<Sender> {
+    pub fn new(url: &str, credentials: Credentials) -> Result<Sender> {
         ensure!(!url.contains('@'), "--alertmanager.url must not hold credentials; use --alertmanager.basic-auth-user");
         let base = url.trim_end_matches('/').trim_end_matches("/api/v2/alerts");
         let is_usable =
@@ -76,8 +35,7 @@ impl Sender {
         let Some(endpoint) = format!("{base}/api/v2/alerts").parse().ok().filter(is_usable) else {
             bail!("--alertmanager.url {url:?} is not an address such as http://alertmanager:9093");
         };
-        credentials.authorization()?;
-        credentials.tls(false)?;
+        credentials.check()?;
         Ok(Sender { endpoint, credentials, delivery: Arc::new(Delivery { url: base.into(), ..Delivery::default() }) })
     }
 
@@ -123,14 +81,6 @@ impl Sender {
     }
 
     async fn post(&self, alerts: &[Posted]) -> Result<StatusCode> {
-        let mut request = Request::post(&self.endpoint)
-            .header(header::CONTENT_TYPE, "application/json")
-            .header(header::USER_AGENT, concat!("daemonset-exporter/", env!("CARGO_PKG_VERSION")))
-            .body(Full::<Bytes>::from(serde_json::to_vec(alerts)?))?;
-        request.headers_mut().extend(self.credentials.authorization()?.map(|value| (header::AUTHORIZATION, value)));
-        let tls = self.credentials.tls(self.endpoint.scheme_str() == Some("https"))?;
-        let connector = hyper_rustls::HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1();
-        let response = Client::builder(TokioExecutor::new()).build(connector.build()).request(request).await;
-        Ok(response.map_err(|error| anyhow!(root_cause(&error)))?.status())
+        Ok(self.credentials.post_json(&self.endpoint, serde_json::to_vec(alerts)?.into()).await?.status())
     }
 }

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{
     model::*,
     report::{Alert, AlertName},
@@ -24,7 +26,7 @@ pub fn shell_word(word: &str) -> Cow<'_, str> {
 
 /// What to run next.
 pub fn for_alert(alert: &Alert, target: &Target) -> String {
-    let program = target.for_reading();
+    let program = target.for_asking();
     match (&alert.daemonset, &alert.nodepool) {
         (Some(daemonset), _) => format!("{program} explain daemonset {}", shell_word(&daemonset.to_string())),
         (None, Some(pool)) => format!("{program} explain nodepool {}", shell_word(pool)),
@@ -34,13 +36,15 @@ pub fn for_alert(alert: &Alert, target: &Target) -> String {
 }
 
 /// How printed commands reach the cluster that was asked about.
-#[derive(Clone)]
+#[derive(Clone, Deserialize, Serialize)]
 pub struct Target {
-    pub program: &'static str,
+    pub program: String,
     pub kubeconfig: Option<String>,
     pub context: Option<String>,
     /// Further flags that were given to say what to read, such as `--snapshot FILE`. Each is quoted already.
     pub source_flags: Vec<String>,
+    /// Likewise `--exporter URL` and its credentials, which only some commands take.
+    pub exporter_flags: Vec<String>,
     /// False for a snapshot or the demo, whose reader's kubeconfig leads to some other cluster.
     pub is_live: bool,
     /// Nothing in the commands makes sure that they reach the cluster that was asked about.
@@ -50,10 +54,11 @@ pub struct Target {
 impl Default for Target {
     fn default() -> Self {
         Target {
-            program: PROGRAM,
+            program: PROGRAM.into(),
             kubeconfig: None,
             context: None,
             source_flags: Vec::new(),
+            exporter_flags: Vec::new(),
             is_live: true,
             may_lead_elsewhere: false,
         }
@@ -68,13 +73,20 @@ impl Target {
     }
 
     pub fn ours(&self) -> String {
-        self.with_flags(self.program, "--context")
+        self.with_flags(&self.program, "--context")
     }
 
     /// For our commands that only read, and so work on a snapshot too.
     pub fn for_reading(&self) -> String {
         let mut command = self.ours();
         command.extend(self.source_flags.iter().map(|flag| format!(" {flag}")));
+        command
+    }
+
+    /// For `report`, `explain` and `plan`, which the exporter can answer.
+    pub fn for_asking(&self) -> String {
+        let mut command = self.for_reading();
+        command.extend(self.exporter_flags.iter().map(|flag| format!(" {flag}")));
         command
     }
 

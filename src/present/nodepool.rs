@@ -47,7 +47,7 @@ fn of_type(doc: &mut Document, it: &PoolExplanation) {
     );
     doc.links("Nodes:", Page::Node, &it.node_names, it.node_names.len());
     if pool.allocatable.is_none() {
-        let (program, name) = (doc.target.for_reading(), shell_word(&pool.nodepool));
+        let (program, name) = (doc.target.for_asking(), shell_word(&pool.nodepool));
         doc.item(Tone::Plain, "Its size is not known. You can try one.");
         doc.command(format!("{program} explain nodepool {name} --allocatable cpu=4,memory=16Gi"));
     }

@@ -5,10 +5,12 @@ mod config;
 mod html;
 mod overview;
 mod pages;
+mod questions;
 mod queue;
 mod routes;
 mod runbook;
 
 pub use config::Reloading;
 pub use pages::PageOptions;
+pub use questions::Questions;
 pub use routes::{FIXED_PATHS, Port, Router};

@@ -15,12 +15,16 @@ use super::{
     config::{Config, Reloading},
     html::CONTENT_SECURITY_POLICY,
     pages::{self, PageOptions, Pages},
+    questions::Questions,
     queue::Queue,
 };
 use crate::{
     engine::Views,
     model::*,
-    net::{Response, Scrape, ScrapeFormat, Service},
+    net::{
+        Response, Scrape, ScrapeFormat, Service,
+        questions::{EXPLAIN_PATH, PLAN_PATH},
+    },
     present::json,
     source::now,
 };
@@ -42,12 +46,13 @@ impl Service for Port {
     }
 
     async fn answer(&self, request: http::Request<Incoming>) -> Response {
-        self.router.answer(request.into_parts().0, self.probes_only).await
+        self.router.answer(request, self.probes_only).await
     }
 }
 
 pub struct Router {
     pages: Pages,
+    questions: Questions,
     scraper: Mutex<Box<dyn Scrape>>,
     config: Mutex<Reloading>,
     authenticator: Authenticator,
@@ -77,6 +82,10 @@ fn plain(status: StatusCode, text: &str) -> Response {
     respond(status, PLAIN, vec![format!("{text}\n").into()])
 }
 
+fn json_or_refusal((status, body): (StatusCode, Bytes)) -> Response {
+    respond(status, if status.is_success() { "application/json" } else { PLAIN }, vec![body])
+}
+
 /// How much the client wants `value`, by a header such as `Accept`.
 fn quality(request: &Parts, header: HeaderName, value: &str) -> f32 {
     let offers =
@@ -92,10 +101,17 @@ fn quality(request: &Parts, header: HeaderName, value: &str) -> f32 {
 }
 
 impl Router {
-    pub fn new(views: Views, pages: PageOptions, scraper: Box<dyn Scrape>, config: Reloading) -> Router {
+    pub fn new(
+        views: Views,
+        pages: PageOptions,
+        questions: Questions,
+        scraper: Box<dyn Scrape>,
+        config: Reloading,
+    ) -> Router {
         let pages = Pages::new(views, pages);
         Router {
             pages,
+            questions,
             scraper: scraper.into(),
             config: config.into(),
             authenticator: Authenticator::new(),
@@ -107,8 +123,10 @@ impl Router {
         lock(&self.config).current()
     }
 
-    async fn answer(&self, request: Parts, probes_only: bool) -> Response {
-        if !matches!(request.method, Method::GET | Method::HEAD) {
+    async fn answer(&self, request: http::Request<Incoming>, probes_only: bool) -> Response {
+        let (request, body) = request.into_parts();
+        let is_question = request.method == Method::POST && [EXPLAIN_PATH, PLAN_PATH].contains(&request.uri.path());
+        if !is_question && !matches!(request.method, Method::GET | Method::HEAD) {
             return with(
                 plain(StatusCode::METHOD_NOT_ALLOWED, "Only GET and HEAD are served."),
                 header::ALLOW,
@@ -125,11 +143,9 @@ impl Router {
                 let refusal = plain(StatusCode::UNAUTHORIZED, "Unauthorized.");
                 with(refusal, header::WWW_AUTHENTICATE, "Basic realm=\"daemonset-exporter\"")
             }
+            _ if is_question => json_or_refusal(self.questions.answer(&request, body).await),
             path if path == self.pages.options.metrics_path => self.metrics(&request),
-            "/api/v1/report" => {
-                let (status, body) = self.queue.run(async { report(&self.pages) }).await;
-                respond(status, if status.is_success() { "application/json" } else { PLAIN }, vec![body])
-            }
+            "/api/v1/report" => json_or_refusal(self.queue.run(async { report(&self.pages) }).await),
             path => {
                 let query = request.uri.query().unwrap_or_default();
                 let (status, html) = self.queue.run(self.pages.render(path, query)).await;

@@ -18,6 +18,7 @@ fn everything() -> Value {
     json!({
         "image": {"repository": IMAGE},
         "replicas": 2,
+        "web": {"enablePlan": true},
         "priorityClassName": "system-cluster-critical",
         "nodePoolTemplates": {"installCRD": true, "writeStatus": true},
         "serviceMonitor": selected,

@@ -4,6 +4,7 @@ mod access;
 mod bad_objects;
 mod credentials;
 mod outages;
+mod questions;
 mod restore;
 
 use std::time::Duration;

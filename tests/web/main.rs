@@ -8,6 +8,7 @@ mod limits;
 #[path = "../e2e/support/process.rs"]
 #[allow(dead_code, reason = "the end-to-end tests use the rest")]
 mod process;
+mod questions;
 mod server;
 mod tls;
 #[path = "../e2e/support/wait.rs"]

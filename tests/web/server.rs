@@ -60,6 +60,10 @@ impl Folder {
         Folder(TempDir::new().unwrap())
     }
 
+    pub fn path(&self, name: &str) -> String {
+        self.0.path().join(name).to_str().unwrap().to_owned()
+    }
+
     /// Replaces the file at once, as the kubelet does, and gives its path.
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> String {
         let (draft, path) = (self.0.path().join("draft"), self.0.path().join(name));

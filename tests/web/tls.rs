@@ -72,7 +72,7 @@ impl<'a> Client<'a> {
 }
 
 /// `more` continues [`TLS`].
-fn start(more: &str, args: &[&str]) -> (Server, Authority, Folder) {
+pub fn start(more: &str, args: &[&str]) -> (Server, Authority, Folder) {
     let (authority, folder) = (Authority::new(), Folder::new());
     authority.equip(&folder);
     folder.write("ca.crt", authority.0.pem());

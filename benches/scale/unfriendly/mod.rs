@@ -49,7 +49,10 @@ pub fn run(binary: &Path, flags: &Flags) {
             continue;
         }
         if flags.only_commands {
-            commands::report(binary, shape, nodes);
+            Running::start(binary, shape, nodes).questions();
+            if shape.rollout == Rollout::Blocked {
+                commands::report(binary, shape, nodes);
+            }
             continue;
         }
         let analysis_ms = Running::start(binary, shape, nodes).report();

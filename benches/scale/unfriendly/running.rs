@@ -1,6 +1,6 @@
 //! An exporter that serves a shape while its pods are replaced.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -11,6 +11,7 @@ use super::shapes::Shape;
 use crate::churn::{partial_scrape, with_churn};
 use crate::replay::Replay;
 use crate::support::exporter::Exporter;
+use crate::support::process::{Output, command};
 use crate::table;
 use crate::timing::{cores_while_scraped, percentile, report_delays};
 use crate::usage::{ColdStart, PATIENCE, Usage};
@@ -24,6 +25,7 @@ const ANALYSIS_WINDOW: Duration = Duration::from_secs(20);
 pub struct Running {
     // First, so that it ends before its server does.
     exporter: Exporter,
+    binary: PathBuf,
     replay: Replay,
     reviews: Reviews,
     shape: Shape,
@@ -34,12 +36,13 @@ impl Running {
     pub fn start(binary: &Path, shape: Shape, nodes: usize) -> Self {
         let replay = Unfriendly::replay(shape, nodes);
         let reviews = Reviews::prepare();
-        let flags = reviews.flags();
+        let mut flags = Vec::from(reviews.flags());
+        flags.push("--web.enable-plan".into());
         let (_, exporter) =
             ColdStart::measure(binary, &replay.kubeconfig, &Vec::from_iter(flags.iter().map(String::as_str)));
         assert_shape(&exporter.scrape(), &shape, nodes);
         replay.take_requests();
-        Self { exporter, replay, reviews, shape, nodes }
+        Self { exporter, binary: binary.into(), replay, reviews, shape, nodes }
     }
 
     /// The time of an analysis under churn, in milliseconds.
@@ -58,8 +61,25 @@ impl Running {
             analysis_ms
         });
         table::note("Peak memory", Usage::of(&self.exporter.process).peak_mib, "MiB");
+        self.questions();
         self.reviews_only();
         analysis_ms
+    }
+
+    /// The whole command, as the median of three.
+    pub fn questions(&self) {
+        let url = self.exporter.url("");
+        let explain: &[&str] = &["explain", "daemonset", "agents/agent-0"];
+        for args in [explain, &["plan", "agents/agent-0", "--requests", "cpu=700m"]] {
+            let seconds = |_| {
+                let began = Instant::now();
+                let output = Output::of(command(&self.binary).args(args).args(["--exporter", &url]));
+                assert!(matches!(output.code, Some(0 | 1)), "{output:#?}");
+                began.elapsed().as_secs_f64()
+            };
+            let median = self.under_churn(|| percentile(&Vec::from_iter((0..3).map(seconds)), 50));
+            table::at_most(&format!("`{}` with `--exporter`", args[0]), median, 1.0, "s");
+        }
     }
 
     pub fn reviews_only(self) {

@@ -37,6 +37,8 @@ web:
   probePort: 10077
   # A Secret with the key web.yml (TLS, basic authentication) and the files that it names by relative paths.
   configSecret: ""
+  # Answers `plan --exporter`. Whoever reaches the port can then try any pod against the cluster.
+  enablePlan: false
 
 # Warns of a harmful change to a DaemonSet when it is applied. See docs/webhook.md.
 webhook:

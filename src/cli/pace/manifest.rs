@@ -7,7 +7,7 @@ use clap::Args;
 
 use crate::{
     actions::pace::WholeDaemonSet,
-    cli::{context::not_found, stderr::note},
+    cli::{scope::not_found, stderr::note},
     model::*,
     source::files::manifest::{Manifest, Reading},
 };

@@ -27,8 +27,8 @@ use crate::{
 fn job_and_options(context: &Context, api: Option<&Api>, command: &PaceCommand) -> Result<(Job, RunOptions)> {
     let flags = command.flags();
     let options = RunOptions { allow_preemption: flags.allow_preemption, ..flags.run.options(context.source.timeout) };
-    let namespace = context.namespace(api)?;
-    let key = |name: &Option<String>| context.key(api, name.as_deref().unwrap_or_default());
+    let namespace = context.scope().namespace(api)?;
+    let key = |name: &Option<String>| context.scope().key(api, name.as_deref().unwrap_or_default());
     Ok(match command {
         PaceCommand::Create { file, daemonset, .. } => match file.read(namespace)? {
             Some(manifest) => (Job::Create(manifest), options),
@@ -56,7 +56,7 @@ fn job_and_options(context: &Context, api: Option<&Api>, command: &PaceCommand) 
             (job, RunOptions { make_room, allow_surge_gap, allow_burst, allow_removal, ..options })
         }
         &PaceCommand::ScaleOut { ref daemonset, follow, allow_critical, .. } => {
-            (Job::ScaleOut(context.key(api, daemonset)?), RunOptions { follow, allow_critical, ..options })
+            (Job::ScaleOut(context.scope().key(api, daemonset)?), RunOptions { follow, allow_critical, ..options })
         }
     })
 }
@@ -117,7 +117,9 @@ async fn preview(
     let Loaded { mut cluster, now, demo, notes } = context.source.load(api).await?;
     let (key, source) = (job.key(), (demo, &notes[..]));
     if matches!(job, Job::Create(_)) {
-        context.warn_of_namesake(&cluster, key, context.namespace(api)?);
+        if let Some(text) = context.scope().warning_of_namesake(&cluster, key, context.scope().namespace(api)?) {
+            note(&format!("warning: {text}"));
+        }
     }
     match pace::intent(&cluster, job, options)? {
         Intent::Run(mut ds, goal) => {

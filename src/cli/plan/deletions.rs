@@ -4,13 +4,12 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use serde::{Deserialize, Serialize};
 
-use crate::{
-    cli::{context::Context, stderr::note},
-    model::*,
-};
+use crate::{cli::answer::Asking, model::*};
 
-#[derive(Args)]
+#[derive(Args, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
 pub struct DeletionFlags {
     /// A DaemonSet that the change deletes. Repeatable
     #[arg(long, value_name = "NS/NAME")]
@@ -26,21 +25,16 @@ impl DeletionFlags {
     }
 
     /// `planned` are the DaemonSets of the manifests.
-    pub fn resolve(
-        &self,
-        context: &Context,
-        cluster: &Cluster,
-        planned: &[Key],
-        notes: &mut Vec<String>,
-    ) -> Result<Vec<Key>> {
+    pub fn resolve(&self, asking: &mut Asking, planned: &[Key]) -> Result<Vec<Key>> {
+        let cluster = asking.inputs.cluster;
         let mut deleted = BTreeSet::new();
         for name in &self.delete {
-            deleted.insert(context.daemonset(cluster, name)?.key.clone());
+            deleted.insert(asking.scope.daemonset(cluster, name)?.key.clone());
         }
         let Some(name) = &self.helm_release else { return Ok(Vec::from_iter(deleted)) };
 
         let Ok(mut wanted) = name.parse::<Key>();
-        if let ("", [only]) = (&*wanted.namespace, &context.analysis.namespace[..]) {
+        if let ("", [only]) = (&*wanted.namespace, asking.scope.0) {
             wanted.namespace = only.into();
         }
         let all: BTreeSet<&Key> = cluster.active_daemonsets().filter_map(|ds| ds.helm_release.as_ref()).collect();
@@ -51,11 +45,9 @@ impl DeletionFlags {
         ensure!(releases.len() < 2, "the release {name} is ambiguous; write one of: {}", all_of(releases));
         let Some(release) = releases.first() else {
             let known = if all.is_empty() { "none".into() } else { some_of(&all, 8) };
-            let text = format!(
+            asking.warn(format!(
                 "no DaemonSet is of the release {wanted}, so none is taken as deleted; releases with one: {known}"
-            );
-            note(&format!("warning: {text}"));
-            notes.push(text);
+            ));
             return Ok(Vec::from_iter(deleted));
         };
         let of_release = cluster.active_daemonsets().filter(|ds| ds.helm_release.as_ref() == Some(release));

@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use clap::Args;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{cli::values, model::*};
 
-#[derive(Args)]
+#[derive(Args, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
 #[group(id = "edit", conflicts_with = "filename")]
 pub struct EditFlags {
     /// New requests for a container, such as cpu=500m,memory=1Gi

@@ -7,7 +7,8 @@ use clap::{Args, ValueEnum};
 
 use crate::{
     cli::{fail_on::FailOn, settings::MetricsFlags, values::*},
-    notify::{self, AlertmanagerCredentials, Sender},
+    net::Credentials,
+    notify::{self, Sender},
     web::PageOptions,
 };
 
@@ -56,6 +57,9 @@ pub struct WebFlags {
     /// Also serve /livez and /readyz here, in plain HTTP
     #[arg(long = "web.probe-listen-address", value_name = "ADDRESS")]
     pub probe_listen_address: Option<String>,
+    /// Answer plan --exporter. A caller can then try any pod against the cluster
+    #[arg(long = "web.enable-plan")]
+    pub enable_plan: bool,
     /// Write the status of NodePoolTemplate objects
     #[arg(long)]
     pub write_nodepool_status: bool,
@@ -126,11 +130,12 @@ pub struct AlertingFlags {
 
 impl AlertingFlags {
     pub fn senders(&self) -> Result<Vec<Sender>> {
-        let credentials = AlertmanagerCredentials {
+        let credentials = Credentials {
             bearer_token_file: self.bearer_token_file.clone(),
             basic_auth: self.user.clone().zip(self.password_file.clone()),
             ca_file: self.ca_file.clone(),
             client_certificate: self.cert_file.clone().zip(self.key_file.clone()),
+            server_name: None,
         };
         let mut senders =
             self.url.iter().map(|url| Sender::new(url, credentials.clone())).collect::<Result<Vec<_>>>()?;

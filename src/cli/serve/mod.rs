@@ -1,6 +1,7 @@
 //! `serve`. One thread follows the cluster, another faces the clients and a third the API server's reviews, so none
 //! waits for another.
 
+mod answerer;
 mod flags;
 
 use std::{io::IsTerminal, net::TcpListener, sync::Arc};
@@ -14,7 +15,10 @@ use tokio::{
 };
 use tracing_subscriber::{filter::Targets, prelude::*};
 
-use self::flags::{LogFormat, WebFlags};
+use self::{
+    answerer::ExporterAnswerer,
+    flags::{LogFormat, WebFlags},
+};
 use super::{
     context::Context,
     fail_on::FailOn,
@@ -31,7 +35,7 @@ use crate::{
     predict::Settings,
     present::DEMO_NOTICE,
     source::api::{self, Api},
-    web::{Port, Reloading, Router},
+    web::{Port, Questions, Reloading, Router},
     webhook::{Certificate, Reviewer, Webhook},
 };
 
@@ -53,8 +57,8 @@ pub async fn run(context: &Context, ServeFlags { web, metrics, alerting, webhook
     let pages = alerting.page_options(web.telemetry_path.clone());
     let alerting = alerting.options(settings.thresholds.warning_hold);
     let mut tasks = JoinSet::new();
-    let views = match &api {
-        Some(api) => follow_cluster(context, api, settings, &mut tasks)?,
+    let (views, notes) = match &api {
+        Some(api) => (follow_cluster(context, api, settings, &mut tasks)?, Vec::new()),
         None => analyze_once(context, settings).await?,
     };
     if let Some(api) = api
@@ -76,7 +80,9 @@ pub async fn run(context: &Context, ServeFlags { web, metrics, alerting, webhook
 
     let deliveries = senders.iter().map(|sender| sender.delivery.clone()).collect();
     let scraper = Scraper::new(metrics.per_node(), deliveries, reviews);
-    let router = Arc::new(Router::new(views.clone(), pages, Box::new(scraper), config));
+    let answerer = ExporterAnswerer { flags: context.given_flags.clone(), cluster: pages.cluster.clone(), notes };
+    let questions = Questions::new(views.clone(), Arc::new(answerer), web.enable_plan);
+    let router = Arc::new(Router::new(views.clone(), pages, questions, Box::new(scraper), config));
     let serve_clients = async move {
         let mut tasks = JoinSet::new();
         notify::spawn(views, senders, alerting, &mut tasks);
@@ -121,12 +127,12 @@ fn follow_cluster(context: &Context, api: &Api, settings: Settings, tasks: &mut 
     Ok(views)
 }
 
-/// For a snapshot or the demo, which never change.
-async fn analyze_once(context: &Context, settings: Settings) -> Result<Views> {
+/// For a snapshot or the demo, which never change. Also gives the notes from loading it.
+async fn analyze_once(context: &Context, settings: Settings) -> Result<(Views, Vec<String>)> {
     let loaded = context.source.load(None).await?;
     let analysis = ClusterCopy::without_history(loaded.cluster, settings, loaded.now).analyze();
     let (_, views) = watch::channel(Arc::new(View::frozen(analysis, loaded.demo)));
-    Ok(views)
+    Ok((views, loaded.notes))
 }
 
 /// Runs `work`, unless one of the endless `tasks` ends first. Figures that look current and are not would be worse

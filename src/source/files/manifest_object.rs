@@ -1,6 +1,7 @@
 //! One object of a manifest, checked and completed as the API server would do it.
 
 use anyhow::{Result, anyhow, bail};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{strict, validate};
@@ -9,12 +10,35 @@ use crate::{
     source::{decode::Decoder, endpoint::Endpoint, shorten::shorten},
 };
 
+#[derive(Deserialize, Serialize)]
+#[serde(try_from = "SentManifest")]
 pub struct Manifest {
+    #[serde(skip_serializing)]
     pub object: Object,
     /// Ready to be sent to the API server.
     pub json: Value,
     /// The paths in a DaemonSet's spec that were written as null, which a three-way merge takes as "delete this".
     pub nulls: HashSet<String>,
+}
+
+/// A manifest as the exporter receives it. It is checked again, since anybody may have sent it.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SentManifest {
+    json: Value,
+    nulls: HashSet<String>,
+}
+
+impl TryFrom<SentManifest> for Manifest {
+    type Error = anyhow::Error;
+
+    fn try_from(SentManifest { json, nulls }: SentManifest) -> Result<Self> {
+        let text = |field: &str| shorten(json[field].as_str().unwrap_or_default());
+        let kind = Endpoint::recognise(&text("apiVersion"), &text("kind"));
+        let kind = kind.ok_or_else(|| anyhow!("unknown kind {:?}", text("kind")))?;
+        let manifest = Manifest::new(kind, json, "default", &mut Vec::new())?;
+        Ok(Manifest { nulls, ..manifest.ok_or_else(|| anyhow!("a {kind} that has no effect"))? })
+    }
 }
 
 impl Manifest {

@@ -52,6 +52,9 @@ spec:
             {{- if .Values.web.configSecret }}
             - --web.config.file=/etc/daemonset-exporter/web/web.yml
             {{- end }}
+            {{- if .Values.web.enablePlan }}
+            - --web.enable-plan
+            {{- end }}
             {{- if (.Values.webhook).enabled }}
             - --webhook.listen-address=:{{ .Values.webhook.port }}
             - --webhook.cert-file=/etc/daemonset-exporter/webhook/tls.crt

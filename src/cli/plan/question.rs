@@ -1,0 +1,141 @@
+//! A change that `plan` is asked about, and its answer.
+
+use anyhow::{Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::{deletions::DeletionFlags, dry_run::Server, edit::EditFlags, merge};
+use crate::{
+    cli::{
+        answer::{Answer, Asking},
+        fail_on::FailOn,
+    },
+    model::*,
+    present,
+    simulate::plan::{self, Changes, PoolEffect},
+    source::{api::Api, files::manifest::Manifest},
+};
+
+/// Only objects of these kinds are kept of the manifests, and so only they are ever sent to the exporter.
+pub const KINDS: &[Kind] = &[
+    Kind::DaemonSet,
+    Kind::PriorityClass,
+    Kind::LimitRange,
+    Kind::Quota,
+    Kind::RuntimeClass,
+    Kind::Namespace,
+    Kind::ServiceAccount,
+    Kind::VolumeClaim,
+    Kind::DeviceClass,
+    Kind::ClaimTemplate,
+    Kind::KarpenterPool,
+    Kind::PoolTemplate,
+];
+
+const NO_DAEMONSET: &str = "the manifests hold no DaemonSet; check the path, or pass --allow-empty if that is expected";
+
+#[derive(Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct PlanQuestion {
+    pub(super) manifests: Vec<Manifest>,
+    /// From reading the manifests. They have been said on standard error.
+    pub(super) warnings: Vec<String>,
+    /// The one that was given to manifests that state none.
+    pub(super) namespace: String,
+    pub(super) daemonset: Option<String>,
+    pub(super) edit: EditFlags,
+    pub(super) deletions: DeletionFlags,
+    pub(super) fail_on: Vec<FailOn>,
+    pub(super) allow_empty: bool,
+}
+
+impl PlanQuestion {
+    pub fn daemonsets(&self) -> impl Iterator<Item = &Manifest> {
+        self.manifests.iter().filter(|manifest| matches!(manifest.object, Object::DaemonSet(_)))
+    }
+
+    fn policies(&self) -> impl Iterator<Item = &Object> {
+        self.manifests.iter().map(|manifest| &manifest.object).filter(|object| !matches!(object, Object::DaemonSet(_)))
+    }
+
+    fn pool_templates(&self) -> impl Iterator<Item = &PoolTemplate> {
+        self.policies().filter_map(|it| if let Object::PoolTemplate(template) = it { Some(&**template) } else { None })
+    }
+
+    /// Deletions aside.
+    fn has_subject(&self) -> bool {
+        let has_pools = self.policies().any(|it| matches!(it, Object::KarpenterPool(_) | Object::PoolTemplate(_)));
+        self.daemonsets().next().is_some() || self.daemonset.is_some() || has_pools || self.allow_empty
+    }
+
+    /// What can be found wrong without the cluster.
+    pub fn check(&self) -> Result<()> {
+        for (kind, _) in self.policies().map(Object::identity) {
+            ensure!(KINDS.contains(&kind), "this version of the exporter does not plan with a {kind}; upgrade it");
+        }
+        for template in self.pool_templates() {
+            if let Err(error) = &template.spec {
+                bail!("NodePoolTemplate {}: {error}", template.key);
+            }
+        }
+        ensure!(self.has_subject() || self.deletions.are_given(), NO_DAEMONSET);
+        Ok(())
+    }
+
+    /// The proposals are those of the manifests in their order, and then that of the flags.
+    pub fn changes(&self, asking: &mut Asking) -> Result<Changes> {
+        let (cluster, scope) = (asking.inputs.cluster, asking.scope);
+        asking.notes.extend(self.warnings.iter().cloned());
+        let planned: Vec<Key> = self.daemonsets().map(|manifest| manifest.object.identity().1).collect();
+        for warning in planned.iter().filter_map(|key| scope.warning_of_namesake(cluster, key, &self.namespace)) {
+            asking.warn(warning);
+        }
+        let deletions = self.deletions.resolve(asking, &planned)?;
+        ensure!(self.has_subject() || !deletions.is_empty(), NO_DAEMONSET);
+
+        let mut proposals = Vec::new();
+        for manifest in self.daemonsets() {
+            proposals.push(merge::proposal(manifest, applied_to(manifest, cluster, &deletions))?);
+        }
+        if let Some(name) = &self.daemonset {
+            proposals.push(self.edit.apply(scope.daemonset(cluster, name)?)?.into());
+        }
+        Ok(Changes { proposals, policies: self.policies().cloned().collect(), deletions })
+    }
+
+    pub async fn dry_run(&self, api: &Api, cluster: &Cluster, changes: &mut Changes) -> Result<()> {
+        let server = Server { api, cluster, policies: &changes.policies };
+        let mut manifests = self.daemonsets();
+        for proposal in &mut changes.proposals {
+            match manifests.next() {
+                Some(manifest) => {
+                    server.try_manifest(manifest, applied_to(manifest, cluster, &changes.deletions), proposal).await?;
+                }
+                None => server.try_edit(&self.edit, proposal).await?,
+            }
+        }
+        Ok(())
+    }
+
+    pub fn answer(&self, asking: &Asking, changes: Changes) -> Result<Answer> {
+        let plan = plan::plan(asking.inputs, changes);
+        for PoolTemplate { key, pool, spec, .. } in self.pool_templates() {
+            let applies = |it: &PoolEffect| {
+                it.nodepool == *pool && spec.as_ref().is_ok_and(|spec| spec.applies_to(&it.instance_type))
+            };
+            let known = some_of(plan.nodepools.iter().map(|it| format!("{} ({})", it.nodepool, it.instance_type)), 10);
+            ensure!(
+                plan.nodepools.iter().any(applies),
+                "NodePoolTemplate {key} has no scaleFromZero, and matches none of: {known}"
+            );
+        }
+        let failing = FailOn::harms(&self.fail_on);
+        let json = present::json::plan(&plan, &failing, &asking.target);
+        asking.answer(plan.has_any(&failing), &json, |doc| present::plan::write(doc, &plan, &failing))
+    }
+}
+
+/// `None` if the manifest creates the DaemonSet.
+fn applied_to<'a>(manifest: &Manifest, cluster: &'a Cluster, deletions: &[Key]) -> Option<&'a DaemonSet> {
+    let (_, key) = manifest.object.identity();
+    cluster.daemonsets.get(&key).filter(|live| !live.deleting && !deletions.contains(&key))
+}

@@ -1,0 +1,84 @@
+//! Finds the objects that a command's arguments name.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail};
+
+use crate::{model::*, source::api::Api};
+
+/// The values of `--namespace`.
+#[derive(Clone, Copy)]
+pub struct Scope<'s>(pub &'s [String]);
+
+impl<'s> Scope<'s> {
+    /// For manifests and names that state none, as kubectl has it.
+    pub fn namespace(self, api: Option<&'s Api>) -> Result<&'s str> {
+        match self.0 {
+            [] => Ok(api.map_or("default", Api::default_namespace)),
+            [only] => Ok(only),
+            _ => bail!("this command takes only one --namespace"),
+        }
+    }
+
+    /// `NS/NAME`, or a name in that namespace.
+    pub fn key(self, api: Option<&'s Api>, name: &str) -> Result<Key> {
+        match name.split_once('/') {
+            Some((namespace, name)) => Ok(Key::new(namespace, name)),
+            None => Ok(Key::new(self.namespace(api)?, name)),
+        }
+    }
+
+    /// A chart that is rendered without a namespace leaves it out, or writes `default`. An update would then pass for
+    /// a second DaemonSet.
+    pub fn warning_of_namesake(self, cluster: &Cluster, planned: &Key, default_namespace: &str) -> Option<String> {
+        let defaulted = self.0.is_empty() && *planned.namespace == *default_namespace;
+        let is_new = (defaulted || planned.namespace == "default") && !cluster.daemonsets.contains_key(planned);
+        let other = cluster.daemonsets.keys().find(|key| is_new && key.name == planned.name)?;
+        Some(format!(
+            "{planned} would be new, but {other} exists; if you mean that, render the chart with \
+             helm template --namespace {0}, and pass -n {0}",
+            other.namespace
+        ))
+    }
+
+    /// A misspelt namespace would have nothing to report, which reads as an all-clear.
+    pub fn ensure_namespaces_exist(self, cluster: &Cluster) -> Result<()> {
+        let of_daemonsets = cluster.daemonsets.keys().map(|key| &key.namespace);
+        let known: BTreeSet<_> =
+            cluster.namespaces.keys().map(|key| &key.name).chain(of_daemonsets).map(|it| it.to_string()).collect();
+        match self.0.iter().find(|wanted| !known.contains(*wanted)) {
+            Some(unknown) => Err(not_found("namespace", unknown, known.into_iter().collect())),
+            None => Ok(()),
+        }
+    }
+
+    /// Finds `NS/NAME`, or a bare name that `-n` or its being unique makes clear.
+    pub fn daemonset<'a>(self, cluster: &'a Cluster, name: &str) -> Result<&'a DaemonSet> {
+        let Ok(wanted) = name.parse::<Key>();
+        let in_scope = |namespace: &str| match &*wanted.namespace {
+            "" => self.0.is_empty() || self.0.iter().any(|it| it == namespace),
+            stated => stated == namespace,
+        };
+        let is_it = |key: &Key| key.name == wanted.name && in_scope(&key.namespace);
+        if let Some(broken) = cluster.unreadable_of(Kind::DaemonSet).find(|it| is_it(&it.key)) {
+            bail!("DaemonSet {} cannot be read: {}", broken.key, broken.error);
+        }
+        match cluster.daemonsets.values().filter(|ds| is_it(&ds.key)).collect::<Vec<_>>()[..] {
+            [only] => Ok(only),
+            [] => Err(not_found("DaemonSet", name, cluster.daemonsets.keys().map(Key::to_string).collect())),
+            ref several => bail!("{name} is ambiguous; write one of: {}", all_of(several.iter().map(|ds| &ds.key))),
+        }
+    }
+}
+
+pub fn not_found(kind: &str, name: &str, known: Vec<String>) -> anyhow::Error {
+    let base = |name: &str| name.rsplit('/').next().unwrap_or_default().to_owned();
+    let similar = |it: &&String| closest(&base(name), [&*base(it)]).is_some();
+    let meant = closest(name, known.iter().map(|it| &**it)).or_else(|| known.iter().find(similar).map(|it| &**it));
+    let help = match meant {
+        Some(meant) => format!("did you mean {meant}?"),
+        None if known.is_empty() => "the cluster has none".into(),
+        None => format!("there are: {}", some_of(&known, 8)),
+    };
+    anyhow::anyhow!("there is no {kind} {name:?}; {help}")
+}

@@ -1,0 +1,101 @@
+//! Answers the questions of `--exporter` from the latest analysis. Nothing of a question is kept or logged.
+
+use http::StatusCode;
+
+use crate::{
+    cli::{
+        answer::{Asking, Reply},
+        questions::{Question, Request},
+        settings::GivenFlags,
+    },
+    engine::View,
+    history::History,
+    model::*,
+    net::questions::Answerer,
+    predict::Inputs,
+    source::api::note_of_forbidden,
+};
+
+/// Each may take a second on a large cluster, and other questions wait meanwhile.
+const MOST_DAEMONSETS: usize = 50;
+
+pub struct ExporterAnswerer {
+    /// The exporter's own.
+    pub flags: GivenFlags,
+    /// The name that printed commands give as their context.
+    pub cluster: Option<String>,
+    /// From loading a snapshot.
+    pub notes: Vec<String>,
+}
+
+impl Answerer for ExporterAnswerer {
+    fn answer(&self, view: &View, is_plan: bool, question: &[u8]) -> (StatusCode, String) {
+        let request = serde_json::from_slice(question).map_err(|error| not_understood(&error.to_string()));
+        let reply = request.and_then(|request| self.reply(view, is_plan, request));
+        match reply.and_then(|reply| serde_json::to_string(&reply).map_err(|error| error.to_string())) {
+            Ok(json) => (StatusCode::OK, json),
+            Err(why) => (StatusCode::BAD_REQUEST, why + "\n"),
+        }
+    }
+}
+
+fn not_understood(error: &str) -> String {
+    let (version, cause) = (env!("CARGO_PKG_VERSION"), error.lines().next().unwrap_or_default());
+    format!("It has version {version}, and is probably too old for this question, so upgrade it: {cause}")
+}
+
+impl ExporterAnswerer {
+    fn reply(&self, view: &View, is_plan: bool, request: Request) -> Result<Reply, String> {
+        let Request { question, output, flags, mut target } = request;
+        if matches!(question, Question::Plan(_)) != is_plan {
+            return Err("This path does not take that question.".into());
+        }
+        let flags = self.flags.beneath(&flags).map_err(|error| not_understood(&error.to_string()))?;
+        if let Question::Plan(plan) = &question {
+            plan.check().map_err(|error| error.to_string())?;
+            if plan.daemonsets().count() > MOST_DAEMONSETS {
+                return Err(format!("It plans at most {MOST_DAEMONSETS} DaemonSets at a time."));
+            }
+        }
+        let own = view.inputs().ok_or("It is not ready.")?;
+        let (cluster, settings, now) = (own.cluster, flags.settings(None), own.clock.now);
+
+        // Of a DaemonSet that the exporter does not report on, it does not know for how long anything has lasted.
+        let is_wider = cluster.daemonsets.values().any(|ds| settings.reports(ds) && !own.settings.reports(ds));
+        let of_present = (is_wider || view.frozen).then(|| History::of_present(cluster, now));
+        let previous = view.report().filter(|_| of_present.is_none());
+        let inputs = Inputs::new(cluster, of_present.as_ref().unwrap_or(own.history), &settings, now);
+
+        target.context = target.context.or(self.cluster.clone());
+        target.may_lead_elsewhere = target.context.is_none() || view.frozen;
+        let scope = flags.scope();
+        let mut asking =
+            Asking { inputs: &inputs, scope, target, output, demo: view.demo, notes: vec![], stderr: vec![] };
+        self.say_what_is_missing(view, &question, &mut asking);
+        let answer = question.answer(&mut asking, previous.map(|report| &**report));
+        Ok(asking.reply(answer))
+    }
+
+    fn say_what_is_missing(&self, view: &View, question: &Question, asking: &mut Asking) {
+        let cluster = asking.inputs.cluster;
+        if view.frozen {
+            if !view.demo {
+                let time = asking.inputs.clock.now;
+                asking.stderr.push(format!("note: the exporter serves a snapshot of {time}, not a live cluster"));
+            }
+            for note in &self.notes {
+                asking.note(note.clone());
+            }
+            return;
+        }
+        for (kind, _) in view.degraded().filter(|(_, how)| *how == Degradation::Forbidden) {
+            asking.note(format!("the exporter is {}", note_of_forbidden(kind)));
+        }
+        if let Some(note) = cluster.note_of_unreadable() {
+            asking.note(note);
+        }
+        if matches!(question, Question::Explain(topic) if !topic.failing_pods(asking.scope, cluster).is_empty()) {
+            asking.note("the exporter does not read pods' events; without --exporter, this may tell more".into());
+        }
+    }
+}

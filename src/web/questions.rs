@@ -1,0 +1,83 @@
+//! Takes the questions of `--exporter`. They have a queue and a thread of their own, so they delay nothing else.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use http::{StatusCode, header, request::Parts};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper::body::Incoming;
+use tokio::{sync::Semaphore, time::timeout};
+
+use super::{pages::why_not_ready, queue::Queue};
+use crate::{
+    engine::{View, Views, Worker},
+    model::*,
+    net::questions::{Answerer, LARGEST_QUESTION, PLAN_PATH},
+    source::now,
+};
+
+/// How many questions may be arriving, waiting or being answered.
+const MOST_AT_ONCE: usize = 8;
+const TIME_TO_ARRIVE: Duration = Duration::from_secs(10);
+
+pub struct Questions {
+    views: Views,
+    answerer: Arc<dyn Answerer>,
+    is_plan_enabled: bool,
+    places: Semaphore,
+    queue: Queue,
+    worker: Worker,
+}
+
+impl Questions {
+    pub fn new(views: Views, answerer: Arc<dyn Answerer>, is_plan_enabled: bool) -> Questions {
+        let places = Semaphore::new(MOST_AT_ONCE);
+        Questions { views, answerer, is_plan_enabled, places, queue: Queue::new(), worker: Worker::new() }
+    }
+
+    pub(super) async fn answer(&self, request: &Parts, body: Incoming) -> (StatusCode, Bytes) {
+        let refuse = |status, why: &str| (status, format!("{why}\n").into());
+        // A page in a browser can post other types to any address without asking first.
+        if !request.headers.get(header::CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(b"application/json")) {
+            return refuse(StatusCode::UNSUPPORTED_MEDIA_TYPE, "A question is application/json.");
+        }
+        let Ok(_place) = self.places.try_acquire() else {
+            return refuse(StatusCode::TOO_MANY_REQUESTS, "Too many questions are waiting.");
+        };
+        let question = match timeout(TIME_TO_ARRIVE, Limited::new(body, LARGEST_QUESTION).collect()).await {
+            Ok(Ok(whole)) => whole.to_bytes(),
+            Ok(Err(error)) if error.is::<LengthLimitError>() => {
+                let why = format!("A question may have {} MiB at most.", LARGEST_QUESTION >> 20);
+                return refuse(StatusCode::PAYLOAD_TOO_LARGE, &why);
+            }
+            Ok(Err(_)) | Err(_) => return refuse(StatusCode::REQUEST_TIMEOUT, "The question did not arrive whole."),
+        };
+        let is_plan = request.uri.path() == PLAN_PATH;
+        if is_plan && !self.is_plan_enabled {
+            let why = "It does not answer plan. Start it with --web.enable-plan, or set the chart's web.enablePlan.";
+            return refuse(StatusCode::FORBIDDEN, why);
+        }
+        let (views, answerer) = (self.views.clone(), self.answerer.clone());
+        let job = move || {
+            // Taken only now, since the question may have waited.
+            let view = views.borrow().clone();
+            match why_not_trusted(&view, now()) {
+                Some(why) => (StatusCode::SERVICE_UNAVAILABLE, why + "\n"),
+                None => answerer.answer(&view, is_plan, &question),
+            }
+        };
+        self.queue.run(self.worker.run(job)).await
+    }
+}
+
+fn why_not_trusted(view: &View, now: Time) -> Option<String> {
+    if view.analysis.is_none() {
+        return Some(format!("It is not ready. {}", why_not_ready(view)));
+    }
+    if let Some(since) = view.stale_since(now) {
+        return Some(format!("Its figures have been stale for {}: {}", age(now - since), view.problem()));
+    }
+    // The figures go on without an optional kind, but a gate must not pass on PodDisruptionBudgets of an hour ago.
+    let (kind, since) = view.health.failing_kind(now)?;
+    Some(format!("It has not been able to read {kind} objects for {}; see its log.", age(now - since)))
+}
