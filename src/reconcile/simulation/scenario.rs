@@ -16,6 +16,7 @@ use crate::{
 };
 
 const OLD_CPU: i64 = 100;
+const MOST_RUNS: usize = 50;
 /// Far more than any run needs, so one that takes longer will never end.
 const MOST_TICKS: usize = 4000;
 
@@ -254,7 +255,7 @@ impl Scenario {
 
     /// In calm, until it gets no further. Then no node may be left that the rules allow it to help.
     fn run_again(&mut self, command: usize) {
-        loop {
+        for _ in 0..MOST_RUNS {
             let before = self.checks.seen.get("evictions").copied();
             // A run rightly stops at a budget whose status has not caught up with the last run.
             for _ in 0..20 {
@@ -262,7 +263,7 @@ impl Scenario {
             }
             self.start(command);
             let summaries = self.run_to_end(true);
-            let Some(Summary { outcome: RunOutcome::Left(left), .. }) = summaries.first() else { return };
+            let Some(Summary { outcome: RunOutcome::Left(left), evicted, .. }) = summaries.first() else { return };
             if self.checks.seen.get("evictions").copied() == before {
                 for left in left {
                     let is_limited = left.why.contains("--max-evictions") || left.why.contains("not reached");
@@ -275,10 +276,12 @@ impl Scenario {
                 }
                 return;
             }
-            if !self.has_large_spare {
+            // Every run may try once whether a new node comes, so that is no progress.
+            if !self.has_large_spare || evicted.iter().all(|victim| victim.replacement.may_need_new_node()) {
                 return;
             }
         }
+        panic!("running the command again never stops evicting");
     }
 
     /// Going only by the pods that plainly may go.
