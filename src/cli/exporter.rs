@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::values::positive_duration;
 use crate::{
-    net::{Credentials, questions::LARGEST_QUESTION},
+    net::{Credentials, questions::size_limit},
     present::commands::shell_word,
 };
 
@@ -102,17 +102,24 @@ impl ExporterFlags {
 
     pub async fn ask<T: DeserializeOwned>(&self, path: &str, question: Bytes) -> Result<T> {
         ensure!(
-            question.len() <= LARGEST_QUESTION,
-            "the manifests come to more than the {} MiB that the exporter takes; give fewer at a time",
-            LARGEST_QUESTION >> 20
+            question.len() <= size_limit(path),
+            "the question is larger than the {} KiB that the exporter takes; give fewer manifests or names at a time",
+            size_limit(path) >> 10
         );
         let url = self.url.as_deref().unwrap_or_default().trim().trim_end_matches('/');
         let (uri, credentials) = (endpoint(url, path)?, self.credentials()?);
+        let has_tls_flags = self.ca_file.is_some() || self.cert_file.is_some() || self.server_name.is_some();
+        ensure!(!has_tls_flags || uri.scheme_str() == Some("https"), "the flags for TLS need an https:// address");
         let deadline = Instant::now() + self.timeout;
         loop {
             let answer = timeout_at(deadline, post(&credentials, &uri, question.clone())).await;
-            let answer = answer.unwrap_or_else(|_| Err(anyhow!("no answer within --exporter.timeout")));
-            let (status, body) = answer.map_err(|error| anyhow!("cannot reach the exporter at {url} ({error})"))?;
+            let answer =
+                answer.map_err(|_| anyhow!("no answer from the exporter at {url} within --exporter.timeout"))?;
+            let (status, body) = answer.map_err(|error| {
+                anyhow!(
+                    "cannot reach the exporter at {url} ({error}); check the address, and whether it is http or https"
+                )
+            })?;
             let pause = Duration::from_millis(fastrand::u64(200..1000));
             if status == StatusCode::TOO_MANY_REQUESTS && Instant::now() + pause * 2 < deadline {
                 sleep(pause).await;

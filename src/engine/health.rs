@@ -96,7 +96,11 @@ impl Health {
 
     /// A kind that the API server has, and has failed to serve for longer than renewing a watch takes.
     pub fn failing_kind(&self, now: Time) -> Option<(Kind, Time)> {
-        let failing = self.kinds.iter().filter(|(_, health)| health.degraded == Some(Degradation::Error));
+        let failing = self.kinds.iter().filter(|(kind, health)| match health.degraded {
+            Some(Degradation::Error) => true,
+            Some(Degradation::Absent) => kind.is_built_in(),
+            Some(Degradation::Forbidden) | None => false,
+        });
         let mut behind = failing.filter_map(|(kind, health)| Some((*kind, health.behind_since?)));
         behind.find(|(kind, since)| *since + self.grace <= now || !self.has_listed(*kind))
     }
@@ -104,5 +108,26 @@ impl Health {
     /// Whether we have been behind for longer than renewing a watch takes.
     pub fn is_blind(&self, now: Time) -> bool {
         self.unreachable_since.is_some() || self.behind_since().is_some_and(|since| since + self.grace <= now)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kind_is_failing_where_a_direct_read_would_fail() {
+        for (kind, how, fails) in [
+            (Kind::DisruptionBudget, Degradation::Error, true),
+            (Kind::Namespace, Degradation::Absent, true),
+            (Kind::Vpa, Degradation::Absent, false),
+            (Kind::Namespace, Degradation::Forbidden, false),
+        ] {
+            let mut health = Health::watching(Duration::from_secs(30));
+            health.observe(&Event::Listed(kind), Time(0));
+            health.observe(&Event::Failed(kind, how, String::new()), Time(0));
+            assert_eq!(health.failing_kind(Time(9_000)), None);
+            assert_eq!(health.failing_kind(Time(10_000)).is_some(), fails, "{kind} {how}");
+        }
     }
 }

@@ -48,7 +48,7 @@ impl Resources {
             CPU => self.cpu,
             MEMORY => self.memory,
             PODS => self.pods,
-            _ => self.other.iter().find(|(n, _)| &**n == name).map_or(0, |(_, amount)| *amount),
+            _ => self.other.binary_search_by(|(n, _)| (**n).cmp(name)).map_or(0, |at| self.other[at].1),
         }
     }
 

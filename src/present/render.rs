@@ -147,6 +147,12 @@ pub fn markdown(document: &Document) -> String {
     markdown_of(kept) + "\nDetails are left out, so that this fits into a comment. --all or -o json gives them.\n"
 }
 
+/// More than the text has in a row, so that it cannot end the code early.
+fn backticks_around(text: &str, at_least: usize) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    "`".repeat(at_least.max(longest + 1))
+}
+
 fn markdown_of<'a>(blocks: impl IntoIterator<Item = &'a Block>) -> String {
     join(blocks, false, |block| match block {
         Block::Fold(summary) => format!("<details><summary>{}</summary>", escape(summary)),
@@ -155,13 +161,13 @@ fn markdown_of<'a>(blocks: impl IntoIterator<Item = &'a Block>) -> String {
         Block::Paragraph(Tone::Bad, text) => format!("**{}**", escape(text)),
         Block::Paragraph(_, text) => escape(text),
         Block::Item(_, text) => format!("- {}", escape(text)),
-        Block::Detail(text) | Block::Command(text) => format!("  - {}", escape(text)),
+        Block::Detail(text) => format!("  - {}", escape(text)),
+        Block::Command(text) => format!("  - {0} {text} {0}", backticks_around(text, 1)),
         Block::Names { label, names, more } => format!("  - {}", escape(&listed(label, names, *more))),
         Block::Alert(name, status) => format!("  - {name} ({status})"),
         Block::Cut(text) => format!("{} {SEE_ALL}", escape(text)),
         Block::Code(language, text) => {
-            let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-            let fence = "`".repeat(3.max(longest + 1));
+            let fence = backticks_around(text, 3);
             format!("{fence}{language}\n{text}\n{fence}")
         }
         Block::Table(DocumentTable { columns, rows }) => {

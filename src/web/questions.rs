@@ -12,7 +12,7 @@ use super::{pages::why_not_ready, queue::Queue};
 use crate::{
     engine::{View, Views, Worker},
     model::*,
-    net::questions::{Answerer, LARGEST_QUESTION, PLAN_PATH},
+    net::questions::{Answerer, PLAN_PATH, size_limit},
     source::now,
 };
 
@@ -44,10 +44,11 @@ impl Questions {
         let Ok(_place) = self.places.try_acquire() else {
             return refuse(StatusCode::TOO_MANY_REQUESTS, "Too many questions are waiting.");
         };
-        let question = match timeout(TIME_TO_ARRIVE, Limited::new(body, LARGEST_QUESTION).collect()).await {
+        let limit = size_limit(request.uri.path());
+        let question = match timeout(TIME_TO_ARRIVE, Limited::new(body, limit).collect()).await {
             Ok(Ok(whole)) => whole.to_bytes(),
             Ok(Err(error)) if error.is::<LengthLimitError>() => {
-                let why = format!("A question may have {} MiB at most.", LARGEST_QUESTION >> 20);
+                let why = format!("This question may have {} KiB at most.", limit >> 10);
                 return refuse(StatusCode::PAYLOAD_TOO_LARGE, &why);
             }
             Ok(Err(_)) | Err(_) => return refuse(StatusCode::REQUEST_TIMEOUT, "The question did not arrive whole."),

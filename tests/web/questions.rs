@@ -154,6 +154,7 @@ fn whatever_is_no_answer_gives_exit_status_2_and_says_why() {
     assert_refused(ask(&free_address(), &["report"]), "cannot reach the exporter");
     assert_refused(run(&["report", "--exporter", &server.address]), "such as http://");
     assert_refused(run(&["report", "--demo", "--exporter.basic-auth-user", "ci"]), "need --exporter");
+    assert_refused(ask(&server.address, &["report", "--exporter.server-name", "exporter"]), "https://");
     let with_password = ask(&format!("ci:hidden@{}", server.address), &["report"]);
     assert!(!with_password.stderr.contains("hidden"));
     assert_refused(with_password, "must not hold credentials");
@@ -199,6 +200,24 @@ fn a_question_of_a_later_version_is_refused_whole() {
 }
 
 #[test]
+fn a_small_plan_that_would_cost_much_is_refused() {
+    let (server, request) = (Server::start(&["--web.enable-plan"]), request_for(&["plan", "-f", AGENT]));
+    let many = |value: &str| Value::from_iter((0..1000).map(|number| (format!("example.com/r{number}"), value)));
+    let container = "/question/plan/manifests/0/json/spec/template/spec/containers/0";
+    for (parent, field, value, why) in [
+        (container, &*"a".repeat(100_000), many(""), "too many fields"),
+        (container, "resources", json!({"limits": many("1")}), "requests and limits"),
+        ("/question/plan/edit", "requests", many("1"), "requests and limits"),
+        ("/target", "program", json!("a".repeat(100_000)), "too long"),
+    ] {
+        let mut costly = request.clone();
+        costly.pointer_mut(parent).unwrap()[field] = value;
+        let answer = post(&server, "/api/v1/plan", &costly.to_string());
+        assert!(answer.status == 400 && answer.text().contains(why), "{why}: {}", answer.text());
+    }
+}
+
+#[test]
 fn a_plan_cannot_come_in_by_the_other_path() {
     let answer = post(&Server::start(&[]), "/api/v1/explain", &request_for(&["plan", "-f", AGENT]).to_string());
     assert_eq!(answer.status, 400);
@@ -207,7 +226,8 @@ fn a_plan_cannot_come_in_by_the_other_path() {
 #[test]
 fn questions_are_limited_in_size_and_number_and_hold_up_no_scrape() {
     let (server, report) = (Server::start(&[]), request_for(&["report"]).to_string());
-    assert_eq!(post(&server, "/api/v1/explain", &" ".repeat((2 << 20) + 1)).status, 413);
+    assert_eq!(post(&server, "/api/v1/explain", &" ".repeat((16 << 10) + 1)).status, 413);
+    assert_eq!(post(&server, "/api/v1/plan", &" ".repeat((2 << 20) + 1)).status, 413);
     assert_eq!(client::ask(server.connect(), "POST /api/v1/explain", &[]).unwrap().status, 415);
 
     let unfinished = |_| {

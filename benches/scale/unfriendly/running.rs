@@ -36,7 +36,7 @@ impl Running {
     pub fn start(binary: &Path, shape: Shape, nodes: usize) -> Self {
         let replay = Unfriendly::replay(shape, nodes);
         let reviews = Reviews::prepare();
-        let mut flags = Vec::from(reviews.flags());
+        let mut flags = reviews.flags();
         flags.push("--web.enable-plan".into());
         let (_, exporter) =
             ColdStart::measure(binary, &replay.kubeconfig, &Vec::from_iter(flags.iter().map(String::as_str)));
@@ -75,7 +75,7 @@ impl Running {
                 let began = Instant::now();
                 let output = Output::of(command(&self.binary).args(args).args(["--exporter", &url]));
                 assert!(matches!(output.code, Some(0 | 1)), "{output:#?}");
-                began.elapsed().as_secs_f64()
+                began.elapsed()
             };
             let median = self.under_churn(|| percentile(&Vec::from_iter((0..3).map(seconds)), 50));
             table::at_most(&format!("`{}` with `--exporter`", args[0]), median, 1.0, "s");

@@ -116,10 +116,10 @@ async fn preview(
 ) -> Result<Finding> {
     let Loaded { mut cluster, now, demo, notes } = context.source.load(api).await?;
     let (key, source) = (job.key(), (demo, &notes[..]));
-    if matches!(job, Job::Create(_)) {
-        if let Some(text) = context.scope().warning_of_namesake(&cluster, key, context.scope().namespace(api)?) {
-            note(&format!("warning: {text}"));
-        }
+    if matches!(job, Job::Create(_))
+        && let Some(text) = context.scope().warning_of_namesake(&cluster, key, context.scope().namespace(api)?)
+    {
+        note(&format!("warning: {text}"));
     }
     match pace::intent(&cluster, job, options)? {
         Intent::Run(mut ds, goal) => {

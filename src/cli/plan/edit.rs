@@ -15,7 +15,7 @@ use crate::{cli::values, model::*};
 pub struct EditFlags {
     /// New requests for a container, such as cpu=500m,memory=1Gi
     #[arg(long, value_parser = values::requests)]
-    requests: Option<Quantities>,
+    pub requests: Option<Quantities>,
     /// The container that --requests is for, if there are several
     #[arg(short, long, value_name = "NAME", requires = "requests")]
     container: Option<String>,

@@ -31,6 +31,10 @@ pub const KINDS: &[Kind] = &[
     Kind::PoolTemplate,
 ];
 
+const MOST_DAEMONSETS: usize = 50;
+const MOST_OBJECTS: usize = 500;
+const MOST_RESOURCES: usize = 200;
+
 const NO_DAEMONSET: &str = "the manifests hold no DaemonSet; check the path, or pass --allow-empty if that is expected";
 
 #[derive(Deserialize, Serialize)]
@@ -49,7 +53,7 @@ pub struct PlanQuestion {
 }
 
 impl PlanQuestion {
-    pub fn daemonsets(&self) -> impl Iterator<Item = &Manifest> {
+    fn daemonsets(&self) -> impl Iterator<Item = &Manifest> {
         self.manifests.iter().filter(|manifest| matches!(manifest.object, Object::DaemonSet(_)))
     }
 
@@ -78,6 +82,27 @@ impl PlanQuestion {
             }
         }
         ensure!(self.has_subject() || self.deletions.are_given(), NO_DAEMONSET);
+        Ok(())
+    }
+
+    /// For the exporter, where other questions wait meanwhile. No real change comes near these limits.
+    pub fn ensure_affordable(&self) -> Result<()> {
+        ensure!(
+            self.daemonsets().count() <= MOST_DAEMONSETS,
+            "It plans at most {MOST_DAEMONSETS} DaemonSets at a time."
+        );
+        ensure!(self.manifests.len() <= MOST_OBJECTS, "It plans with at most {MOST_OBJECTS} objects at a time.");
+        let mut resources = self.edit.requests.as_ref().map_or(0, Quantities::len);
+        for manifest in self.daemonsets() {
+            let Object::DaemonSet(daemonset) = &manifest.object else { continue };
+            let containers = &daemonset.template.spec.resources.containers;
+            let of_containers = containers.iter().map(|it| 1 + it.resources.requests.len() + it.resources.limits.len());
+            resources = resources.max(of_containers.sum());
+        }
+        ensure!(
+            resources <= MOST_RESOURCES,
+            "It plans a pod with at most {MOST_RESOURCES} containers, requests and limits in all."
+        );
         Ok(())
     }
 

@@ -11,13 +11,10 @@ use crate::{
     engine::View,
     history::History,
     model::*,
-    net::questions::Answerer,
+    net::questions::{Answerer, LARGEST_QUESTION},
     predict::Inputs,
     source::api::note_of_forbidden,
 };
-
-/// Each may take a second on a large cluster, and other questions wait meanwhile.
-const MOST_DAEMONSETS: usize = 50;
 
 pub struct ExporterAnswerer {
     /// The exporter's own.
@@ -41,7 +38,11 @@ impl Answerer for ExporterAnswerer {
 
 fn not_understood(error: &str) -> String {
     let (version, cause) = (env!("CARGO_PKG_VERSION"), error.lines().next().unwrap_or_default());
-    format!("It has version {version}, and is probably too old for this question, so upgrade it: {cause}")
+    if cause.contains("unknown ") || cause.contains("unexpected argument") {
+        format!("It has version {version}, and is probably too old for this question, so upgrade it: {cause}")
+    } else {
+        format!("It cannot take this question: {cause}")
+    }
 }
 
 impl ExporterAnswerer {
@@ -50,12 +51,12 @@ impl ExporterAnswerer {
         if matches!(question, Question::Plan(_)) != is_plan {
             return Err("This path does not take that question.".into());
         }
+        if serde_json::to_vec(&(&flags, &target)).is_ok_and(|json| json.len() > LARGEST_QUESTION) {
+            return Err("The flags are too long.".into());
+        }
         let flags = self.flags.beneath(&flags).map_err(|error| not_understood(&error.to_string()))?;
         if let Question::Plan(plan) = &question {
-            plan.check().map_err(|error| error.to_string())?;
-            if plan.daemonsets().count() > MOST_DAEMONSETS {
-                return Err(format!("It plans at most {MOST_DAEMONSETS} DaemonSets at a time."));
-            }
+            plan.ensure_affordable().and_then(|()| plan.check()).map_err(|error| error.to_string())?;
         }
         let own = view.inputs().ok_or("It is not ready.")?;
         let (cluster, settings, now) = (own.cluster, flags.settings(None), own.clock.now);
@@ -66,11 +67,17 @@ impl ExporterAnswerer {
         let previous = view.report().filter(|_| of_present.is_none());
         let inputs = Inputs::new(cluster, of_present.as_ref().unwrap_or(own.history), &settings, now);
 
+        let other_context = target.context.clone().zip(self.cluster.clone()).filter(|(given, own)| given != own);
         target.context = target.context.or(self.cluster.clone());
-        target.may_lead_elsewhere = target.context.is_none() || view.frozen;
+        target.may_lead_elsewhere = target.context.is_none();
         let scope = flags.scope();
         let mut asking =
             Asking { inputs: &inputs, scope, target, output, demo: view.demo, notes: vec![], stderr: vec![] };
+        if let Some((given, own)) = other_context {
+            asking.warn(format!(
+                "this answer is about the cluster {own}, but the suggested commands say --context {given}"
+            ));
+        }
         self.say_what_is_missing(view, &question, &mut asking);
         let answer = question.answer(&mut asking, previous.map(|report| &**report));
         Ok(asking.reply(answer))

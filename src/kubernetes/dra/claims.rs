@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::selector::Matcher;
+use super::selector::{Allowance, Matcher};
 use crate::{
     kubernetes::releases::{Feature, Release},
     model::*,
@@ -70,17 +70,29 @@ pub fn class_supplying<'a>(cluster: &'a Cluster, release: Release, resource: &st
 impl<'a> Claims<'a> {
     /// `None` if the pod asks for no device.
     pub fn of(pod: &'a Pod, cluster: &Cluster, release: Release) -> Option<Self> {
+        let has_template = pod.info.constraints.as_ref().is_some_and(|it| !it.claim_templates.is_empty());
+        if !has_template && !pod.info.request.iter().any(|Amount(resource, _)| resource.contains('/')) {
+            return None;
+        }
         let mut claims = Vec::new();
+        let devices = cluster.device_slices.values().map(|slice| slice.devices.len()).sum();
+        let allowance = &mut Allowance::for_devices(devices);
         for name in pod.info.constraints.iter().flat_map(|constraints| &constraints.claim_templates) {
             let source = Source::Template(name);
-            claims.push(Claim { source, requests: of_template(cluster, &Key::new(&pod.key.namespace, name), source) });
+            claims.push(Claim {
+                source,
+                requests: of_template(cluster, &Key::new(&pod.key.namespace, name), source, allowance),
+            });
         }
         for Amount(resource, count) in pod.info.request.iter().filter(|it| it.1 > 0 && it.0.contains('/')) {
             let Some(class) = class_supplying(cluster, release, resource) else { continue };
             let (source, count) = (Source::ExtendedResource(resource), usize::try_from(count).ok());
             let request =
                 DeviceRequest { class: class.key.name.clone(), selectors: vec![], count, admin_access: false };
-            claims.push(Claim { source, requests: compile(cluster, &request, source).map(|request| vec![request]) });
+            claims.push(Claim {
+                source,
+                requests: compile(cluster, &request, source, allowance).map(|request| vec![request]),
+            });
         }
         if claims.is_empty() { None } else { Some(Claims(claims)) }
     }
@@ -96,7 +108,12 @@ impl<'a> Claims<'a> {
     }
 }
 
-fn of_template<'a>(cluster: &Cluster, key: &Key, source: Source<'a>) -> Result<Vec<Request>, Objection<'a>> {
+fn of_template<'a>(
+    cluster: &Cluster,
+    key: &Key,
+    source: Source<'a>,
+    allowance: &mut Allowance,
+) -> Result<Vec<Request>, Objection<'a>> {
     let Some(template) = cluster.claim_templates.get(key) else {
         let is_known = cluster.would_know_of(Kind::ClaimTemplate, key);
         return Err(if is_known { source.fails("does not exist") } else { source.may_fail("was not read") });
@@ -108,10 +125,15 @@ fn of_template<'a>(cluster: &Cluster, key: &Key, source: Source<'a>) -> Result<V
     if forbids_admin && template.requests.iter().any(|request| request.admin_access) {
         return Err(source.fails("asks for admin access, which its namespace's labels do not allow"));
     }
-    template.requests.iter().map(|request| compile(cluster, request, source)).collect()
+    template.requests.iter().map(|request| compile(cluster, request, source, allowance)).collect()
 }
 
-fn compile<'a>(cluster: &Cluster, request: &DeviceRequest, source: Source<'a>) -> Result<Request, Objection<'a>> {
+fn compile<'a>(
+    cluster: &Cluster,
+    request: &DeviceRequest,
+    source: Source<'a>,
+    allowance: &mut Allowance,
+) -> Result<Request, Objection<'a>> {
     let Some(class) = cluster.device_classes.named(&request.class) else {
         return Err(if cluster.would_know_of(Kind::DeviceClass, &Key::new("", &request.class)) {
             source.fails("names a DeviceClass that does not exist")
@@ -123,8 +145,7 @@ fn compile<'a>(cluster: &Cluster, request: &DeviceRequest, source: Source<'a>) -
     if is_unread(Kind::DeviceSlice) || is_unread(Kind::DeviceClaim) {
         return Err(source.may_fail("depends on ResourceSlices or ResourceClaims that were not read"));
     }
-    let devices = cluster.device_slices.values().map(|slice| slice.devices.len()).sum();
-    let selectors = class.selectors.iter().chain(&request.selectors).map(|selector| Matcher::new(selector, devices));
+    let selectors = class.selectors.iter().chain(&request.selectors).map(|selector| Matcher::new(selector, allowance));
     let selectors = selectors.collect::<Result<_, _>>().map_err(|what| source.may_fail(what))?;
     Ok(Request { selectors, count: request.count, admin_access: request.admin_access })
 }

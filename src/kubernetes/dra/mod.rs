@@ -5,6 +5,7 @@ mod claims;
 mod cost;
 mod inventory;
 mod program;
+mod regexes;
 mod selector;
 
 pub use allocator::Candidates;

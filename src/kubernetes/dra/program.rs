@@ -3,17 +3,11 @@
 //! Mirrors `cel/compile.go` in k8s.io/dynamic-resource-allocation, with the comparisons of quantities and versions.
 //! An expression that needs more of Kubernetes' CEL libraries fails here, which makes its verdict unknown.
 
-use std::{
-    cmp::Ordering,
-    collections::HashMap,
-    sync::{Arc, Mutex, PoisonError},
-    thread,
-};
+use std::{cmp::Ordering, collections::HashMap, sync::Arc, thread};
 
 use cel::{Context, Env, ExecutionError, Value, extractors::This, objects::Opaque, parser::Expression};
-use regex_lite::{Regex, RegexBuilder};
 
-use super::cost;
+use super::{cost, regexes::Regexes};
 use crate::model::{Attribute, Device, Quantity, Text};
 
 /// Real selectors are a line or two.
@@ -23,14 +17,8 @@ const DEEPEST: u16 = 16;
 /// The parser needs more than an ordinary thread has before it refuses deep nesting.
 const PARSER_STACK: usize = 64 << 20;
 
-/// The most memory that a compiled regular expression may take, which also bounds the time that it takes to match.
-const LARGEST_REGEX: usize = 32 << 10;
-/// An expression can build patterns from a device's attributes, and so have any number of them.
-const MOST_REGEXES: usize = 32;
-
-fn functions() -> Context<'static, 'static> {
+fn functions(regexes: Arc<Regexes>) -> Context<'static, 'static> {
     let mut context = Context::default();
-    let regexes = Regexes::default();
     let added = [
         context.add_function("matches", move |This(text): This<Arc<String>>, pattern: Arc<String>| {
             regexes.matches(&text, &pattern)
@@ -45,27 +33,10 @@ fn functions() -> Context<'static, 'static> {
     context
 }
 
-/// The crate's own `matches` compiles its pattern for every call. It also takes `\w` and `\d` to mean all of Unicode,
-/// where Kubernetes means ASCII.
-#[derive(Default)]
-struct Regexes(Mutex<HashMap<String, Option<Regex>>>);
-
-impl Regexes {
-    fn matches(&self, text: &str, pattern: &str) -> Result<bool, ExecutionError> {
-        let mut compiled = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if !compiled.contains_key(pattern) && compiled.len() < MOST_REGEXES {
-            compiled.insert(pattern.into(), RegexBuilder::new(pattern).size_limit(LARGEST_REGEX).build().ok());
-        }
-        match compiled.get(pattern) {
-            Some(Some(regex)) => Ok(regex.is_match(text)),
-            _ => Err(ExecutionError::function_error("matches", "the pattern cannot be compiled")),
-        }
-    }
-}
-
 pub struct Program {
     expression: Expression,
     functions: Context<'static, 'static>,
+    regexes: Arc<Regexes>,
 }
 
 impl Program {
@@ -77,7 +48,8 @@ impl Program {
         let expression = thread::scope(|scope| {
             thread::Builder::new().stack_size(PARSER_STACK).spawn_scoped(scope, parse).ok()?.join().ok()?
         })?;
-        Some(Program { expression, functions: functions() })
+        let regexes = Arc::<Regexes>::default();
+        Some(Program { expression, functions: functions(regexes.clone()), regexes })
     }
 
     /// The crate cannot stop an evaluation, so ask this first.
@@ -85,8 +57,9 @@ impl Program {
         cost::of(&self.expression)
     }
 
-    /// `None` if the expression fails.
-    pub fn matches(&self, device: &Device) -> Option<bool> {
+    /// `None` if the expression fails, or its regular expressions could take more than so many steps.
+    pub fn matches(&self, device: &Device, regex_steps: u64) -> Option<bool> {
+        self.regexes.allow(regex_steps);
         let mut scope = self.functions.new_inner_scope();
         scope.add_variable_from_value("device", as_value(device));
         match scope.resolve(&self.expression) {
@@ -196,6 +169,8 @@ mod tests {
             (r"device.attributes['gpu.io'].model.matches(r'^[\w-]{1,64}$')", Some(true)),
             ("matches(device.driver, '^nic')", Some(false)),
             (r"'é'.matches(r'\w')", Some(false)),
+            ("device.driver.matches('^.{1,512}$')", Some(true)),
+            ("[1,2,3,4,5,6,7,8,9].all(i, [1,2,3,4,5].all(j, !device.driver.matches('(?:.?){200}!')))", None),
             ("device.driver.matches('(')", None),
             ("device.driver.matches('(a{1000}){1000}')", None),
             ("device.driver", None),
@@ -206,7 +181,7 @@ mod tests {
             (&format!("{}0 > 0", "1+".repeat(14)), Some(true)),
             (&"(".repeat(LONGEST), None),
         ] {
-            let matches = Program::compile(expression).and_then(|program| program.matches(&device));
+            let matches = Program::compile(expression).and_then(|program| program.matches(&device, 100_000));
             assert_eq!(matches, expected, "{expression}");
         }
     }

@@ -11,12 +11,28 @@ use crate::model::*;
 
 /// What one device may cost. A plain selector costs about 40, and a loop over a device's attributes about 2,000.
 const MOST_FOR_ONE_DEVICE: u64 = 10_000;
-/// What all devices of the cluster may cost together.
+/// What all selectors of a pod may cost on all devices of the cluster.
 const MOST_FOR_ALL_DEVICES: u64 = 20_000_000;
+/// The same two for one selector's regular expressions, in their far smaller steps. Matching a UUID takes 20,000 at worst.
+const REGEX_STEPS_FOR_ONE_DEVICE: u64 = 100_000;
+const REGEX_STEPS_FOR_ALL_DEVICES: u64 = 1_000_000_000;
 /// Nodes come and go, and their devices with them.
 const MOST_RESULTS: usize = 200_000;
 
+/// What the selectors of one pod may still cost.
+pub struct Allowance {
+    devices: u64,
+    left: u64,
+}
+
+impl Allowance {
+    pub fn for_devices(devices: usize) -> Allowance {
+        Allowance { devices: devices.max(1) as u64, left: MOST_FOR_ALL_DEVICES }
+    }
+}
+
 pub struct Matcher {
+    regex_steps: u64,
     selector: DeviceSelector,
     /// Compiled only once a device is new to the selector.
     program: OnceCell<Option<Program>>,
@@ -24,13 +40,15 @@ pub struct Matcher {
 
 impl Matcher {
     /// The error is the rest of a sentence about the claim.
-    pub fn new(selector: &DeviceSelector, devices_in_cluster: usize) -> Result<Matcher, &'static str> {
-        let matcher = Matcher { selector: selector.clone(), program: OnceCell::new() };
+    pub fn new(selector: &DeviceSelector, allowance: &mut Allowance) -> Result<Matcher, &'static str> {
+        let regex_steps = REGEX_STEPS_FOR_ONE_DEVICE.min(REGEX_STEPS_FOR_ALL_DEVICES / allowance.devices);
+        let matcher = Matcher { regex_steps, selector: selector.clone(), program: OnceCell::new() };
         let cost = *matcher.memory().cost.get_or_insert_with(|| matcher.program().map(Program::cost));
         let cost = cost.ok_or("has a selector that we cannot read")?;
-        if cost > MOST_FOR_ONE_DEVICE || cost * devices_in_cluster as u64 > MOST_FOR_ALL_DEVICES {
+        if cost > MOST_FOR_ONE_DEVICE || cost * allowance.devices > allowance.left {
             return Err("has a selector that would take too long to evaluate");
         }
+        allowance.left -= cost * allowance.devices;
         Ok(matcher)
     }
 
@@ -40,7 +58,7 @@ impl Matcher {
         if let Some(known) = self.memory().results.get(&hash) {
             return *known;
         }
-        let result = self.program()?.matches(device);
+        let result = self.program()?.matches(device, self.regex_steps);
         let results = &mut self.memory().results;
         if results.len() >= MOST_RESULTS {
             results.clear();
@@ -70,12 +88,31 @@ mod tests {
     fn a_device_that_was_seen_before_needs_no_compiling() {
         let selector = selector("device.driver == 'gpu.io'");
         let device = |driver: &str| Device { driver: driver.into(), ..Device::default() };
-        assert_eq!(Matcher::new(&selector, 1).unwrap().matches(&device("gpu.io")), Some(true));
+        assert_eq!(
+            Matcher::new(&selector, &mut Allowance::for_devices(1)).unwrap().matches(&device("gpu.io")),
+            Some(true)
+        );
 
-        let later = Matcher::new(&selector, 1).unwrap();
+        let later = Matcher::new(&selector, &mut Allowance::for_devices(1)).unwrap();
         assert_eq!(later.matches(&device("gpu.io")), Some(true));
         assert!(later.program.get().is_none());
         assert_eq!(later.matches(&device("nic.io")), Some(false));
+    }
+
+    #[test]
+    fn the_selectors_of_a_pod_share_one_allowance() {
+        let by_attribute = selector("device.attributes['gpu.io'].exists(name, name.startsWith('mig'))");
+        let mut allowance = Allowance::for_devices(5_000);
+        assert_eq!((0..32).filter(|_| Matcher::new(&by_attribute, &mut allowance).is_ok()).count(), 2);
+    }
+
+    #[test]
+    fn a_uuid_can_be_matched_on_a_large_cluster() {
+        let uuid = Attribute::String("GPU-0a1b2c3d-0a1b-0a1b-0a1b-0a1b2c3d4e5f".into());
+        let device =
+            Device { driver: "gpu.io".into(), attributes: [("uuid".into(), uuid)].into(), ..Device::default() };
+        let selector = selector(r"device.attributes['gpu.io'].uuid.matches(r'^[\w-]{1,64}$')");
+        assert_eq!(Matcher::new(&selector, &mut Allowance::for_devices(40_000)).unwrap().matches(&device), Some(true));
     }
 
     #[test]
@@ -94,10 +131,10 @@ mod tests {
             (&nested(5), 1, false),
             (&doubling, 1, false),
         ] {
-            let refusal = Matcher::new(&selector(expression), devices).err();
+            let refusal = Matcher::new(&selector(expression), &mut Allowance::for_devices(devices)).err();
             let expected = (!is_affordable).then_some("has a selector that would take too long to evaluate");
             assert_eq!(refusal, expected, "{expression} on {devices}");
         }
-        assert!(Matcher::new(&selector(&nested(9)), 1).is_err());
+        assert!(Matcher::new(&selector(&nested(9)), &mut Allowance::for_devices(1)).is_err());
     }
 }

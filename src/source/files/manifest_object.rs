@@ -1,6 +1,6 @@
 //! One object of a manifest, checked and completed as the API server would do it.
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -29,6 +29,25 @@ struct SentManifest {
     nulls: HashSet<String>,
 }
 
+/// A large DaemonSet has a tenth of this.
+const MOST_PATH_BYTES: usize = 4 << 20;
+
+/// At least as much as the paths of all fields take together. Merging spells each one out, so a long name above many
+/// fields costs far more than its own size.
+fn path_bytes(value: &Value, above: usize) -> usize {
+    // Any text in a list's item may be the key by which it is merged.
+    let longest_text = |item: &Value| {
+        let texts = item.as_object().into_iter().flat_map(|fields| fields.values().filter_map(Value::as_str));
+        texts.map(str::len).max().unwrap_or(0)
+    };
+    let below: usize = match value {
+        Value::Object(fields) => fields.iter().map(|(name, field)| path_bytes(field, above + name.len() + 1)).sum(),
+        Value::Array(items) => items.iter().map(|item| path_bytes(item, above + longest_text(item) + 2)).sum(),
+        _ => 0,
+    };
+    above + below
+}
+
 impl TryFrom<SentManifest> for Manifest {
     type Error = anyhow::Error;
 
@@ -36,6 +55,7 @@ impl TryFrom<SentManifest> for Manifest {
         let text = |field: &str| shorten(json[field].as_str().unwrap_or_default());
         let kind = Endpoint::recognise(&text("apiVersion"), &text("kind"));
         let kind = kind.ok_or_else(|| anyhow!("unknown kind {:?}", text("kind")))?;
+        ensure!(path_bytes(&json, 0) <= MOST_PATH_BYTES, "a {kind} has too many fields, or names that are too long");
         let manifest = Manifest::new(kind, json, "default", &mut Vec::new())?;
         Ok(Manifest { nulls, ..manifest.ok_or_else(|| anyhow!("a {kind} that has no effect"))? })
     }

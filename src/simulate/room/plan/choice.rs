@@ -39,7 +39,7 @@ impl<'a> RoomPlanner<'_, 'a> {
                 if replacement.may_need_new_node() {
                     if let Some(why) = self.why_not_without_room(pod, node, Some(&gone)) {
                         candidate.flags = Err(Objection::Because(why));
-                        continue;
+                        break;
                     }
                     if std::mem::take(&mut candidate.has_room) {
                         continue;
