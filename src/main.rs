@@ -39,5 +39,7 @@ mod testing;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
+    // By default freed memory is kept for a second or more, which adds a third to the peak.
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
     cli::main()
 }

@@ -54,7 +54,7 @@ pub fn run(binary: &Path, cache: &Path, nodes: usize) -> ColdStart {
 
     table::note("Peak memory to first scrape", first_peak, "MiB");
     let peak = first_peak.max(peak_with_relist(binary, &plane));
-    against("Peak memory, a relist included (1/50 of the scheduler's)", peak, scheduler.peak_mib / 50.0, "MiB");
+    against("Peak memory, a relist included (1/64 of the scheduler's)", peak, scheduler.peak_mib / 64.0, "MiB");
     plan_on_snapshot(binary, plane);
     start
 }

@@ -53,7 +53,7 @@ fn at_rest(replay: &Replay, exporter: &Exporter) {
 }
 
 fn under_churn(replay: &Replay, exporter: &Exporter) {
-    table::at_most("CPU under churn, scraped every 15 s", cores_while_scraped(exporter, 3), 0.1, "core");
+    table::at_most("CPU under churn, scraped every 15 s", cores_while_scraped(exporter, 3), 0.08, "core");
     report_delays(replay, exporter, MARKED_NODES, FIRST_APP_SLOT);
     let times = scrape_times(exporter);
     table::note("Gzipped scrape, 20 at once, median", percentile(&times, 50) * 1e3, "ms");

@@ -52,5 +52,5 @@ pub fn run(binary: &Path) {
         exporter.scrape().sum("daemonset_cluster_pod_starts_recent", &[]) == 0.0
     });
     let end = Usage::of(&exporter.process).resident_mib;
-    table::at_most("Memory a minute later (the start's + 10%)", end, before.resident_mib * 1.1, "MiB");
+    table::at_most("Memory a minute later (the start's + 5%)", end, before.resident_mib * 1.05, "MiB");
 }

@@ -66,5 +66,7 @@ pub struct EvictionTraits {
     /// It has an `emptyDir` or a `hostPath` whose content matters, and does not follow it to another node.
     pub has_local_data: bool,
     pub do_not_disrupt: DoNotDisrupt,
+    /// It was created with `nodeName`, and its replacement would be too.
+    pub is_tied_by_node_name: bool,
     pub never_preempts: bool,
 }

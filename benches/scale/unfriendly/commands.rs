@@ -11,10 +11,11 @@ use crate::table;
 
 pub fn report(binary: &Path, shape: Shape, nodes: usize) {
     let replay = Unfriendly::replay(shape, nodes);
+    let goal = if shape.name == "blocked" { 0.5 } else { 1.0 };
     let explain = seconds_beyond_loading(binary, &replay, &["explain", "daemonset", "agents/agent-0"]);
-    table::at_most("`explain` with remedies, beyond loading", explain, 1.0, "s");
+    table::at_most("`explain` with remedies, beyond loading", explain, goal, "s");
     let plan = seconds_beyond_loading(binary, &replay, &["plan", "agents/agent-0", "--requests", "cpu=700m"]);
-    table::at_most("`plan` with remedies, beyond loading", plan, 1.0, "s");
+    table::at_most("`plan` with remedies, beyond loading", plan, goal, "s");
     let make_room = seconds_beyond_loading(binary, &replay, &["make-room", "agents/agent-0"]);
     table::at_most("The preview of `make-room`, beyond loading", make_room, 1.0, "s");
 }

@@ -107,7 +107,9 @@ impl<'j, 'a> Replacements<'j, 'a> {
     /// Why the replacement would not move, however much room other nodes have.
     pub fn why_in_vain(&self, pod: &Pod) -> Option<&'static str> {
         pod.workload()?;
-        if self.over_quota.contains(&pod.key.namespace) {
+        if pod.info.eviction.is_tied_by_node_name {
+            Some("could run on no other node")
+        } else if self.over_quota.contains(&pod.key.namespace) {
             Some("is in a namespace that is over its ResourceQuota, which would refuse its replacement")
         } else if is_stateful(pod) && tolerates_cordon(&pod.info.placement) {
             // Its replacement is created only once it has ended, when its own node has room again.
@@ -247,7 +249,7 @@ impl<'j, 'a> Replacements<'j, 'a> {
                 || is_in(by_priority.entry(priority).or_insert_with(|| rooms_by_preemption(self.judge, priority))))
     }
 
-    /// Whether its volumes, `nodeName`, selectors and tolerations allow another node, present or new.
+    /// Whether its volumes, selectors and tolerations allow another node, present or new.
     pub fn can_move(&self, pod: &Pod, home: &Node) -> bool {
         let mut others = self.judge.index.nodes.iter().filter(|node| node.node.name != home.name);
         others.any(|node| node.state.is_in_service() && self.may_run_on(pod, node.node))

@@ -25,6 +25,8 @@ impl wire::Pod {
             runs_once: is_of_job || !matches!(&*self.spec.restart_policy, "" | "Always"),
             has_local_data: self.spec.volumes.iter().any(|volume| self.holds_local_data(volume)),
             do_not_disrupt: self.do_not_disrupt(),
+            // The scheduler's binding leaves no managed field. So if one has nodeName, the pod was created with it.
+            is_tied_by_node_name: self.metadata.managed_fields.iter().any(|it| it.fields_v1.spec.node_name.is_some()),
             never_preempts: self.spec.preemption_policy == "Never",
         }
     }

@@ -114,11 +114,8 @@ impl wire::Pod {
         let resources = parts::pod_resources(&self.spec, false, interner)?;
         let is_static = meta.annotations.mirror.is_some();
         let has_daemonset_look_alike = meta.owner_references.iter().any(|it| it.controller && it.kind == "DaemonSet");
-        let mut placement = parts::placement(&self.spec, false, interner)?;
-        // The scheduler's binding leaves no managed field. So if one has nodeName, the pod was created with it.
-        if meta.managed_fields.iter().all(|writer| writer.fields_v1.spec.node_name.is_none()) {
-            placement.node_name = None;
-        }
+        // With the node's name in it, replicas could not share it. `is_tied_by_node_name` says what matters of that.
+        let placement = Placement { node_name: None, ..parts::placement(&self.spec, false, interner)? };
         let constraints = pod_spec::constraints(&self.spec, interner)?;
         Ok(PodInfo {
             request: self.as_charged(&resources, interner)?.unwrap_or(resources).request(),

@@ -18,7 +18,7 @@ use crate::{
 impl<'a> RoomPlanner<'_, 'a> {
     /// Positions in `candidates`, with their replacements placed. Only if no other set will do, it lacks flags.
     ///
-    /// Where a replacement can go is dear to find out, so it is asked only about the pods that a search has chosen.
+    /// Where a replacement can go is dear to find out, so at first it is asked only about the pods that are chosen.
     pub(super) fn choose(
         &mut self,
         node: &'a DaemonSetNode<'a>,
@@ -28,6 +28,11 @@ impl<'a> RoomPlanner<'_, 'a> {
         let mark = self.replacements.mark();
         let mut has_asked_about_all = false;
         loop {
+            // What ruled one pod out tends to rule out many, and a search for each of them would be dearer still.
+            if self.has_chosen_in_vain && !has_asked_about_all {
+                self.rule_out_pods_without_room(node, candidates);
+                has_asked_about_all = true;
+            }
             let pods = self
                 .search(node, ending, candidates, Flags::is_empty)
                 .or_else(|| self.search(node, ending, candidates, |_| true))?;
@@ -51,14 +56,14 @@ impl<'a> RoomPlanner<'_, 'a> {
                 return Some(chosen);
             }
             self.replacements.go_back_to(mark);
+            self.has_chosen_in_vain = true;
+        }
+    }
 
-            // What ruled one pod out tends to rule out many, and a search for each of them would be dear.
-            if !std::mem::replace(&mut has_asked_about_all, true) {
-                for candidate in candidates.iter_mut().filter(|it| !it.has_room && it.flags.is_ok()) {
-                    if let Some(why) = self.why_not_without_room(candidate.pod, node, None) {
-                        candidate.flags = Err(Objection::Because(why));
-                    }
-                }
+    fn rule_out_pods_without_room(&self, node: &'a DaemonSetNode<'a>, candidates: &mut [Candidate<'a>]) {
+        for candidate in candidates.iter_mut().filter(|it| !it.has_room && it.flags.is_ok()) {
+            if let Some(why) = self.why_not_without_room(candidate.pod, node, None) {
+                candidate.flags = Err(Objection::Because(why));
             }
         }
     }

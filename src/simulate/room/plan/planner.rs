@@ -24,6 +24,8 @@ pub struct RoomPlanner<'j, 'a> {
     pub(super) replacements: Replacements<'j, 'a>,
     /// Every pod on every full node is a candidate, so what replicas have in common is worked out once.
     pub(super) standings: HashMap<Likeness, Standing<'a>>,
+    /// On some node, a search has chosen a pod that then could not go.
+    pub(super) has_chosen_in_vain: bool,
     /// Pods of the current revision fail, and none works.
     pub(super) is_revision_failing: bool,
     /// How many more evictions `--max-evictions` allows.
@@ -55,6 +57,7 @@ impl<'j, 'a> RoomPlanner<'j, 'a> {
             headcounts: LazyCell::new(Box::new(move || Headcounts::of(cluster, now))),
             replacements: Replacements::new(judge),
             standings: HashMap::default(),
+            has_chosen_in_vain: false,
             is_revision_failing: current().any(has_failed) && current().all(|pod| !pod.daemon.ready),
             evictions_left: policy.max_evictions.map_or(usize::MAX, |most| most.saturating_sub(evictions.done.len())),
         }
