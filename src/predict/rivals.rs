@@ -20,19 +20,22 @@ const MOST_ROOMS: usize = 32;
 pub(super) struct Replicas<'a> {
     pod: &'a Pod,
     count: usize,
+    tolerates_cordon: bool,
 }
 
-/// The workload pods that wait for a node, and that the next pod could not preempt once they had its room.
+/// The workload pods that wait for a node, and that the next pod could not preempt once they had its room. Those
+/// that request the least CPU come first.
 pub(super) fn queue<'a>(cluster: &'a Cluster, next: &NextPod) -> Vec<Replicas<'a>> {
     let mut queue: Vec<Replicas> = Vec::new();
     let mut positions = HashMap::default();
     for pod in cluster.queued_pods.values().filter(|pod| pod.is_workload() && pod.is_live() && would_stay(pod, next)) {
         let position = *positions.entry(Arc::as_ptr(&pod.info)).or_insert_with(|| {
-            queue.push(Replicas { pod, count: 0 });
+            queue.push(Replicas { pod, count: 0, tolerates_cordon: tolerates_cordon(&pod.info.placement) });
             queue.len() - 1
         });
         queue[position].count += 1;
     }
+    queue.sort_by_key(|rival| rival.pod.info.request.cpu);
     queue
 }
 
@@ -99,13 +102,17 @@ impl<'a> Gap<'_, 'a> {
     fn taker_of_this_room(&self, ours: &Pod, next: &NextPod, queue: &[Replicas<'a>]) -> Option<&'a Pod> {
         let info = &self.node.indexed.info;
         let whole_room = self.room();
-        let pinned = self.pinned_rivals(ours, next).map(|pod| Replicas { pod, count: 1 });
-        let queued =
-            queue.iter().copied().filter(|rival| self.is_room_new || !info.free.holds(&rival.pod.info.request));
+        let pinned = self.pinned_rivals(ours, next).map(|pod| Replicas { pod, count: 1, tolerates_cordon: true });
+        // Every node is asked about the whole queue, so what cannot matter is left out cheaply.
+        let small_enough = queue.partition_point(|rival| rival.pod.info.request.cpu <= whole_room.cpu.max(0));
+        let queued = queue[..small_enough].iter().copied().filter(|rival| {
+            (rival.tolerates_cordon || !self.cordoned)
+                && (self.is_room_new || !info.free.holds(&rival.pod.info.request))
+        });
 
         // The scheduler may take them in any order, so each choice of them leaves a room of its own.
         let mut rooms = vec![whole_room.clone()];
-        for Replicas { pod, count } in pinned.chain(queued) {
+        for Replicas { pod, count, .. } in pinned.chain(queued) {
             let request = &pod.info.request;
             if !whole_room.holds(request) || !self.admits(pod) {
                 continue;
@@ -129,9 +136,12 @@ impl<'a> Gap<'_, 'a> {
     }
 
     fn admits(&self, rival: &'a Pod) -> bool {
+        if !self.is_open_to(rival) {
+            return false;
+        }
         let mut filters = Framework::for_room(rival, self.release);
         filters.set_node(&self.node.indexed.info, self.gone);
-        filters.passes() && self.is_open_to(rival)
+        filters.passes()
     }
 
     /// Room aside.
