@@ -22,6 +22,9 @@ const MOST_AT_ONCE: usize = 8;
 /// How long after its creation an object has reached us, on a sound cluster.
 const WATCH_DELAY: Duration = Duration::from_millis(100);
 
+/// The users as which kube-addon-manager, EKS and AKS apply their add-ons.
+const ADDON_MANAGERS: [&str; 3] = ["system:addon-manager", "eks:addon-manager", "aksService"];
+
 pub struct Reviewer {
     views: Views,
     deny_on: Arc<[Harm]>,
@@ -65,7 +68,11 @@ impl Reviewer {
             view = self.trusted_view()?;
         }
 
-        let (key, deny_on) = (objects.proposed.key.clone(), self.deny_on.clone());
+        // Nobody reads a refusal to the provider's add-on manager, and it would hold up the cluster's upgrade.
+        let is_of_provider =
+            ADDON_MANAGERS.contains(&&*user_info.username) || Manager::of(&objects.proposed) == Some(Manager::Addons);
+        let deny_on = if is_of_provider { Arc::default() } else { self.deny_on.clone() };
+        let key = objects.proposed.key.clone();
         let decision = self.worker.run(move || decide(&view, objects, &deny_on)).await.ok_or(ReviewResult::Harmless)?;
         let (user, result) = (printable(&user_info.username), decision.result);
         // A GitOps controller may drop the warnings.

@@ -44,23 +44,22 @@ impl<'a> Review<'a> {
         let inputs = self.inputs.with_cluster(&self.cluster);
         let index = inputs.index();
         let impact = impact_of(&inputs, &index, &self.proposed, self.edit);
+        // Refusing a rollback would leave the broken revision running.
+        let denied = if self.returns_to_a_revision() { &[] } else { denied };
         let mut worsened: Vec<Harm> =
             Harm::ALL.iter().copied().filter(|harm| denied.contains(harm) && impact.has(*harm)).collect();
         if let Some(stored) = self.cluster.daemonsets.get(&self.proposed.key).filter(|_| !worsened.is_empty()) {
             let present = impact_of(&inputs, &index, stored, Edit::Update);
-            // Going back takes the pods from nodes that were gained, and starts them on those that were lost.
-            let is_rollback = self.is_rollback(stored);
-            worsened.retain(|harm| {
-                impact.is_worse_than(&present, *harm) && !(is_rollback && matches!(harm, Harm::Removes | Harm::Herd))
-            });
+            worsened.retain(|harm| impact.is_worse_than(&present, *harm));
         }
         Some((impact, worsened))
     }
 
-    fn is_rollback(&self, stored: &DaemonSet) -> bool {
-        let own = self.cluster.revisions.in_namespace(&stored.key.namespace).filter(|it| it.owner == stored.uid);
-        let previous = own.filter(|it| it.template.digest != stored.template.digest).max_by_key(|it| it.number);
-        previous.is_some_and(|previous| previous.template.digest == self.proposed.template.digest)
+    fn returns_to_a_revision(&self) -> bool {
+        let Some(stored) = self.cluster.daemonsets.get(&self.proposed.key) else { return false };
+        let digest = &self.proposed.template.digest;
+        let mut own = self.cluster.revisions.in_namespace(&stored.key.namespace).filter(|it| it.owner == stored.uid);
+        *digest != stored.template.digest && own.any(|revision| revision.template.digest == *digest)
     }
 }
 

@@ -83,6 +83,22 @@ async fn it_denies_only_what_makes_things_worse_and_has_no_override() {
 }
 
 #[tokio::test]
+async fn it_never_denies_a_return_to_an_earlier_revision_or_the_providers_change() {
+    let (first, broken) = (daemonset("agent", "cpu=400m"), daemonset("agent", "cpu=100m"));
+    let revisions = [revision(&first, "first", 1), revision(&first.clone().version("second"), "second", 2)];
+    let reviewer = reviewer(packed(&broken).into_iter().chain(revisions), Harm::ALL);
+    assert_eq!(reviewer.review(request(Some(&broken), &first)).await.result, ReviewResult::Warned);
+
+    let new = first.version("third");
+    assert_eq!(reviewer.review(request(Some(&broken), &new)).await.result, ReviewResult::Denied);
+    let mut of_provider = request(Some(&broken), &new);
+    of_provider.user_info.username = "eks:addon-manager".into();
+    assert_eq!(reviewer.review(of_provider).await.result, ReviewResult::Warned);
+    let addon = new.labels("addonmanager.kubernetes.io/mode=Reconcile");
+    assert_eq!(reviewer.review(request(Some(&broken), &addon)).await.result, ReviewResult::Warned);
+}
+
+#[tokio::test]
 async fn it_admits_what_it_cannot_judge() {
     let huge = daemonset("agent", "cpu=9");
     let not_ready = Reviewer::new(watch::channel(Arc::default()).1, Harm::ALL.to_vec());
