@@ -197,6 +197,21 @@ impl<'a> DaemonSetInfo<'a> {
         unwanted
     }
 
+    /// Without those whose node is only unreachable or NotReady, and gets a pod again if it recovers.
+    pub fn pods_removed_for_good(&self) -> Vec<(DaemonPod<'a>, Mismatch<'_>)> {
+        let is_temporary = |taint: &Taint| matches!(&*taint.key, NOT_READY_TAINT | "node.kubernetes.io/unreachable");
+        let would_return = |node: &DaemonSetNode| {
+            let mut recovered = node.node.clone();
+            recovered.taints.retain(|taint| !is_temporary(taint));
+            mismatch(&self.placement, &recovered).is_none()
+        };
+        let ailing = self.nodes.iter().filter(|node| !node.eligible && node.node.taints.iter().any(is_temporary));
+        let returning: HashSet<&Text> = ailing.filter(|node| would_return(node)).map(|node| node.name()).collect();
+        let mut pods = self.unwanted_pods();
+        pods.retain(|(pod, _)| !returning.contains(&pod.node));
+        pods
+    }
+
     /// A refusal that keeps a node bare now, and would meet any pod of this template. A full quota's is left out,
     /// since a replacement gets its predecessor's share.
     pub fn refusal_of_every_pod(&self) -> Option<&'a Refusal> {

@@ -24,6 +24,41 @@ fn urgent(requests: &str) -> Value {
 }
 
 #[test]
+fn only_a_hook_that_an_install_or_upgrade_runs_is_planned() {
+    for (hook, code) in [("post-delete", 0), ("pre-delete, test", 0), ("pre-upgrade", 1), ("test,post-install", 1)] {
+        let huge = daemonset("cleanup", "cpu=9").with("/metadata/annotations", json!({"helm.sh/hook": hook}));
+        assert_eq!(World::of([node("a", "")]).run_plan(&huge, &["--allow-empty"]).code, code, "{hook}");
+    }
+}
+
+#[test]
+fn a_pod_is_not_removed_for_good_from_a_node_that_is_only_unreachable() {
+    let agent = daemonset("agent", "cpu=1");
+    let unreachable = node("b", "").taint("node.kubernetes.io/unreachable", "", "NoSchedule");
+    for (b, code) in [(unreachable.clone(), 0), (unreachable.taint("dedicated", "db", "NoSchedule"), 1)] {
+        let world = World::of([node("a", ""), b, running(&agent, "a"), running(&agent, "b"), agent.clone()]);
+        assert_eq!(world.run_plan(&agent.clone().version("new"), &["--fail-on=removes"]).code, code);
+    }
+}
+
+#[test]
+fn the_api_server_refuses_a_bad_name_and_pod_security_a_sysctl_with_slashes() {
+    let world = World::of([node("a", ""), namespace("default").labels("pod-security.kubernetes.io/enforce=baseline")]);
+    let with_sysctl = |name: &str| {
+        daemonset("agent", "").with_pod_spec("/securityContext/sysctls", json!([{"name": name, "value": "1"}]))
+    };
+    for (manifest, code) in [
+        (daemonset("agent.v-2", ""), 0),
+        (daemonset("My_Agent", ""), 1),
+        (daemonset("agent-", ""), 1),
+        (with_sysctl("net.ipv4.tcp_syncookies"), 0),
+        (with_sysctl("net/ipv4/tcp_syncookies"), 1),
+    ] {
+        assert_eq!(world.run_plan(&manifest, &[]).code, code, "{manifest}");
+    }
+}
+
+#[test]
 fn a_budget_is_weighed_against_the_victims_of_all_nodes() {
     let full = || [node("a", ""), node("b", ""), replica("x", "a", "cpu=4"), replica("y", "b", "cpu=4")];
     for (allowed, code) in [(2, 0), (1, 1)] {

@@ -13,7 +13,10 @@ use crate::{
 pub fn proposal(manifest: &Manifest, live: Option<&DaemonSet>) -> Result<Proposal> {
     let Object::DaemonSet(written) = &manifest.object else { bail!("only a DaemonSet can be proposed") };
     let mut proposal = Proposal::from(written.clone());
-    let Some(live) = live else { return Ok(proposal) };
+    let Some(live) = live else {
+        proposal.refusals.extend(refusal_of_name(&written.key.name));
+        return Ok(proposal);
+    };
     let Some(live_spec) = live.spec_fields() else {
         if live.template.digest != written.template.digest {
             let text = "A snapshot of format 1 cannot tell which fields differ or survive. Take a new one.";
@@ -56,6 +59,19 @@ pub fn decoded(json: &Value) -> Result<DaemonSet> {
         }
         _ => bail!("a DaemonSet cannot be read once it is applied"),
     }
+}
+
+/// Mirrors `IsDNS1123Subdomain` in k8s.io/apimachinery.
+fn refusal_of_name(name: &str) -> Option<String> {
+    let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    let is_label = |part: &str| !part.is_empty() && part.chars().all(is_allowed) && part.trim_matches('-') == part;
+    if name.len() <= 253 && name.split('.').all(is_label) {
+        return None;
+    }
+    Some(
+        "its name must be up to 253 lower-case letters, digits, - and ., and begin and end with a letter or a digit"
+            .into(),
+    )
 }
 
 /// A limit that somebody patched in can contradict the one that the manifest sets.

@@ -104,7 +104,8 @@ impl Checks<'_> {
             ("these SELinux options", self.any_context(|it| self.breaks_se_linux(&it["seLinuxOptions"]))),
             ("an unmasked /proc", !self.is_relaxed() && self.unmasks_proc()),
             ("unconfined seccomp", self.any_context(|it| it["seccompProfile"]["type"] == "Unconfined")),
-            ("unsafe sysctls", sysctls.any(|name| !is_safe_sysctl(name, Release(self.minor)))),
+            // Unlike the kubelet, it does not take slashes for dots.
+            ("unsafe sysctls", sysctls.any(|name| name.contains('/') || !is_safe_sysctl(name, Release(self.minor)))),
             ("a host in a probe or a hook", self.minor >= 34 && self.containers().any(names_a_host)),
         ]
     }

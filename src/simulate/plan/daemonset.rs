@@ -173,7 +173,7 @@ impl DaemonSetPlan {
 }
 
 fn removed_pods(daemonset: &DaemonSetInfo) -> Vec<RemovedPod> {
-    let unwanted = daemonset.unwanted_pods().into_iter();
+    let unwanted = daemonset.pods_removed_for_good().into_iter();
     unwanted
         .map(|(pod, why)| RemovedPod { node: pod.node.clone(), pod: pod.key.clone(), why: why.to_string() })
         .collect()

@@ -83,7 +83,7 @@ impl Impact {
             rollout: rollout.weighed(has_risk, unknown > 0),
             nodes_left_without_pod,
             herd: if is_herd { Some(burst) } else { None },
-            removed_pods: daemonset.unwanted_pods().len(),
+            removed_pods: daemonset.pods_removed_for_good().len(),
             has_unavailable_pods: !wanting().all(is_available),
         }
     }

@@ -100,8 +100,9 @@ fn side_effects_of_any_edit(judge: &Judge) -> String {
         return text;
     }
     let template = Template { digest: "edited".into(), ..Template::clone(&judge.daemonset.template) };
-    let (burst, removed) = judge
-        .with_template(Arc::new(template), |edited| (edited.daemonset.burst(), edited.daemonset.unwanted_pods().len()));
+    let (burst, removed) = judge.with_template(Arc::new(template), |edited| {
+        (edited.daemonset.burst(), edited.daemonset.pods_removed_for_good().len())
+    });
     if judge.inputs.settings.thresholds.is_herd_risk(burst, judge.daemonset.budget(), judge.daemonset.eligible) {
         text += &format!(" Like any edit now, it starts {burst} pods at once, which \"pace replace -f\" avoids.");
     }

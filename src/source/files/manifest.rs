@@ -155,6 +155,12 @@ impl FileReader<'_> {
         let mut json: Value = serde_json::from_str(document.get()).map_err(|error| anyhow!("a {kind}: {error}"))?;
         json["kind"] = kind.name().into();
         json["apiVersion"] = api_version.into();
+        if let Some(hook) = hook_of_no_upgrade(&json) {
+            let name = json["metadata"]["name"].as_str().unwrap_or_default();
+            self.warnings
+                .push(format!("{kind} {name} is a Helm hook for {hook}, which no upgrade runs, so it is passed over"));
+            return Ok(());
+        }
         let Some(manifest) = Manifest::new(kind, json, self.reading.namespace, &mut self.warnings)? else {
             return Ok(());
         };
@@ -193,6 +199,16 @@ impl FileReader<'_> {
         }
         Ok(())
     }
+}
+
+/// `helm template` renders every hook, also those that run only for a deletion, a rollback or a test.
+fn hook_of_no_upgrade(object: &Value) -> Option<&str> {
+    let hook = object["metadata"]["annotations"]["helm.sh/hook"].as_str()?;
+    let is_other = |event: &str| {
+        let event = event.trim().to_lowercase();
+        matches!(&*event, "pre-delete" | "post-delete" | "pre-rollback" | "post-rollback" | "test" | "test-success")
+    };
+    hook.split(',').all(is_other).then_some(hook)
 }
 
 fn collect_files(path: &Path, depth: usize, files: &mut Vec<PathBuf>) -> std::io::Result<()> {
