@@ -66,7 +66,6 @@ fn a_patch_says_what_any_rollout_would_do_and_one_that_moves_the_outage_comes_la
     let remedies = |name| run(&["--demo", "explain", "ds", name, "-o", "json"]).json()["remedies"].take();
     let lower = json!({"kind": "lower_requests", "summary": "~starts 26 pods at once"});
     assert_has(&remedies("otel-collector"), json!([{"kind": "make_room"}, lower]));
-    assert_has(&remedies("otel-collector")[1], json!({"summary": "~starts 26 pods at once"}));
     assert_has(&remedies("datadog-agent"), json!([{"summary": "~maxAllowed"}, {"summary": "~moves the outage"}]));
 }
 
