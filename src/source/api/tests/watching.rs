@@ -6,7 +6,7 @@ use tokio::{task::JoinSet, time::timeout};
 use super::mock::{Mock, json_list, lines, protobuf_list, protobuf_reply, reply};
 use crate::{
     model::*,
-    source::api::watches::{Watches, spawn_watches},
+    source::api::watches::{Watches, spawn_consistent_watches, spawn_watches},
 };
 
 /// The events until each of `kinds` has said that it is synced.
@@ -63,6 +63,24 @@ async fn a_relist_asks_for_nothing_older_than_the_last_event() {
     let versions: Vec<_> = queries.iter().filter_map(|query| Some(query.split_once("resourceVersion=")?.1)).collect();
     // A list and its watch, twice.
     assert_eq!(versions, ["0", "7", "9", "12"]);
+}
+
+#[tokio::test]
+async fn a_command_that_writes_takes_no_pods_from_a_lagging_cache() {
+    let mock = Mock::start(|request| match request.pod_query()? {
+        "limit=500" => Some(protobuf_reply(protobuf_list(&["new"], "20", "2"))),
+        query if query.ends_with("Than&resourceVersion=0") => Some(protobuf_reply(protobuf_list(&["old"], "7", ""))),
+        query if query.ends_with("Than&resourceVersion=20") => Some(protobuf_reply(protobuf_list(&["new"], "20", ""))),
+        _ => None,
+    });
+    let (mock, mut tasks) = (mock.await, JoinSet::new());
+    let mut names = Vec::new();
+    for event in until_synced(&mut spawn_consistent_watches(&mock.api(), &mut tasks), &[Kind::Pod]).await {
+        if let Event::Page(Kind::Pod, pods) = event {
+            names.extend(pods.iter().map(|pod| pod.identity().1.name));
+        }
+    }
+    assert_eq!(names, ["new"]);
 }
 
 #[tokio::test]
