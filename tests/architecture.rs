@@ -19,7 +19,9 @@ const LAYERS: &[&[&str]] = &[
     &["engine"],
     &["present"],
     &["net"],
-    &["metrics", "notify", "web", "webhook"],
+    &["notify", "webhook"],
+    &["metrics"],
+    &["web"],
     &["actions"],
     &["cli"],
 ];
@@ -79,6 +81,10 @@ fn defines(code: &str, name: &str) -> bool {
 fn defining_module(path: &[String], modules: &BTreeMap<Module, String>) -> Option<Module> {
     let length = (1..=path.len()).rev().find(|length| modules.contains_key(&path[..*length]))?;
     let (module, name) = (&path[..length], path.get(length).map_or("", |name| name));
+    // Such as `use super::last_known`, which imports a whole file.
+    if name.is_empty() || name == "self" {
+        return Some(module.to_vec());
+    }
     let within = modules.iter().filter(|(other, _)| other.starts_with(module));
     let found = within.filter(|(_, code)| defines(code, name)).min_by_key(|(other, _)| other.len());
     found.map(|(module, _)| module.clone()).or_else(|| (length == 1).then(|| module.to_vec()))

@@ -22,7 +22,8 @@ pub async fn run(
     status: &watch::Sender<FollowStatus>,
     check: impl Fn(&Cluster),
 ) -> Result<()> {
-    let lease = Lease::new(terms.api, options.run.follower_lease.clone().unwrap_or_default(), "this cluster".into());
+    let key = options.run.follower_lease.clone().unwrap_or_default();
+    let lease = Lease::new(terms.api, key, "this cluster".into(), options.run.lease_duration);
     let work = async |session: &Session| {
         let following = Following { session, status, is_refused: Cell::new(false), is_unauthorized: Cell::new(false) };
         tokio::select! {

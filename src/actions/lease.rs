@@ -23,6 +23,9 @@ use crate::{
 };
 
 const LEASES: Endpoint = Endpoint { group: "coordination.k8s.io", version: "v1", plural: "leases" };
+pub const SHORTEST_LEASE: Duration = Duration::from_secs(2);
+/// Also the longest that we wait for another holder, whatever its Lease says.
+pub const LONGEST_LEASE: Duration = Duration::from_secs(600);
 const LEDGER: &str = "daemonset-exporter.io/evictions";
 
 pub struct Lease<'a> {
@@ -31,6 +34,7 @@ pub struct Lease<'a> {
     /// What it guards, for messages.
     subject: String,
     pub holder: String,
+    duration: Duration,
     /// By the wall clock, which goes on while a laptop sleeps.
     valid_until: Cell<Time>,
     is_lost: Cell<bool>,
@@ -46,7 +50,7 @@ fn key_for(daemonset: &Key) -> Key {
 
 fn seen(lease: &Value) -> LeaseSeen {
     let text = |field: &str| lease["spec"][field].as_str().unwrap_or_default().to_owned();
-    let seconds = lease["spec"]["leaseDurationSeconds"].as_u64().unwrap_or(15).min(600);
+    let seconds = lease["spec"]["leaseDurationSeconds"].as_u64().unwrap_or(15).min(LONGEST_LEASE.as_secs());
     LeaseSeen { holder: text("holderIdentity"), renewed: text("renewTime"), duration: Duration::from_secs(seconds) }
 }
 
@@ -78,18 +82,20 @@ async fn read(api: &Api, lease: &Key) -> Result<Option<LeaseSeen>, ApiError> {
 }
 
 impl<'a> Lease<'a> {
-    pub fn of_daemonset(api: &'a Api, daemonset: &Key) -> Lease<'a> {
-        Lease::new(api, key_for(daemonset), daemonset.to_string())
+    pub fn of_daemonset(api: &'a Api, daemonset: &Key, duration: Duration) -> Lease<'a> {
+        Lease::new(api, key_for(daemonset), daemonset.to_string(), duration)
     }
 
     /// Not yet acquired.
-    pub fn new(api: &'a Api, key: Key, subject: String) -> Lease<'a> {
+    pub fn new(api: &'a Api, key: Key, subject: String, duration: Duration) -> Lease<'a> {
         let holder = format!("pid {} ({:08x})", std::process::id(), fastrand::u32(..));
         Lease {
             api,
             key,
             subject,
             holder,
+            // A Lease states its duration in whole seconds.
+            duration: Duration::from_secs(duration.as_secs()),
             valid_until: Cell::default(),
             is_lost: Cell::new(false),
             writing: Mutex::new(()),
@@ -98,10 +104,6 @@ impl<'a> Lease<'a> {
 
     fn path(&self) -> String {
         LEASES.path(&self.key)
-    }
-
-    fn duration(&self) -> Duration {
-        Duration::from_secs((self.api.timeout.as_secs() / 2).max(2))
     }
 
     /// Returns the ledger that an earlier run has left. It may be tried again. `say` takes a line of progress.
@@ -142,11 +144,11 @@ impl<'a> Lease<'a> {
         let began = now();
         lease["spec"] = json!({
             "holderIdentity": self.holder,
-            "leaseDurationSeconds": self.duration().as_secs(),
+            "leaseDurationSeconds": self.duration.as_secs(),
             "renewTime": format!("{:.6}", jiff::Timestamp::now()),
         });
         self.api.call(method, path, Some(&lease)).await?;
-        self.valid_until.set(began + self.duration() * 3 / 4);
+        self.valid_until.set(began + self.duration * 3 / 4);
         Ok(())
     }
 
@@ -169,7 +171,7 @@ impl<'a> Lease<'a> {
     pub async fn renewed_during<T>(&self, work: impl Future<Output = T>) -> T {
         let keep_renewing = async {
             loop {
-                sleep(self.duration() / 4).await;
+                sleep(self.duration / 4).await;
                 self.renew(None).await.ok();
             }
         };

@@ -13,6 +13,6 @@ mod session;
 mod try_pod;
 
 pub use fresh::replicas;
-pub use lease::{is_leased, ledger};
+pub use lease::{LONGEST_LEASE, SHORTEST_LEASE, is_leased, ledger};
 pub use session::{Interrupts, Terms};
 pub use try_pod::try_pod;

@@ -102,7 +102,7 @@ impl Terms<'_> {
         work: impl AsyncFnOnce(&Session) -> Summary,
     ) -> Result<Summary> {
         self.ensure_reachable().await?;
-        let lease = Lease::of_daemonset(self.api, daemonset);
+        let lease = Lease::of_daemonset(self.api, daemonset, self.options.lease_duration);
         let acquire = self.retry(self.options.undo_limit(), async || lease.acquire(self.say).await);
         let Some(ledger) = self.unless_interrupted(1, acquire).await.transpose()? else {
             return Ok(RunOutcome::Interrupted.into());

@@ -9,11 +9,11 @@ use crate::{
         node_matching::mismatch,
     },
     model::*,
-    source::api::{Admission, Api, dry_run},
+    source::api::{Api, PodDryRun, dry_run},
 };
 
 /// `json` is the whole of `ds`. The pod is made for the first eligible node.
-pub async fn try_pod(api: &Api, cluster: &Cluster, ds: &DaemonSet, json: &Value) -> Result<Admission> {
+pub async fn try_pod(api: &Api, cluster: &Cluster, ds: &DaemonSet, json: &Value) -> Result<PodDryRun> {
     let placement = controller_placement(&ds.template);
     let node = cluster.nodes().find(|node| mismatch(&placement, node).is_none()).map_or("new-node", |node| &node.name);
     let tolerations = automatic_tolerations(ds.template.spec.host_network)

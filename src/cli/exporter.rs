@@ -12,10 +12,7 @@ use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::values::positive_duration;
-use crate::{
-    net::{Credentials, questions::size_limit},
-    present::commands::shell_word,
-};
+use crate::{net::Credentials, present::commands::shell_word, web::answerer::size_limit};
 
 const LARGEST_ANSWER: usize = 256 << 20;
 

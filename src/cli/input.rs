@@ -39,7 +39,7 @@ pub struct SourceFlags {
     /// A file or folder of NodePoolTemplates, in addition to the cluster's. Repeatable
     #[arg(long, global = true, value_name = "PATH")]
     nodepool_templates: Vec<PathBuf>,
-    /// How long to wait for the API server. Other deadlines and the pauses between retries grow with it
+    /// How long to wait for the API server. Retry pauses, other deadlines and the default --lease-duration grow with it
     #[arg(long = "kube.timeout", global = true, hide_short_help = true)]
     #[arg(value_name = "DURATION", default_value = "30s", value_parser = positive_duration)]
     pub timeout: Duration,

@@ -13,10 +13,10 @@ use super::{
     settings::GivenFlags,
 };
 use crate::{
-    net::questions::{EXPLAIN_PATH, PLAN_PATH},
     present::commands::Target,
     report::Report,
     source::api::Api,
+    web::answerer::{EXPLAIN_PATH, PLAN_PATH},
 };
 
 /// What `--exporter` sends.

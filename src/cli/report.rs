@@ -12,8 +12,7 @@ use super::{
 };
 use crate::{
     engine::{ClusterCopy, View},
-    metrics::Scraper,
-    net::{Scrape, ScrapeFormat},
+    metrics::{Scrape, ScrapeFormat, Scraper},
     present::{self, Tone},
     report::{Report, analyze},
     simulate::suggestions::suggestions,

@@ -7,7 +7,11 @@ use clap::{Args, ValueEnum};
 use serde::{Deserialize, Serialize};
 
 use super::values::{duration, selector};
-use crate::{reconcile::RunOptions, simulate::room::EvictionPolicy};
+use crate::{
+    actions::{LONGEST_LEASE, SHORTEST_LEASE},
+    reconcile::RunOptions,
+    simulate::room::EvictionPolicy,
+};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Form {
@@ -36,16 +40,38 @@ pub struct RunFlags {
     /// Also take nodes for which it is not known whether the pod would start
     #[arg(long)]
     allow_unknown: bool,
+    /// How long a run that has died keeps its Lease, from 2s to 10m [default: half of --kube.timeout]
+    #[arg(long, value_name = "DURATION", value_parser = lease_duration, hide_short_help = true)]
+    lease_duration: Option<Duration>,
     /// The form of the preview, or of the result. With json, progress goes to standard error
     #[arg(short, long, value_name = "FORM", default_value = "text")]
     output: Form,
+}
+
+fn lease_duration(text: &str) -> Result<Duration, String> {
+    let asked = duration(text)?;
+    if !(SHORTEST_LEASE..=LONGEST_LEASE).contains(&asked) {
+        return Err("write a duration from 2s to 10m".into());
+    }
+    Ok(asked)
 }
 
 impl RunFlags {
     pub fn options(&self, api_timeout: Duration) -> RunOptions {
         let RunFlags { batch, interval, batch_timeout, max_failures, allow_unknown, .. } = *self;
         let (batch, interval) = (batch.get(), interval.unwrap_or(Duration::from_secs(10)));
-        RunOptions { batch, interval, batch_timeout, api_timeout, max_failures, allow_unknown, ..RunOptions::default() }
+        // A slower API server needs a longer Lease, or the Lease would run out between two renewals.
+        let lease_duration = self.lease_duration.unwrap_or((api_timeout / 2).clamp(SHORTEST_LEASE, LONGEST_LEASE));
+        RunOptions {
+            batch,
+            interval,
+            batch_timeout,
+            api_timeout,
+            lease_duration,
+            max_failures,
+            allow_unknown,
+            ..RunOptions::default()
+        }
     }
 
     pub fn wants_json(&self) -> bool {

@@ -16,14 +16,9 @@ use tokio::sync::watch;
 use super::{
     exporter::{Process, Vitals},
     registry,
+    scrape::{Scrape, ScrapeFormat},
 };
-use crate::{
-    engine::Views,
-    model::*,
-    net::{Delivery, Reviews, Scrape, ScrapeFormat},
-    reconcile::FollowStatus,
-    report::Report,
-};
+use crate::{engine::Views, model::*, notify::Delivery, reconcile::FollowStatus, report::Report, webhook::Reviews};
 
 const GZIP_HEADER: &[u8] = &[0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
 

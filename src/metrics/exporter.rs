@@ -6,7 +6,8 @@ use super::family::{Family, Series};
 use crate::{
     engine::View,
     model::*,
-    net::{Delivery, ReviewResult, Reviews},
+    notify::Delivery,
+    webhook::{ReviewResult, Reviews},
 };
 
 pub struct Vitals {

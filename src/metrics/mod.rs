@@ -7,5 +7,7 @@ mod family;
 mod follower;
 mod nodes;
 mod registry;
+mod scrape;
 
 pub use body::{FollowerScraper, Scraper};
+pub use scrape::{Scrape, ScrapeFormat};

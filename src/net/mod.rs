@@ -1,15 +1,8 @@
-//! What the metrics, the web server, the webhook and the notifier share, so that none of them imports another.
+//! HTTP and TLS plumbing: listening for requests, and posting JSON with credentials.
 
 mod client;
-mod delivery;
 mod listen;
-pub mod questions;
-mod reviews;
-mod scrape;
 pub mod tls;
 
 pub use client::Credentials;
-pub use delivery::Delivery;
 pub use listen::{Listener, Response, Service, bind};
-pub use reviews::{ReviewResult, Reviews};
-pub use scrape::{Scrape, ScrapeFormat};

@@ -12,11 +12,8 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::ledger::Posted;
-use crate::{
-    net::{Credentials, Delivery},
-    source::now,
-};
+use super::{delivery::Delivery, ledger::Posted};
+use crate::{net::Credentials, source::now};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 

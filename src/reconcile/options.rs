@@ -38,6 +38,8 @@ pub struct RunOptions {
     pub batch_timeout: Duration,
     /// How long the API server may take. The short pauses of a run are fractions of it.
     pub api_timeout: Duration,
+    /// How long other runs wait for this one to renew its Lease before they count it as dead.
+    pub lease_duration: Duration,
     pub max_failures: usize,
     pub follow: bool,
     /// Set in the runs of `make-room --follow`, which hold this Lease in place of their DaemonSet's.

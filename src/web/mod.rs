@@ -1,5 +1,6 @@
 //! The HTTP server. A scrape reads the latest Report, and never waits for the API server or for an analysis.
 
+pub mod answerer;
 mod auth;
 mod config;
 mod html;

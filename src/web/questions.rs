@@ -8,11 +8,14 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Incoming;
 use tokio::{sync::Semaphore, time::timeout};
 
-use super::{pages::why_not_ready, queue::Queue};
+use super::{
+    answerer::{Answerer, PLAN_PATH, size_limit},
+    pages::why_not_ready,
+    queue::Queue,
+};
 use crate::{
     engine::{View, Views, Worker},
     model::*,
-    net::questions::{Answerer, PLAN_PATH, size_limit},
     source::now,
 };
 

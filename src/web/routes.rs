@@ -11,6 +11,7 @@ use rustls::ServerConfig;
 use serde::Serialize;
 
 use super::{
+    answerer::{EXPLAIN_PATH, PLAN_PATH},
     auth::Authenticator,
     config::{Config, Reloading},
     html::CONTENT_SECURITY_POLICY,
@@ -20,11 +21,9 @@ use super::{
 };
 use crate::{
     engine::Views,
+    metrics::{Scrape, ScrapeFormat},
     model::*,
-    net::{
-        Response, Scrape, ScrapeFormat, Service,
-        questions::{EXPLAIN_PATH, PLAN_PATH},
-    },
+    net::{Response, Service},
     present::json,
     source::now,
 };

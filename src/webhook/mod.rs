@@ -6,9 +6,11 @@
 mod certificate;
 mod protocol;
 mod reviewer;
+mod reviews;
 mod server;
 mod wording;
 
 pub use certificate::Certificate;
 pub use reviewer::Reviewer;
+pub use reviews::{ReviewResult, Reviews};
 pub use server::Webhook;

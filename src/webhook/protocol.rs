@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
-use crate::net::ReviewResult;
+use super::reviews::ReviewResult;
 
 #[derive(Deserialize)]
 pub struct Review {

@@ -7,12 +7,12 @@ use tokio::{sync::Semaphore, time::sleep};
 
 use super::{
     protocol::{Decision, Request},
+    reviews::ReviewResult,
     wording,
 };
 use crate::{
     engine::{View, Views, Worker},
     model::*,
-    net::ReviewResult,
     reconcile::FollowOptions,
     simulate::{
         plan::{Harm, Review, lacks_an_object},

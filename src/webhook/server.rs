@@ -19,8 +19,9 @@ use super::{
     certificate::Certificate,
     protocol::{Decision, Review},
     reviewer::Reviewer,
+    reviews::{ReviewResult, Reviews},
 };
-use crate::net::{Response, ReviewResult, Reviews, Service};
+use crate::net::{Response, Service};
 
 /// The API server takes objects of up to 3 MiB, and a review holds two.
 const LARGEST_REQUEST: usize = 8 << 20;

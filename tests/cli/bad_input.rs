@@ -60,8 +60,12 @@ fn a_manifest_with_a_mistake() {
 #[test]
 fn input_past_the_limits() {
     let level = |n: usize| format!("l{}: &l{0} [{}]\n", n + 1, vec![format!("*l{n}"); 10].join(","));
-    plan(format!("l0: &l0 x\n{}", (0..12).map(level).collect::<String>())).assert_refuses(&["limits"]);
-    plan(format!("a: {}{}", "[".repeat(5000), "]".repeat(5000))).assert_refuses(&["limits"]);
+    plan(format!("l0: &l0 x\n{}", (0..12).map(level).collect::<String>()))
+        .assert_refuses(&["limits", "aliases (*name) are too many, or expand to too much"]);
+    for depth in [150, 5000] {
+        plan(format!("a: {}{}", "[".repeat(depth), "]".repeat(depth)))
+            .assert_refuses(&["past our limits at line 1: it is nested more than 100 levels deep"]);
+    }
     let bomb = [gzip(b"{\"items\":["), gzip(&vec![b' '; 1 << 20]).repeat(64)].concat();
     run_with_input(&["report", "--snapshot", "-"], bomb).assert_refuses(&["expands more than"]);
 }

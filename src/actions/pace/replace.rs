@@ -20,7 +20,7 @@ use crate::{
     },
     model::*,
     reconcile::{CHANGED_BY_OTHERS, Goal, RunOptions, RunOutcome, Summary, gate, own_pods},
-    source::api::Admission,
+    source::api::PodDryRun,
 };
 
 /// The manifest with the gates that the DaemonSet has now. Dropping one would release every node that waits.
@@ -105,10 +105,10 @@ async fn ensure_pod_is_admitted(session: &Session<'_>, new: &WholeDaemonSet) -> 
     let cluster = session.cluster().clone();
     match try_pod(session.api, &cluster, &new.ds, &new.json).await? {
         // A new pod gets its predecessor's share of a quota.
-        Admission::Refused(why) if RefusalCause::of_message(&why) != RefusalCause::QuotaExceeded => {
+        PodDryRun::Refused(why) if RefusalCause::of_message(&why) != RefusalCause::QuotaExceeded => {
             bail!("no pod was deleted, since the API server would refuse the new one: {why}")
         }
-        Admission::NotAllowed if !session.terms.options.allow_unknown => bail!(
+        PodDryRun::NotAllowed if !session.terms.options.allow_unknown => bail!(
             "trying the new pod first needs the permission to create pods in {}; pass --allow-unknown to go on without",
             new.ds.key.namespace
         ),

@@ -12,7 +12,7 @@ use crate::{
     simulate::plan::Proposal,
     source::{
         Endpoint,
-        api::{Admission, Api, Stored, dry_run_write},
+        api::{Api, PodDryRun, Stored, dry_run_write},
         files::manifest::Manifest,
     },
 };
@@ -100,12 +100,12 @@ impl Server<'_> {
             return Ok(DryRun::Inconclusive(format!("{kind} {key} is not applied yet")));
         }
         Ok(match admission {
-            Admission::NotAllowed => bail!(
+            PodDryRun::NotAllowed => bail!(
                 "--server-dry-run needs the permission to create pods in {}; nothing would be stored",
                 ds.key.namespace
             ),
-            Admission::Admitted(pod) => DryRun::Admitted(pod),
-            Admission::Refused(why) => match RefusalCause::of_message(&why) {
+            PodDryRun::Admitted(pod) => DryRun::Admitted(pod),
+            PodDryRun::Refused(why) => match RefusalCause::of_message(&why) {
                 RefusalCause::MissingNamespaceOrServiceAccount if lacks_account(cluster, policies, ds) => {
                     DryRun::Refused(why.into())
                 }

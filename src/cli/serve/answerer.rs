@@ -11,9 +11,9 @@ use crate::{
     engine::View,
     history::History,
     model::*,
-    net::questions::{Answerer, LARGEST_QUESTION},
     predict::Inputs,
     source::api::note_of_forbidden,
+    web::answerer::{Answerer, LARGEST_QUESTION},
 };
 
 pub struct ExporterAnswerer {

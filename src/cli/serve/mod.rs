@@ -27,13 +27,13 @@ use crate::{
     engine::{ClusterCopy, Engine, Health, Mirror, View, Views},
     metrics::Scraper,
     model::*,
-    net::{Listener, Reviews, bind},
+    net::{Listener, bind},
     notify,
     predict::Settings,
     present::DEMO_NOTICE,
     source::api::{self, Api},
     web::{Port, Questions, Reloading, Router, Site},
-    webhook::{Certificate, Reviewer, Webhook},
+    webhook::{Certificate, Reviewer, Reviews, Webhook},
 };
 
 pub async fn run(context: &Context, ServeFlags { web, metrics, alerting, webhook }: ServeFlags) -> Result<()> {

@@ -13,7 +13,7 @@ use crate::{
     },
 };
 
-pub enum Admission {
+pub enum PodDryRun {
     Admitted(Pod),
     Refused(String),
     /// We may not create pods.
@@ -60,7 +60,7 @@ pub async fn dry_run_write(api: &Api, daemonset: &Value, applier: Option<&str>) 
 }
 
 /// Builds the pod as the controller would: with its `tolerations`, pinned to `node`.
-pub async fn dry_run(api: &Api, daemonset: &Value, node: &str, tolerations: Vec<Value>) -> Result<Admission> {
+pub async fn dry_run(api: &Api, daemonset: &Value, node: &str, tolerations: Vec<Value>) -> Result<PodDryRun> {
     let (meta, template) = (&daemonset["metadata"], &daemonset["spec"]["template"]);
     let (namespace, name) = (meta["namespace"].as_str().unwrap_or_default(), meta["name"].as_str().unwrap_or_default());
     let mut pod = json!({"apiVersion": "v1", "kind": "Pod", "spec": template["spec"], "metadata": {
@@ -82,13 +82,13 @@ pub async fn dry_run(api: &Api, daemonset: &Value, node: &str, tolerations: Vec<
     let path = Endpoint::of(Kind::Pod).path(&Key::new(namespace, "")) + "?dryRun=All";
     match api.call(Method::POST, &path, Some(&pod)).await {
         Ok(admitted) => match Decoder::default().decode(Kind::Pod, admitted.to_string().as_bytes()) {
-            Change::Put(Object::Pod(pod)) => Ok(Admission::Admitted(pod)),
+            Change::Put(Object::Pod(pod)) => Ok(PodDryRun::Admitted(pod)),
             _ => bail!("the dry run for {namespace}/{name} returned a pod that cannot be read"),
         },
         Err(ApiError::Status { code: 403, .. }) if !may(api, "create", Kind::Pod, "", namespace).await? => {
-            Ok(Admission::NotAllowed)
+            Ok(PodDryRun::NotAllowed)
         }
-        Err(ApiError::Status { code: 400..429 | 500, message, .. }) => Ok(Admission::Refused(message)),
+        Err(ApiError::Status { code: 400..429 | 500, message, .. }) => Ok(PodDryRun::Refused(message)),
         Err(error) => {
             Err(anyhow!(error.clone()).context(format!("the dry run for {namespace}/{name} failed: {error}")))
         }

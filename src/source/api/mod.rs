@@ -28,7 +28,7 @@ pub use backoff::Backoff;
 pub use cause::root_cause;
 pub use client::Api;
 pub use connect::connect;
-pub use dry_run::{Admission, Stored, dry_run, dry_run_write, may};
+pub use dry_run::{PodDryRun, Stored, dry_run, dry_run_write, may};
 pub use error::ApiError;
 pub use events::{is_followed, nodes_failing_before, pod_warnings};
 pub use load::{list_all, load, note_of_forbidden};

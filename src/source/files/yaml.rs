@@ -4,11 +4,14 @@ use std::fmt;
 
 use anyhow::{Result, anyhow};
 use serde_saphyr::{
-    DuplicateKeyPolicy, Error, ExternalMessageSource, NonFiniteFloatPolicy, Options, granit_parser::ErrorKind,
+    DuplicateKeyPolicy, Error, ExternalMessageSource, NonFiniteFloatPolicy, Options, budget::BudgetBreach,
+    granit_parser::ErrorKind,
 };
 
 use super::transcode::JsonLines;
 use crate::{model::printable, source::shorten::shorten};
+
+const MAX_DEPTH: usize = 100;
 
 pub struct Converted {
     /// One line for each document.
@@ -44,7 +47,7 @@ pub fn to_json(text: &str) -> Result<Converted> {
         }
         parsed => (parsed, None),
     };
-    let JsonLines(json) = parsed.map_err(|error| anyhow!("not valid YAML: {}", describe(&error, text)))?;
+    let JsonLines(json) = parsed.map_err(|error| anyhow!(describe(&error, text)))?;
     Ok(Converted { json: String::from_utf8(json)?, repeated_key })
 }
 
@@ -62,7 +65,7 @@ fn options(duplicate_keys: DuplicateKeyPolicy) -> Options {
         (budget.max_events, budget.max_nodes, budget.max_documents) = (usize::MAX, usize::MAX, usize::MAX);
         budget.max_total_scalar_bytes = 256 << 20;
         budget.enforce_alias_anchor_ratio = false;
-        budget.max_depth = 100;
+        budget.max_depth = MAX_DEPTH;
     }
     options
 }
@@ -74,33 +77,47 @@ fn innermost(error: &Error) -> &Error {
     }
 }
 
-fn is_past_limits(error: &Error) -> bool {
+/// Names the limit that the file has gone past. The parser's own text for these is meant for programmers.
+fn exceeded_limit(error: &Error) -> Option<String> {
+    let too_deep = || format!("it is nested more than {MAX_DEPTH} levels deep");
     match innermost(error) {
+        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => Some(too_deep()),
+        Error::Budget {
+            breach:
+                BudgetBreach::ScalarBytes { .. } | BudgetBreach::CommentBytes { .. } | BudgetBreach::InputBytes { .. },
+            ..
+        } => Some("it holds too much text".into()),
         Error::Budget { .. }
         | Error::AliasReplayCounterOverflow { .. }
         | Error::AliasReplayLimitExceeded { .. }
         | Error::AliasExpansionLimitExceeded { .. }
-        | Error::AliasReplayStackDepthExceeded { .. } => true,
-        Error::ExternalMessage { source, .. } => matches!(
-            &**source,
-            ExternalMessageSource::Parser(error) if matches!(error.kind(), ErrorKind::RecursionLimitExceeded)
-        ),
-        _ => false,
+        | Error::AliasReplayStackDepthExceeded { .. } => {
+            Some("its anchors (&name) and aliases (*name) are too many, or expand to too much".into())
+        }
+        Error::ExternalMessage { source, .. } => match &**source {
+            ExternalMessageSource::Parser(error) if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) => {
+                Some(too_deep())
+            }
+            _ => None,
+        },
+        _ => None,
     }
 }
 
 fn describe(error: &Error, text: &str) -> String {
+    if let Some(limit) = exceeded_limit(error) {
+        let line = error.location().map(|at| format!(" at line {}", at.line())).unwrap_or_default();
+        return format!("the YAML is past our limits{line}: {limit}");
+    }
     let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
     let line =
         error.location().and_then(|at| text.lines().nth((at.line() as usize).checked_sub(1)?)).unwrap_or_default();
-    let advice = if is_past_limits(error) {
-        "the file is past our limits of nesting or alias expansion"
-    } else if text.contains("{{") && (line.contains("{{") || !text.contains("# Source:")) {
+    let advice = if text.contains("{{") && (line.contains("{{") || !text.contains("# Source:")) {
         "if this is a Helm template, render it with helm template first"
     } else if line.contains('\t') {
         "indent with spaces, not tabs"
     } else {
         "check the indentation and quoting there"
     };
-    format!("{}; {advice}", shorten(&printable(message.lines().next().unwrap_or_default())))
+    format!("not valid YAML: {}; {advice}", shorten(&printable(message.lines().next().unwrap_or_default())))
 }
