@@ -1,4 +1,5 @@
-//! Drives a [`Reconciler`]: has it decide, performs its requests, and waits. It is the only place that retries them.
+//! Drives a [`Reconciler`] in a loop: asks it to decide, performs its requests, and waits. This is the only place that
+//! backs off and retries when those requests fail.
 
 use std::time::Duration;
 
@@ -14,18 +15,19 @@ use crate::{
     source::{api::Backoff, now},
 };
 
-/// Events that come within this time are decided on together.
+/// The shortest pause after a decision without requests, so that a burst of watch events leads to only one decision.
 const LEAST_PAUSE: Duration = Duration::from_millis(20);
 const IDLE_PAUSE: Duration = Duration::from_secs(1);
 
-/// What the steps before the loop have come to.
+/// The result of preparing a command: either a run to start, or an outcome that needs no run.
 pub enum Start {
     Run(Box<DaemonSet>, Goal),
     End(RunOutcome),
 }
 
 impl Session<'_> {
-    /// Prepares, and then runs. Where there is nothing to run, it still releases what an earlier run has left.
+    /// Waits for the first lists, calls `prepare`, and drives the run. If `prepare` fails or starts no run, this still
+    /// releases the nodes that an earlier run has left claimed.
     pub async fn prepare_and_run(&self, key: &Key, prepare: impl AsyncFn() -> Result<Start>) -> Summary {
         let terms = self.terms;
         let limit = terms.options.outage_limit();
@@ -51,17 +53,18 @@ impl Session<'_> {
         self.drive(run, |_| {}).await.into_summary()
     }
 
-    /// Until it is over. `observe` is called after each decision.
+    /// Loops until the reconciler is over, and then returns it. `observe` is called after each decision.
     pub(super) async fn drive<R: Reconciler>(&self, mut run: R, observe: impl Fn(&R)) -> R {
         let terms = self.terms;
-        let mut trouble = Trouble { backoff: terms.backoff(), times: 0 };
+        let mut failures = FailureStreak { backoff: terms.backoff(), times: 0 };
         loop {
             match *terms.interrupts.borrow() {
                 0 => {}
                 1 => run.stop(RunOutcome::Interrupted),
                 _ => run.abandon(),
             }
-            // A run that is ending releases its nodes even if it is blind.
+            // A run that is ending goes on releasing its nodes even if the watches are down, and only a second
+            // interrupt cuts its waits short.
             let stops_waiting_at = if run.is_ending() { 2 } else { 1 };
             let pause = match self.lease.ensure_not_lost().and_then(|()| self.is_in_sync()) {
                 _ if run.is_ending() => None,
@@ -69,7 +72,7 @@ impl Session<'_> {
                 Ok(false) => Some(LEAST_PAUSE * 5),
                 Err(Failure::TryAgain { why, .. }) => {
                     run.record_outage(&why, now());
-                    Some(trouble.pause(self, &why, None).min(Duration::from_secs(1)))
+                    Some(failures.pause(self, &why, None).min(Duration::from_secs(1)))
                 }
                 Err(fatal) => {
                     run.stop(RunOutcome::Failed(fatal.to_string()));
@@ -92,25 +95,27 @@ impl Session<'_> {
                 return run;
             }
             if decision.requests.is_empty() {
-                // On a large and busy cluster, deciding takes no more than a fifth of a core.
+                // Pausing for four times as long as the decision took keeps deciding to a fifth of a core on a large
+                // and busy cluster.
                 let least = if decision.is_idle { IDLE_PAUSE } else { LEAST_PAUSE };
                 let wait = async {
                     sleep(least.max(began.elapsed() * 4).min(decision.look_again - now())).await;
                     self.next_reason_to_decide(decision.look_again).await;
                 };
                 terms.unless_interrupted(stops_waiting_at, wait).await;
-            } else if let Some(pause) = self.perform_all(&mut run, &decision.requests, &mut trouble).await {
+            } else if let Some(pause) = self.perform_all(&mut run, &decision.requests, &mut failures).await {
                 terms.unless_interrupted(stops_waiting_at, sleep(pause)).await;
             }
         }
     }
 
-    /// On a copy of the cluster and another thread, so that the watches and the Lease do not wait for it.
+    /// Decides on another thread with a copy of the cluster, so that the watches and the Lease's renewal are not held
+    /// up.
     async fn decide<R: Reconciler>(&self, mut run: R) -> (R, Decision) {
         let (cluster, history) = {
             let mut mirror = self.mirror.borrow_mut();
             mirror.changed_since = None;
-            // A run that follows new nodes may last for months.
+            // A run with `--follow` may last for months, so its history must not keep growing.
             mirror.expire_history(Duration::ZERO, now());
             (mirror.cluster().clone(), mirror.history.clone())
         };
@@ -128,17 +133,19 @@ impl Session<'_> {
         }
     }
 
-    /// Returns how long to pause, if a request did not go through.
+    /// Performs the requests in order. Returns how long to pause if one was stale or has to be retried.
     async fn perform_all(
         &self,
         run: &mut impl Reconciler,
         requests: &[Request],
-        trouble: &mut Trouble,
+        failures: &mut FailureStreak,
     ) -> Option<Duration> {
         let mut pause = None;
         for request in requests {
-            // A request that is under way is awaited, so that we know what there is to undo. No other is begun.
+            // After the first interrupt, no new request that needs the Lease is sent. One that is under way is still
+            // awaited, so that we know what there is to undo.
             if *self.terms.interrupts.borrow() > 0 && request.needs_lease() {
+                // The eviction is already recorded as sent. Reporting it as stale takes it off the record.
                 if matches!(request, Request::Evict { .. }) {
                     run.record(request, Err(Failure::Stale), now());
                 }
@@ -147,28 +154,28 @@ impl Session<'_> {
             let result = self.terms.unless_interrupted(2, perform(self.api, self.lease, request)).await?;
             run.record(request, result.clone(), now());
             match result {
-                Err(Failure::TryAgain { why, retry_after }) => return Some(trouble.pause(self, &why, retry_after)),
+                Err(Failure::TryAgain { why, retry_after }) => return Some(failures.pause(self, &why, retry_after)),
                 Err(Failure::Fatal(_)) if request.needs_lease() => return None,
-                // The watches have to catch up.
+                // Give the watches time to catch up before the next decision.
                 Err(Failure::Stale) => pause = Some(self.api.timeout / 60),
                 _ => {}
             }
         }
-        trouble.end();
+        failures.end();
         pause
     }
 }
 
-/// A spell in which the API server fails.
-struct Trouble {
+/// Counts consecutive failures of the API server, to back off and to log them once.
+struct FailureStreak {
     backoff: Backoff,
     times: usize,
 }
 
-impl Trouble {
+impl FailureStreak {
     fn pause(&mut self, session: &Session, why: &str, retry_after: Option<Duration>) -> Duration {
         self.times += 1;
-        // A single conflict is not worth a line.
+        // Log only the second failure in a row, since a single one is usually just a conflict.
         if self.times == 2 {
             session.say(&format!("Trying again: {why}"));
         }

@@ -1,4 +1,4 @@
-//! Sorts the API server's errors into those that pass, those that are about one object, and those that end a run.
+//! Classifies the API server's errors as temporary, specific to one object, or fatal to the run.
 
 use crate::{
     model::Kind,
@@ -13,18 +13,19 @@ fn is_webhook_denial(error: &ApiError) -> bool {
     matches!(error, ApiError::Status { message, .. } if message.contains("denied the request"))
 }
 
-/// `what` says what was tried, such as "cannot read the node a".
+/// `what` begins the message, for example "cannot read the node a".
 pub fn failure(what: &str, error: &ApiError) -> Failure {
     let why = format!("{what}: {error}");
     match error.code() {
         _ if is_webhook_denial(error) => Failure::Refused(why),
-        // Without a code the connection or the credentials have failed, and a token may yet be renewed.
+        // An error without a status code comes from the connection or the credentials. It is retried, since even an
+        // expired token may yet be renewed.
         None | Some(408 | 409 | 429 | 500..) => Failure::TryAgain { why, retry_after: error.retry_after() },
         Some(_) => Failure::Fatal(why),
     }
 }
 
-/// The right that a write needs.
+/// The RBAC permission that a write needs.
 pub struct Permission<'a> {
     pub verb: &'static str,
     pub kind: Kind,
@@ -32,7 +33,8 @@ pub struct Permission<'a> {
     pub namespace: &'a str,
 }
 
-/// Admission refuses one object, and authorization all of them, both with a 403.
+/// Classifies the error of a write. A 403 can come from admission, which refuses one object, or from authorization,
+/// which would refuse them all. To tell which, this asks the API server whether we have the permission.
 pub async fn of_write(api: &Api, what: &str, error: &ApiError, needs: Permission<'_>) -> Failure {
     let Permission { verb, kind, subresource, namespace } = needs;
     let Failure::Fatal(why) = failure(what, error) else { return failure(what, error) };
@@ -53,7 +55,8 @@ pub async fn of_write(api: &Api, what: &str, error: &ApiError, needs: Permission
     }
 }
 
-/// A 429 may come from a PodDisruptionBudget, from a webhook, or from an API server that is overloaded.
+/// Classifies the error of an eviction. A 429 may come from a PodDisruptionBudget, from a webhook, or from an
+/// overloaded API server.
 pub async fn of_eviction(api: &Api, error: &ApiError, namespace: &str) -> Failure {
     match error {
         ApiError::Status { code: 404 | 409, .. } if !is_webhook_denial(error) => Failure::Stale,

@@ -15,7 +15,7 @@ use crate::{
     source::{api::may, now},
 };
 
-/// Returns once it is asked to stop. `check` is called once the cluster has been read.
+/// Runs until the process is asked to stop. `check` is called once, when the first lists are complete.
 pub async fn run(
     terms: &Terms<'_>,
     options: &FollowOptions,
@@ -38,7 +38,7 @@ pub async fn run(
 struct Following<'a> {
     session: &'a Session<'a>,
     status: &'a watch::Sender<FollowStatus>,
-    /// A request for the Lease, or one of a run, has been refused for good.
+    /// A request for the Lease, or a request of a run, has been refused in a way that a retry does not fix.
     is_refused: Cell<bool>,
     /// The API server says that we may not cordon or evict.
     is_unauthorized: Cell<bool>,
@@ -82,7 +82,8 @@ impl Following<'_> {
         Ok(())
     }
 
-    /// A missing permission may yet be granted, and the metrics tell of it meanwhile.
+    /// Keeps waiting even if a permission is missing, since it may yet be granted. The metrics report the problem
+    /// meanwhile.
     async fn wait_for_first_lists(&self) {
         let mut said = String::new();
         while let Err(error) = self.session.wait_for_first_lists().await {
@@ -91,7 +92,7 @@ impl Following<'_> {
         }
     }
 
-    /// Returns what the Lease holds, once it is ours.
+    /// Waits until we have acquired the Lease, and returns the ledger stored in it.
     async fn stand_by(&self) -> String {
         let (session, mut said) = (self.session, String::new());
         loop {
@@ -119,17 +120,18 @@ impl Following<'_> {
 
     async fn report_health<T>(&self) -> T {
         loop {
-            let sight = self.session.is_in_sync();
-            let is_forbidden = sight.is_err() && self.session.is_refused_a_kind();
+            let sync_state = self.session.is_in_sync();
+            let is_forbidden = sync_state.is_err() && self.session.is_required_kind_forbidden();
             self.status.send_modify(|status| {
-                status.is_blind = sight.is_err() && !is_forbidden;
+                status.is_blind = sync_state.is_err() && !is_forbidden;
                 status.lacks_permission = is_forbidden || self.is_refused.get() || self.is_unauthorized.get();
             });
             sleep(Duration::from_secs(1)).await;
         }
     }
 
-    /// So that a missing permission shows by day, and not when the first pod is stranded.
+    /// Regularly asks whether we may cordon and evict, so that a missing permission is noticed before the first pod is
+    /// stranded.
     async fn check_permissions<T>(&self) -> T {
         let api = self.session.api;
         loop {
@@ -141,7 +143,8 @@ impl Following<'_> {
                     lacking.push(name);
                 }
             }
-            if !self.is_unauthorized.replace(!lacking.is_empty()) && !lacking.is_empty() {
+            let was_unauthorized = self.is_unauthorized.replace(!lacking.is_empty());
+            if !was_unauthorized && !lacking.is_empty() {
                 self.session
                     .say(&format!("It lacks the permission to {} in all namespaces.", lacking.join(" and to ")));
             }

@@ -15,7 +15,7 @@ use crate::{
     },
 };
 
-/// A small cluster of objects that have just been read.
+/// Collects the objects that have just been read into a small `Cluster`.
 pub struct Fresh<'a> {
     api: &'a Api,
     store: Store,
@@ -31,7 +31,7 @@ impl<'a> Fresh<'a> {
         self.store.cluster()
     }
 
-    /// Returns the whole objects too.
+    /// Lists objects into the cluster, and also returns their complete JSON.
     async fn list(&mut self, kind: Kind, namespace: &str, query: &str) -> Result<Vec<Value>, Failure> {
         let endpoint = Endpoint::of(kind);
         let path = format!("{}?{query}", endpoint.path(&Key::new(namespace, "")));
@@ -44,7 +44,8 @@ impl<'a> Fresh<'a> {
         Ok(objects)
     }
 
-    /// A list by name costs the server no more than a `get`, and needs no further permission.
+    /// Reads one object, as a list filtered by name. That costs the server no more than a `get`, and needs only the
+    /// `list` permission that the watches need anyway.
     pub async fn object(&mut self, kind: Kind, key: &Key) -> Result<Option<Value>, Failure> {
         let query = format!("fieldSelector={}", escape(&format!("metadata.name={}", key.name)));
         Ok(self.list(kind, &key.namespace, &query).await?.pop())
@@ -54,7 +55,8 @@ impl<'a> Fresh<'a> {
         self.list(Kind::Pod, "", &format!("fieldSelector={}", escape(&format!("spec.nodeName={node}")))).await.map(drop)
     }
 
-    /// Returns the UID of the pod that is to go, or fails as stale.
+    /// Reads the objects of `basis` again. Returns the UID of the pod to evict or delete, or [`Failure::Stale`] if the
+    /// basis does not hold any more.
     pub async fn confirm(&mut self, basis: &Basis) -> Result<Value, Failure> {
         let pod = self.object(Kind::Pod, &basis.pod).await?;
         self.object(Kind::DaemonSet, &basis.daemonset.key).await?;
@@ -67,12 +69,16 @@ impl<'a> Fresh<'a> {
             let selector = Vec::from_iter(labels.iter().map(|(key, value)| format!("{key}={value}"))).join(",");
             self.list(Kind::Pod, &workload.namespace, &format!("labelSelector={}", escape(&selector))).await?;
         }
-        let mut pod = pod.filter(|_| basis.holds_in(self.cluster())).ok_or(Failure::Stale)?;
+        let mut pod = pod.ok_or(Failure::Stale)?;
+        if !basis.holds_in(self.cluster()) {
+            return Err(Failure::Stale);
+        }
         Ok(pod["metadata"]["uid"].take())
     }
 }
 
-/// How many pods the workload's controller wants. `None` for a kind that we do not know, and without permission.
+/// The `spec.replicas` of the workload's controller. `None` if the controller is of an unknown kind, does not exist, or
+/// may not be read.
 pub async fn replicas(api: &Api, workload: &Workload) -> Result<Option<usize>, ApiError> {
     let plural = match &*workload.kind {
         "Deployment" => "deployments",
@@ -83,7 +89,7 @@ pub async fn replicas(api: &Api, workload: &Workload) -> Result<Option<usize>, A
     let path = Endpoint { group: "apps", version: "v1", plural }.path(&Key::new(&workload.namespace, &workload.name));
     match api.get(&path).await {
         Ok(controller) => {
-            Ok(controller.and_then(|it| it["spec"]["replicas"].as_u64()).map(|replicas| replicas as usize))
+            Ok(controller.and_then(|json| json["spec"]["replicas"].as_u64()).map(|replicas| replicas as usize))
         }
         Err(error) if error.code() == Some(403) => Ok(None),
         Err(error) => Err(error),

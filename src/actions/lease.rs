@@ -1,5 +1,6 @@
-//! Keeps two runs on one DaemonSet apart, and holds the evictions that a run still answers for. A run compares no
-//! clocks: a Lease is free once it has been seen not to be renewed for its duration.
+//! The Lease that keeps two runs from working on one DaemonSet, and that stores the ledger of open evictions. A run
+//! never compares its clock with the holder's: it takes a Lease over once it has watched it go unrenewed for its whole
+//! duration.
 
 use std::{cell::Cell, time::Duration};
 
@@ -24,21 +25,22 @@ use crate::{
 
 const LEASES: Endpoint = Endpoint { group: "coordination.k8s.io", version: "v1", plural: "leases" };
 pub const SHORTEST_LEASE: Duration = Duration::from_secs(2);
-/// Also the longest that we wait for another holder, whatever its Lease says.
+/// This also caps how long we wait for another holder, whatever duration its Lease states.
 pub const LONGEST_LEASE: Duration = Duration::from_secs(600);
 const LEDGER: &str = "daemonset-exporter.io/evictions";
 
 pub struct Lease<'a> {
     api: &'a Api,
     pub key: Key,
-    /// What it guards, for messages.
+    /// What the Lease guards, such as a DaemonSet's name. It is used only in messages.
     subject: String,
     pub holder: String,
     duration: Duration,
-    /// By the wall clock, which goes on while a laptop sleeps.
+    /// Until when we may write without renewing first. It is wall-clock time, since a monotonic clock can stand still
+    /// while a laptop sleeps.
     valid_until: Cell<Time>,
     is_lost: Cell<bool>,
-    /// Our own writes would conflict with each other.
+    /// Held during a renewal, since two of our own renewals at once would conflict on the resourceVersion.
     writing: Mutex<()>,
 }
 
@@ -58,21 +60,23 @@ fn ledger_in(lease: &Value) -> String {
     lease["metadata"]["annotations"][LEDGER].as_str().unwrap_or_default().to_owned()
 }
 
-/// For a preview, which needs no permission on Leases and does without the ledger if it cannot be read.
+/// Reads the ledger for a preview. A preview must work without permission on Leases, so any error gives an empty
+/// ledger.
 pub async fn ledger(api: &Api, daemonset: &Key) -> String {
     let lease = api.get(&LEASES.path(&key_for(daemonset))).await.unwrap_or_default();
     lease.as_ref().map(ledger_in).unwrap_or_default()
 }
 
-/// Whether a run holds the DaemonSet's Lease, for a reader that cannot wait to see it renewed. False if it cannot be read.
+/// Whether a run holds the DaemonSet's Lease. This goes by `renewTime`, for callers that cannot wait to see a renewal.
+/// It is false if the Lease cannot be read.
 pub async fn is_leased(api: &Api, daemonset: &Key) -> bool {
     let Ok(Some(lease)) = read(api, &key_for(daemonset)).await else { return false };
     let renewed = lease.renewed.parse::<jiff::Timestamp>().map(|time| Time(time.as_millisecond()));
-    // Twice the duration allows for the holder's clock.
+    // Allow twice the duration, in case the holder's clock is behind ours.
     !lease.holder.is_empty() && renewed.is_ok_and(|renewed| now() < renewed + lease.duration * 2)
 }
 
-/// The Lease of the run that has made the claim.
+/// Reads the Lease of the run that has made the claim.
 pub async fn of_claim(api: &Api, claim: &NodeClaim) -> Result<Option<LeaseSeen>, ApiError> {
     read(api, &claim.follower_lease().unwrap_or_else(|| key_for(&claim.daemonset_key()))).await
 }
@@ -86,7 +90,7 @@ impl<'a> Lease<'a> {
         Lease::new(api, key_for(daemonset), daemonset.to_string(), duration)
     }
 
-    /// Not yet acquired.
+    /// Chooses a holder identity and writes nothing. [`Lease::acquire`] takes the Lease.
     pub fn new(api: &'a Api, key: Key, subject: String, duration: Duration) -> Lease<'a> {
         let holder = format!("pid {} ({:08x})", std::process::id(), fastrand::u32(..));
         Lease {
@@ -106,7 +110,8 @@ impl<'a> Lease<'a> {
         LEASES.path(&self.key)
     }
 
-    /// Returns the ledger that an earlier run has left. It may be tried again. `say` takes a line of progress.
+    /// Takes the Lease, and returns the ledger that an earlier run has left in it. Fails if another holder turns out to
+    /// be alive. It is safe to retry. `say` prints a progress message.
     pub async fn acquire(&self, say: &dyn Fn(&str)) -> Result<String> {
         let key = &self.key;
         let cannot = |error: ApiError| failure(&format!("cannot take the Lease {key}"), &error);
@@ -152,7 +157,8 @@ impl<'a> Lease<'a> {
         Ok(())
     }
 
-    /// It reads first, since an earlier renewal may have gone through without a reply.
+    /// Renews the Lease, and stores `ledger` if one is given. The Lease is read first for its resourceVersion, since an
+    /// earlier renewal may have gone through although its reply was lost.
     pub async fn renew(&self, ledger: Option<&str>) -> Result<(), Failure> {
         let _only_writer = self.writing.lock().await;
         let cannot = |error: ApiError| failure("cannot renew the Lease", &error);
@@ -167,7 +173,8 @@ impl<'a> Lease<'a> {
         self.write(Method::PUT, &self.path(), lease).await.map_err(cannot)
     }
 
-    /// A failed renewal shows at the next write, which then renews by itself.
+    /// Keeps renewing the Lease while `work` runs. A failed renewal is ignored here, since [`Lease::ensure_held`]
+    /// renews again before a write if the Lease is about to expire.
     pub async fn renewed_during<T>(&self, work: impl Future<Output = T>) -> T {
         let keep_renewing = async {
             loop {
@@ -188,13 +195,15 @@ impl<'a> Lease<'a> {
         Ok(())
     }
 
-    /// Called before every write, so that a run which was suspended learns that it has been taken over.
+    /// Renews the Lease if it is about to expire, and fails if it is lost. It is called before writes, so that a run
+    /// that was suspended learns that another has taken over.
     pub async fn ensure_held(&self) -> Result<(), Failure> {
         self.ensure_not_lost()?;
         if now() < self.valid_until.get() { Ok(()) } else { self.renew(None).await }
     }
 
-    /// While it has evictions for the next run, the Lease stays, without a holder. `None` keeps those that it has.
+    /// Deletes the Lease if the ledger is empty. Otherwise the Lease stays without a holder, to keep the ledger for the
+    /// next run. A `ledger` of `None` means the one that is stored already.
     pub async fn release(&self, ledger: Option<&str>) -> Result<(), Failure> {
         let cannot = |error: ApiError| failure("cannot release the Lease", &error);
         let stored = self.api.get(&self.path()).await.map_err(cannot)?;

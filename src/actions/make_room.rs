@@ -1,4 +1,4 @@
-//! `make-room --yes`.
+//! Runs `make-room --yes` for one DaemonSet.
 
 use anyhow::{Result, anyhow};
 
@@ -8,7 +8,7 @@ use crate::{
     reconcile::{Goal, Summary},
 };
 
-/// `check` may refuse the run, once the cluster has been read.
+/// `check` is called once the cluster has been read, and can refuse the run by returning an error.
 pub async fn run(terms: &Terms<'_>, key: &Key, goal: Goal, check: impl Fn(&Cluster) -> Result<()>) -> Result<Summary> {
     terms
         .in_session(key, async |session| {

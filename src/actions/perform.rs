@@ -50,15 +50,19 @@ pub async fn perform(api: &Api, lease: &Lease<'_>, request: &Request) -> Result<
             Err(error) if error.code() == Some(403) => Err(Failure::Refused(error.to_string())),
             Err(error) => Err(failure("cannot read another run's Lease", &error)),
         },
-        Request::RecordEvent(event) => record_event(api, event).await.map_err(|it| Failure::Refused(it.to_string())),
+        Request::RecordEvent(event) => {
+            record_event(api, event).await.map_err(|error| Failure::Refused(error.to_string()))
+        }
     }
 }
 
+/// Checks that `basis` still holds and that we still have the Lease. Returns the pod's UID, which the write uses as its
+/// precondition.
 async fn confirmed_uid(api: &Api, lease: &Lease<'_>, basis: &Basis) -> Result<Value, Failure> {
     let began = now();
     let uid = Fresh::new(api).confirm(basis).await?;
     lease.ensure_held().await?;
-    // The process may have been suspended meanwhile.
+    // If the reads took long, perhaps because the process was suspended, their results may be out of date already.
     if now() > began + api.timeout / 2 {
         let why = format!("reading the node {} again took too long", basis.node);
         return Err(Failure::TryAgain { why, retry_after: None });
@@ -66,7 +70,7 @@ async fn confirmed_uid(api: &Api, lease: &Lease<'_>, basis: &Basis) -> Result<Va
     Ok(uid)
 }
 
-/// Without a UID it is a dry run.
+/// Evicts the pod that has this UID. Without a UID, the eviction is a dry run.
 async fn evict(api: &Api, pod: &Key, uid: Option<Value>) -> Result<Reply, Failure> {
     let path =
         format!("{}/eviction{}", Endpoint::of(Kind::Pod).path(pod), if uid.is_none() { "?dryRun=All" } else { "" });
@@ -96,7 +100,7 @@ async fn delete(api: &Api, pod: &Key, uid: Value) -> Result<Reply, Failure> {
 
 async fn record_event(api: &Api, event: &NewEvent) -> Result<Reply, Failure> {
     let NewEvent { about: (kind, key), reason, message } = event;
-    // kubectl describe finds Events by the UID.
+    // `kubectl describe` finds an object's Events by the object's UID.
     let uid = Fresh::new(api).object(*kind, key).await?.map(|mut object| object["metadata"]["uid"].take());
     let (time, name) = (jiff::Timestamp::now(), String::from_iter(key.name.chars().take(200)));
     let body = json!({
@@ -114,7 +118,7 @@ async fn record_event(api: &Api, event: &NewEvent) -> Result<Reply, Failure> {
     Ok(Reply::Done)
 }
 
-/// Writes the label, or with `None` removes it, and leaves every other alone.
+/// Sets one label on the node, or removes it if `value` is `None`. A node that is gone counts as success.
 pub async fn label(api: &Api, node: &str, key: &str, value: Option<&str>) -> Result<Reply, Failure> {
     let patch = json!({"metadata": {"labels": {key: value}}});
     match api.call(Method::PATCH, &Endpoint::of(Kind::Node).path(&Key::new("", node)), Some(&patch)).await {
@@ -138,6 +142,7 @@ async fn write_node(api: &Api, name: &str, write: &NodeWrite) -> Result<Reply, F
     if write.needs_pods(&node) {
         fresh.pods_on(name).await?;
     }
+    // The managed fields show who set `spec.unschedulable`. Another manager there means that the cordon is not ours.
     let owns_cordon = |writer: &&Value| !writer["fieldsV1"]["f:spec"]["f:unschedulable"].is_null();
     let mut owners = items(&json["metadata"]["managedFields"]).iter().filter(owns_cordon);
     let is_cordon_ours = owners.all(|writer| writer["manager"] == FIELD_MANAGER);
@@ -147,7 +152,8 @@ async fn write_node(api: &Api, name: &str, write: &NodeWrite) -> Result<Reply, F
     if marks != NodeMarks::of(&node) {
         let claim = marks.claim.map(|claim| json!(claim).to_string());
         let annotations = json!({CLAIM: claim, CORDONED_FOR: marks.cordoned_for});
-        // The kubelet updates the node often. A conflict is tried again, from a new read.
+        // The patch carries the resourceVersion, so that two runs cannot both claim the node. The kubelet updates the
+        // node often, so conflicts are normal, and the run retries from a new read.
         let mut patch =
             json!({"metadata": {"resourceVersion": json["metadata"]["resourceVersion"], "annotations": annotations}});
         if marks.cordoned != node.cordoned {

@@ -1,4 +1,4 @@
-//! A run's hold on the cluster: its Lease, and a mirror that watches keep current.
+//! Sets up what a run needs while it works: its Lease, and a mirror of the cluster that watches keep current.
 
 use std::{
     cell::{Ref, RefCell},
@@ -25,20 +25,21 @@ use crate::{
     },
 };
 
-/// How often the person has asked the run to stop. After the first time it releases its nodes, and after the second
-/// it does not wait for that.
+/// How many times the user has asked the run to stop. After the first time the run releases its nodes and exits. After
+/// the second it exits without waiting for that.
 pub type Interrupts = watch::Receiver<usize>;
 
-/// What a run is given.
+/// Everything that the command line passes to a run.
 pub struct Terms<'a> {
     pub api: &'a Api,
     pub settings: Arc<Settings>,
     pub options: &'a RunOptions,
-    /// Takes a line of progress.
+    /// Prints a progress message.
     pub say: &'a dyn Fn(&str),
     pub interrupts: Interrupts,
 }
 
+/// A run's connection to the cluster, which lasts as long as its watches.
 pub struct Session<'a> {
     pub terms: &'a Terms<'a>,
     pub api: &'a Api,
@@ -46,7 +47,7 @@ pub struct Session<'a> {
     /// The evictions that an earlier run has left in the Lease.
     pub ledger: String,
     pub mirror: RefCell<Mirror>,
-    /// Wakes whoever waits for an event.
+    /// Notified after each watch event.
     pub changed: Notify,
 }
 
@@ -58,7 +59,7 @@ impl Terms<'_> {
         }
     }
 
-    /// `None` if the run is asked to stop that many times first.
+    /// Awaits `work`, but drops it and returns `None` once the run has been asked to stop `times` times.
     pub async fn unless_interrupted<T>(&self, times: usize, work: impl Future<Output = T>) -> Option<T> {
         tokio::select! {
             biased;
@@ -71,7 +72,7 @@ impl Terms<'_> {
         Backoff::new(self.api.timeout / 3)
     }
 
-    /// Repeats `work` from its start while the API server is in trouble, for up to `limit`.
+    /// Repeats `work` from its start while it fails with a temporary API error, for up to `limit`.
     pub async fn retry<T>(&self, limit: Duration, work: impl AsyncFn() -> Result<T>) -> Result<T> {
         let (began, mut backoff, mut has_said) = (Instant::now(), self.backoff(), false);
         loop {
@@ -87,15 +88,16 @@ impl Terms<'_> {
             if began.elapsed() >= limit {
                 return Err(error);
             }
-            // A single conflict is not worth a line.
-            if began.elapsed() > self.api.timeout / 30 && !std::mem::replace(&mut has_said, true) {
+            // Stay silent about a brief failure, such as a single conflict.
+            if began.elapsed() > self.api.timeout / 30 && !has_said {
+                has_said = true;
                 (self.say)(&format!("Trying again: {error}"));
             }
             sleep(backoff.next(retry_after)).await;
         }
     }
 
-    /// Does `work` under the DaemonSet's Lease.
+    /// Acquires the DaemonSet's Lease, runs `work` with the watches started, and releases the Lease.
     pub(super) async fn in_session(
         &self,
         daemonset: &Key,
@@ -112,7 +114,8 @@ impl Terms<'_> {
         Ok(summary)
     }
 
-    /// A wrong address or context shows at once. From then on, the API server gets time to come back.
+    /// Fails at once if the address, the context or the credentials are wrong. Later failures are retried, since the
+    /// API server is then known to have worked.
     async fn ensure_reachable(&self) -> Result<()> {
         match self.api.get("/version").await {
             Err(error @ (ApiError::Unreachable { .. } | ApiError::Unauthorized | ApiError::Credentials { .. })) => {
@@ -148,7 +151,7 @@ impl Terms<'_> {
         }
     }
 
-    /// If this fails, the Lease runs out by itself.
+    /// Releases the Lease. A failure is ignored, since the Lease then expires by itself.
     pub(super) async fn release(&self, lease: &Lease<'_>, ledger: Option<&str>) {
         let release = self.retry(self.api.timeout / 3, async || Ok(lease.release(ledger).await?));
         self.unless_interrupted(2, release).await;
@@ -165,7 +168,8 @@ impl Session<'_> {
         (self.terms.say)(line);
     }
 
-    /// `Ok(false)` while the first lists are being read.
+    /// Whether the mirror is current. It is `Ok(false)` while the first lists are being read or a watch is briefly
+    /// behind, and an error if we cannot see the cluster.
     pub fn is_in_sync(&self) -> Result<bool, Failure> {
         let health = &self.mirror.borrow().health;
         let why = format!("cannot see the cluster: {}", health.problem.as_deref().unwrap_or_default());
@@ -178,8 +182,9 @@ impl Session<'_> {
         }
     }
 
-    /// Also for a while after the API server has started, when it does not know its roles yet.
-    pub fn is_refused_a_kind(&self) -> bool {
+    /// Whether reading a required kind is forbidden. That also happens briefly after the API server starts, before it
+    /// has loaded its RBAC roles.
+    pub fn is_required_kind_forbidden(&self) -> bool {
         let health = &self.mirror.borrow().health;
         health.kinds.iter().any(|(kind, health)| kind.is_required() && health.degraded == Some(Degradation::Forbidden))
     }
@@ -201,7 +206,8 @@ impl Session<'_> {
         Ok(())
     }
 
-    /// Waits for a write of ours to come back through the watches.
+    /// Waits until `seen` holds for the mirror, which means that a write of ours has come back through the watches.
+    /// `what` names the write in the error for a timeout.
     pub async fn until(&self, what: &str, seen: impl Fn(&Cluster) -> bool) -> Result<(), Failure> {
         let deadline = Instant::now() + self.api.timeout;
         while !seen(&self.cluster()) {

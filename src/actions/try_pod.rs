@@ -1,4 +1,4 @@
-//! Has the API server admit a DaemonSet's pod without storing it.
+//! Creates a DaemonSet's pod as a dry run, to learn what admission does with it.
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -12,7 +12,8 @@ use crate::{
     source::api::{Api, PodDryRun, dry_run},
 };
 
-/// `json` is the whole of `ds`. The pod is made for the first eligible node.
+/// `json` is the complete object that `ds` was decoded from. The pod is pinned to the first eligible node, or to a
+/// made-up name if there is none.
 pub async fn try_pod(api: &Api, cluster: &Cluster, ds: &DaemonSet, json: &Value) -> Result<PodDryRun> {
     let placement = controller_placement(&ds.template);
     let node = cluster.nodes().find(|node| mismatch(&placement, node).is_none()).map_or("new-node", |node| &node.name);

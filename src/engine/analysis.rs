@@ -1,4 +1,4 @@
-//! One analysis, of a copy of the cluster.
+//! Analyses a copy of the cluster, and keeps the copy together with the resulting Report.
 
 use std::{
     sync::Arc,
@@ -13,13 +13,13 @@ use crate::{
     source::now,
 };
 
-/// All that an analysis or a question needs. Nothing else writes to it.
+/// Everything that an analysis or a question needs. Later watch events do not change the copy.
 #[derive(Debug)]
 pub struct ClusterCopy {
     pub cluster: Cluster,
     pub history: History,
     pub settings: Arc<Settings>,
-    /// It holds every change that had reached us by then.
+    /// When the copy was taken. It includes every change that had reached us by then.
     pub taken_at: Time,
     pub previous: Option<Arc<Report>>,
 }
@@ -27,16 +27,16 @@ pub struct ClusterCopy {
 #[derive(Debug)]
 pub struct Analysis {
     pub report: Arc<Report>,
-    /// What the Report was made from. Questions are put to this, so that their answers agree with it.
+    /// The copy that the Report was made from. Questions are answered from it, so that they agree with the Report.
     copy: ClusterCopy,
     pub(super) memory: Arc<AnalysisMemory>,
-    /// By the wall clock, also for a snapshot.
+    /// When the analysis finished. This is the real time, even if the cluster comes from an old snapshot.
     pub finished_at: Time,
     pub took: Duration,
 }
 
 impl ClusterCopy {
-    /// For a cluster that has not been watched.
+    /// Wraps a cluster that was read once and not watched, so that its history comes from its present objects alone.
     pub fn without_history(cluster: Cluster, settings: Settings, taken_at: Time) -> ClusterCopy {
         let history = History::of_present(&cluster, taken_at);
         ClusterCopy { cluster, history, settings: Arc::new(settings), taken_at, previous: None }
@@ -57,7 +57,7 @@ impl ClusterCopy {
 }
 
 impl Analysis {
-    /// For a question about what is too much to keep in every Report. Run it on a Worker.
+    /// The inputs for working out details that are too large to keep in every Report. That work belongs on a Worker.
     pub fn inputs(&self, now: Time) -> Inputs<'_> {
         let ClusterCopy { cluster, history, settings, taken_at, .. } = &self.copy;
         Inputs::new(cluster, history, settings, now.max(*taken_at))

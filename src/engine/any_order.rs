@@ -1,7 +1,7 @@
-//! Whatever the watches report, and in whatever order, the Report ends up as that of a fresh load.
+//! Tests that any sequence of watch events ends in the same Report as a fresh load of the final objects.
 //!
-//! Analyses run in between, so the last one starts from their timers, remembered refusals and samples, and from what
-//! the history noted of pods that came and went. None of that may leak into the figures about the present.
+//! Analyses also run between the events, so the last one inherits their timers, remembered refusals and samples, and
+//! the history of pods that came and went. None of that may affect the figures about the present.
 
 use std::collections::BTreeMap;
 
@@ -23,24 +23,25 @@ use crate::{
 const KINDS: [Kind; 6] = [Kind::Node, Kind::Pod, Kind::DaemonSet, Kind::Revision, Kind::PriorityClass, Kind::Vpa];
 
 #[derive(Clone, Debug)]
-enum Happening {
+enum Step {
     /// The object becomes one of its variants, or with `None` is deleted.
     Edit(Kind, usize, Option<usize>),
     /// The kind's watch reports its oldest change.
     Deliver(Kind),
-    /// The kind's watch loses its changes, and lists again. The first attempt breaks off after this many objects.
+    /// The kind's watch drops its undelivered changes, and lists again. The first attempt at the list fails after this
+    /// many objects.
     Relist(Kind, usize),
     Analyze,
 }
 
-fn happening() -> impl Strategy<Value = Happening> {
+fn step() -> impl Strategy<Value = Step> {
     let kind = || prop::sample::select(&KINDS[..]);
     let variant = prop::option::weighted(0.7, 0..5usize);
     prop_oneof![
-        12 => (kind(), 0..12usize, variant).prop_map(|(kind, at, to)| Happening::Edit(kind, at, to)),
-        8 => kind().prop_map(Happening::Deliver),
-        2 => (kind(), 0..12usize).prop_map(|(kind, cut)| Happening::Relist(kind, cut)),
-        1 => Just(Happening::Analyze),
+        12 => (kind(), 0..12usize, variant).prop_map(|(kind, at, to)| Step::Edit(kind, at, to)),
+        8 => kind().prop_map(Step::Deliver),
+        2 => (kind(), 0..12usize).prop_map(|(kind, cut)| Step::Relist(kind, cut)),
+        1 => Just(Step::Analyze),
     ]
 }
 
@@ -49,7 +50,8 @@ fn variant(kind: Kind, mut object: Value, which: usize) -> Object {
         (Kind::Pod, 1) => object["status"]["phase"] = "Pending".into(),
         (Kind::Pod, 2) => object["spec"]["nodeName"] = "elsewhere".into(),
         (Kind::Pod, 3) => {
-            // Another pod of the same name. A resize of the same pod is rightly remembered.
+            // Change the UID to make this a different pod, since the history rightly remembers a resize of the same
+            // pod.
             object["metadata"]["uid"] = "recreated".into();
             object["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "3".into();
         }
@@ -71,7 +73,8 @@ fn analyze(cluster: &Cluster, history: &History) -> Analysis {
     ClusterCopy { history: history.clone(), ..copy }.analyze()
 }
 
-/// The Report without what is meant to depend on the past: timers, a rollout's having been complete, emptied pools.
+/// The Report's figures, without those that are meant to depend on the past: timers, the rollout's state, and pools
+/// that have lost all their nodes.
 fn present_figures(analysis: &Analysis) -> Value {
     let mut daemonsets = json!(analysis.report.daemonsets);
     for ds in daemonsets.as_array_mut().unwrap() {
@@ -89,7 +92,7 @@ fn present_figures(analysis: &Analysis) -> Value {
     json!([daemonsets, analysis.report.nodes, live_pools, analysis.report.skipped_objects])
 }
 
-/// The API server's objects, and what its watches have yet to tell the mirror.
+/// The API server's objects, and the changes that its watches have yet to deliver to the mirror.
 struct Simulation<'a> {
     variants: &'a BTreeMap<Kind, Vec<[Object; 5]>>,
     stored: BTreeMap<(Kind, Key), Object>,
@@ -102,9 +105,9 @@ impl Simulation<'_> {
         self.mirror.take(event, demo::NOW);
     }
 
-    fn play(&mut self, happening: Happening) {
-        match happening {
-            Happening::Edit(kind, at, to) => {
+    fn play(&mut self, step: Step) {
+        match step {
+            Step::Edit(kind, at, to) => {
                 let forms = &self.variants[&kind][at % self.variants[&kind].len()];
                 let identity = forms[0].identity();
                 self.stored.remove(&identity);
@@ -114,13 +117,13 @@ impl Simulation<'_> {
                 };
                 self.undelivered.entry(kind).or_default().push(change);
             }
-            Happening::Deliver(kind) => {
+            Step::Deliver(kind) => {
                 if let Some(changes) = self.undelivered.get_mut(&kind).filter(|changes| !changes.is_empty()) {
                     let oldest = changes.remove(0);
                     self.take(Event::Change(oldest));
                 }
             }
-            Happening::Relist(kind, cut) => {
+            Step::Relist(kind, cut) => {
                 self.undelivered.remove(&kind);
                 self.take(Event::Listing(kind));
                 self.take(Event::Page(
@@ -129,13 +132,14 @@ impl Simulation<'_> {
                 ));
                 self.take(Event::Failed(kind, Degradation::Error, "broken off".into()));
                 self.take(Event::Listing(kind));
-                let all: Vec<_> = self.stored.iter().filter(|(id, _)| id.0 == kind).map(|(_, it)| it.clone()).collect();
+                let all: Vec<_> =
+                    self.stored.iter().filter(|(id, _)| id.0 == kind).map(|(_, object)| object.clone()).collect();
                 for page in all.chunks(50) {
                     self.take(Event::Page(kind, page.to_vec()));
                 }
                 self.take(Event::Listed(kind));
             }
-            Happening::Analyze => {
+            Step::Analyze => {
                 let memory = analyze(self.mirror.cluster(), &self.mirror.history).memory;
                 self.mirror.history.remember(memory);
             }
@@ -150,11 +154,11 @@ fn any_sequence_of_events_ends_in_the_figures_of_a_fresh_load() {
         variants.entry(kind).or_default().push(std::array::from_fn(|which| variant(kind, json.clone(), which)));
     }
     let config = Config { cases: 64, rng_seed: RngSeed::Fixed(8), failure_persistence: None, ..Config::default() };
-    proptest!(config, |(happenings in prop::collection::vec(happening(), 0..80), order in Just(KINDS).prop_shuffle())| {
+    proptest!(config, |(steps in prop::collection::vec(step(), 0..80), order in Just(KINDS).prop_shuffle())| {
         let stored = variants.values().flatten().map(|forms| (forms[0].identity(), forms[0].clone())).collect();
         let mut simulation = Simulation { variants: &variants, stored, undelivered: BTreeMap::new(), mirror: Mirror::default() };
-        for happening in order.map(|kind| Happening::Relist(kind, 3)).into_iter().chain(happenings) {
-            simulation.play(happening);
+        for step in order.map(|kind| Step::Relist(kind, 3)).into_iter().chain(steps) {
+            simulation.play(step);
         }
         for kind in order {
             for change in simulation.undelivered.remove(&kind).unwrap_or_default() {

@@ -1,4 +1,5 @@
-//! Takes watch events in batches. Waking a thread for each one costs several times more than decoding it.
+//! Lets watch events gather into batches, since waking the thread for each event costs several times more than decoding
+//! it.
 
 use std::{cell::Cell, time::Duration};
 
@@ -10,7 +11,8 @@ pub fn note_event() {
     EVENTS_ARE_FLOWING.set(true);
 }
 
-/// For the runtime to call before it waits for its sockets. A timer would not do, since each event would still wake it.
+/// Sleeps briefly if an event has arrived since the last call. The runtime calls this just before it parks its thread.
+/// An async timer would not do, since each event would still wake the thread.
 pub fn let_events_gather() {
     if EVENTS_ARE_FLOWING.take() {
         std::thread::sleep(BATCH_INTERVAL);

@@ -20,11 +20,12 @@ use crate::{
     source::{api::Watches, now},
 };
 
-/// Between these bounds, analyses are spaced to take a thirtieth of a core.
+/// The bounds on the time from the start of one analysis to the start of the next. Within them, the gap is 30 times the
+/// duration of the analysis, which uses a thirtieth of a core: 40 ms gives 1.2 s.
 const SHORTEST_GAP: Duration = Duration::from_secs(1);
 const LONGEST_GAP: Duration = Duration::from_millis(1500);
 
-/// How often the engine shows that it is alive, and lets go of old starts.
+/// How often the engine republishes the View to show that it is alive, and expires old history.
 const HEARTBEAT: Duration = Duration::from_secs(1);
 
 pub struct Engine {
@@ -32,7 +33,8 @@ pub struct Engine {
     settings: Arc<Settings>,
     view: View,
     views: watch::Sender<Arc<View>>,
-    /// Since when no analysis could begin, because we cannot see the cluster. Timers do not count that time.
+    /// Since when no analysis could begin, because we cannot see the cluster. That time is left out of the history's
+    /// timers, such as how long a node has had no pod.
     blind_since: Option<Time>,
     next_analysis: Instant,
     next_heartbeat: Instant,
@@ -90,7 +92,8 @@ impl Engine {
         self.view.analysis.is_some() && now - self.view.checked_at > LONGEST_LAG
     }
 
-    /// After a pause the connections may be dead, and look no different from those of a quiet cluster.
+    /// Marks the data as stale after a pause. The connections may have died meanwhile, and a dead connection looks just
+    /// like a quiet cluster.
     fn distrust_watches(&mut self, now: Time) {
         let since = self.view.checked_at;
         tracing::warn!(
@@ -110,7 +113,7 @@ impl Engine {
         self.mirror.take(event, now);
     }
 
-    /// Brings the published View up to date with how well we see the cluster, and with what the Report lacks.
+    /// Updates the published View with the health of the watches, and with the oldest change that the Report lacks.
     fn check(&mut self, now: Time) {
         let mut is_news = false;
         if self.view.analysis.is_some() && self.blind_since.is_none() && self.mirror.health.is_blind(now) {
@@ -137,7 +140,8 @@ impl Engine {
         }
     }
 
-    /// Readers always get the latest View. Those that wait for a change are woken only for news.
+    /// Publishes the View. Readers always get the latest one, but those waiting for a change are woken only if
+    /// `is_news` is set.
     fn publish(&mut self, now: Time, is_news: bool) {
         self.view.checked_at = now;
         self.views.send_if_modified(|published| {
@@ -172,7 +176,8 @@ impl Engine {
         self.log_news(&analysis);
         self.mirror.history.remember(analysis.memory.clone());
         self.next_analysis += (analysis.took * 30).clamp(SHORTEST_GAP, LONGEST_GAP);
-        // Only now, so that the old Report's timers are never seen together with the new time.
+        // The View stays stale until the new Report is in place. Otherwise readers would measure the old Report's
+        // timers against the present time, and so count the outage.
         self.view.blind_since = self.blind_since;
         self.view.unreported_since = self.mirror.changed_since;
         self.view.analysis = Some(Arc::new(analysis));

@@ -1,4 +1,4 @@
-//! How well we can see the cluster.
+//! Tracks whether the watches are keeping up with the cluster, for each kind and overall.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -8,7 +8,7 @@ use crate::model::*;
 pub struct KindHealth {
     /// A whole list has been read at least once.
     pub listed: bool,
-    /// Since when changes have not been reaching us.
+    /// Since when changes to this kind have not been reaching us. `None` while its watch works.
     pub behind_since: Option<Time>,
     pub degraded: Option<Degradation>,
     pub errors: u64,
@@ -16,12 +16,12 @@ pub struct KindHealth {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Health {
-    /// Empty for a snapshot or the demo.
+    /// The health of each watched kind. It is empty for a snapshot or the demo.
     pub kinds: BTreeMap<Kind, KindHealth>,
     unreachable_since: Option<Time>,
-    /// How long a kind may lag, as it does when its watch is renewed, before we count as stale.
+    /// How long a kind may lag before the data counts as stale. A short lag is normal while a watch reconnects.
     grace: Duration,
-    /// The latest failure that bears on a required kind.
+    /// The message of the latest failure that affects a required kind.
     pub problem: Option<String>,
 }
 
@@ -46,7 +46,8 @@ impl Health {
             Event::Unreachable(problem) => {
                 self.unreachable_since.get_or_insert(now);
                 self.problem = Some(problem.clone());
-                // The watches wait for the probe, so its failure is theirs.
+                // The watches do not retry until the probe reaches the API server, so count its failure as an error of
+                // each.
                 for (_, health) in self.kinds.iter_mut().filter(|(kind, _)| kind.is_required()) {
                     health.errors += 1;
                 }
@@ -71,7 +72,8 @@ impl Health {
         }
     }
 
-    /// No required kind counts as in sync until its watch says so again.
+    /// Marks every required kind as behind, until its watch reports that it has caught up. It is called after the
+    /// process has been paused.
     pub fn fall_behind(&mut self, since: Time) {
         for (_, health) in self.kinds.iter_mut().filter(|(kind, _)| kind.is_required()) {
             health.behind_since.get_or_insert(since);
@@ -84,7 +86,7 @@ impl Health {
         self.kinds.iter().all(|(kind, health)| health.listed || (!kind.is_required() && health.behind_since.is_some()))
     }
 
-    /// A required kind that we may not read. Waiting does not help then.
+    /// Whether the first list of a required kind has been forbidden, in which case waiting does not help.
     pub fn is_forbidden(&self) -> bool {
         let mut unlisted = self.kinds.iter().filter(|(kind, health)| kind.is_required() && !health.listed);
         unlisted.any(|(_, health)| health.degraded == Some(Degradation::Forbidden))
@@ -104,7 +106,8 @@ impl Health {
         required.filter_map(|(_, health)| health.behind_since).chain(self.unreachable_since).min()
     }
 
-    /// A kind that the API server has, and has failed to serve for longer than renewing a watch takes.
+    /// A kind that the API server should serve but is failing to, and since when. A kind that has been listed before
+    /// counts only after the grace period.
     pub fn failing_kind(&self, now: Time) -> Option<(Kind, Time)> {
         let failing = self.kinds.iter().filter(|(kind, health)| match health.degraded {
             Some(Degradation::Error) => true,
@@ -115,7 +118,8 @@ impl Health {
         behind.find(|(kind, since)| *since + self.grace <= now || !self.has_listed(*kind))
     }
 
-    /// Whether we have been behind for longer than renewing a watch takes.
+    /// Whether we cannot see the cluster: the API server is unreachable, or a required kind has been behind for the
+    /// whole grace period.
     pub fn is_blind(&self, now: Time) -> bool {
         self.unreachable_since.is_some() || self.behind_since().is_some_and(|since| since + self.grace <= now)
     }

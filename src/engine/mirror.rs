@@ -1,4 +1,4 @@
-//! Folds the watches' events into a cluster and its history. A relist takes effect whole or not at all.
+//! Applies watch events to a cluster and its history. A relist takes effect only once it is complete.
 
 use std::{hash::BuildHasher, time::Duration};
 
@@ -13,16 +13,17 @@ pub struct Mirror {
     store: Store,
     pub history: History,
     pub health: Health,
-    /// When the cluster first changed since somebody last cleared this.
+    /// The time of the first change since this was last cleared. The owner clears it whenever it copies the cluster.
     pub changed_since: Option<Time>,
     lists: HashMap<Kind, PartialList>,
 }
 
-/// A list under way. It holds only what differs, so a relist costs little memory.
+/// A list whose pages are still arriving. It keeps only the objects that differ from the cluster's, so a relist costs
+/// little memory.
 #[derive(Default)]
 struct PartialList {
     changed: Vec<Object>,
-    /// The hashes of the keys so far.
+    /// The hashes of all keys listed so far, from which we tell at the end which objects have been deleted.
     seen: HashSet<u64>,
     hasher: std::hash::RandomState,
 }
@@ -38,7 +39,7 @@ impl Mirror {
         self.store.cluster()
     }
 
-    /// Call now and then, or the history grows without end.
+    /// Drops old preemptions and pod starts. It must be called regularly, or the history grows without bound.
     pub fn expire_history(&mut self, preemption_window: Duration, now: Time) {
         self.history.preemptions.expire(preemption_window, now);
         self.history.starts.expire(self.store.cluster(), now);
@@ -60,7 +61,7 @@ impl Mirror {
             Event::Page(kind, objects) => self.take_page(kind, objects),
             Event::Listed(kind) => {
                 let list = self.lists.remove(&kind).unwrap_or_default();
-                // What a first list holds was there before us, and is no start.
+                // The objects of a first list existed before we began to watch, so they must not count as pod starts.
                 let seen = if ends_first_list { None } else { Some(Seen::Late) };
                 self.replace(kind, list, seen, now);
                 self.set_unread(kind, false, now);
@@ -84,7 +85,8 @@ impl Mirror {
     }
 
     fn take_page(&mut self, kind: Kind, objects: Vec<Object>) {
-        // Nothing is published before the first list of a required kind is whole, so that one needs no staging.
+        // Nothing is published until the first list of every required kind is complete, so the pages of such a list can
+        // go straight into the cluster.
         let is_hidden = kind.is_required() && !self.health.has_listed(kind);
         let list = self.lists.entry(kind).or_default();
         for object in objects {
@@ -106,7 +108,7 @@ impl Mirror {
         }
     }
 
-    /// The history is told unless `seen` is `None`.
+    /// Applies the change to the cluster, and records it in the history unless `seen` is `None`.
     fn apply(&mut self, change: Change, seen: Option<Seen>, now: Time) {
         if !self.store.is_changed_by(&change) {
             return;

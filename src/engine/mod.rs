@@ -1,6 +1,6 @@
 //! Takes watch events, has the cluster analysed, and publishes the result as a [`View`].
 //!
-//! Taking events never waits for anything else. Analyses and questions get a copy of the cluster, and run on a
+//! Handling a watch event never waits for other work. Analyses and questions get a copy of the cluster, and run on a
 //! [`Worker`].
 
 mod analysis;

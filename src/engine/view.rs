@@ -1,4 +1,4 @@
-//! The latest Report together with how far it can be trusted. This is all that a presenter needs.
+//! The latest Report, together with how current it is. Metrics, pages and alerts are all made from this.
 
 use std::{sync::Arc, time::Duration};
 
@@ -7,7 +7,7 @@ use tokio::sync::watch;
 use super::{analysis::Analysis, health::Health};
 use crate::{model::*, predict::Inputs, report::Report};
 
-/// A Report that is further behind than this is stale. On a sound machine it is under two seconds behind.
+/// A Report that is further behind than this is stale. With enough CPU, it is under two seconds behind.
 pub(super) const LONGEST_LAG: Duration = Duration::from_secs(10);
 
 pub type Views = watch::Receiver<Arc<View>>;
@@ -18,13 +18,13 @@ pub struct View {
     pub analysis: Option<Arc<Analysis>>,
     pub health: Health,
     pub demo: bool,
-    /// It shows one moment, as a snapshot does, and not a cluster that is being watched.
+    /// The View shows a single moment, as for a snapshot, and so never goes stale.
     pub frozen: bool,
-    /// Since when we cannot see the cluster. The Report stands still from then on.
+    /// Since when we have been unable to see the cluster. The Report is not updated during that time.
     pub(super) blind_since: Option<Time>,
     /// When the first change arrived that the Report does not include.
     pub(super) unreported_since: Option<Time>,
-    /// When the engine last made sure of all this. If it stops, the View goes stale by itself.
+    /// When the engine last updated this View. If the engine stops, this time falls behind and the View goes stale.
     pub(super) checked_at: Time,
 }
 
@@ -37,7 +37,7 @@ impl View {
         self.analysis.as_ref().map(|analysis| &analysis.report)
     }
 
-    /// For a question. `None` until there is a Report.
+    /// The inputs for answering a question, such as `explain` or `plan`. `None` until there is a Report.
     pub fn inputs(&self) -> Option<Inputs<'_>> {
         Some(self.analysis.as_ref()?.inputs(self.as_of()?))
     }
@@ -52,7 +52,7 @@ impl View {
         limits.into_iter().flatten().min()
     }
 
-    /// Up to when the Report reflects what has reached us, and the timers that have run out.
+    /// The time up to which the Report includes every change that we have received and every timer that has expired.
     fn kept_up_until(&self, report: &Report) -> Time {
         [self.unreported_since, report.due].into_iter().flatten().fold(self.checked_at, Time::min)
     }
@@ -77,7 +77,7 @@ impl View {
         self.analysis.is_none() || self.stale_since(now).is_some()
     }
 
-    /// Why it is stale, for people.
+    /// A message for users that says why the View is stale.
     pub fn problem(&self) -> &str {
         if self.analysis.is_some() && self.blind_since.is_none() {
             return "the exporter cannot keep up with the changes; check its CPU limit";

@@ -16,7 +16,7 @@ impl Worker {
         Worker { turn: Arc::new(Semaphore::new(1)) }
     }
 
-    /// A job whose caller gives up before its turn is never run.
+    /// Runs `job` once the earlier jobs have finished. If the future is dropped while it waits, the job never runs.
     pub async fn run<T: Send + 'static>(&self, job: impl FnOnce() -> T + Send + 'static) -> T {
         let turn = self.turn.clone().acquire_owned().await;
         let done = tokio::task::spawn_blocking(move || {

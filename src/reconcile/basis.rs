@@ -1,17 +1,19 @@
-//! What an eviction or a deletion was decided on. A watch can lag, and a process can be suspended, so the executor
-//! reads these objects afresh just before it writes.
+//! Records the state on which an eviction or a deletion was decided. A watch can lag, and a process can be suspended,
+//! so the executor reads these objects again from the API server just before it writes.
 
 use crate::model::*;
 
+/// The pod to remove, and the state of the objects that justified removing it.
 #[derive(Clone, Debug)]
 pub struct Basis {
     /// The pod to evict or delete.
     pub pod: Key,
     pub node: Text,
     pub daemonset: DaemonSet,
-    /// The DaemonSets' pods that are Pending on the node. A list by `nodeName` does not have them.
+    /// The pods of any DaemonSet that are pinned to the node but not bound yet. They must be read by name, since a list
+    /// by `spec.nodeName` does not return them.
     pub pending_pods: Vec<Key>,
-    /// The pod's workload, with the labels that all of its pods have.
+    /// The pod's workload, and the labels that all of its pods share, which serve as the selector for listing them.
     pub workload: Option<(Workload, Labels)>,
     on_node: Option<NodeFacts>,
     siblings: Siblings,
@@ -20,11 +22,13 @@ pub struct Basis {
 #[derive(Clone, Debug, PartialEq)]
 struct NodeFacts {
     node: Node,
-    /// Each with when it started, what it requests, and whether it is bound and live.
+    /// For each pod: its key, its start time, its request, whether it is bound, and whether it is live.
     pods: Vec<(Key, Option<Time>, Resources, bool, bool)>,
+    /// Whether the pod to evict or delete is Ready.
     is_pod_ready: bool,
 }
 
+/// Counts the live pods of the workload, including the pod that is to be evicted.
 #[derive(Clone, Copy, Debug, Default)]
 struct Siblings {
     ready: usize,
@@ -54,7 +58,9 @@ impl Basis {
         basis
     }
 
-    /// `fresh` needs only the objects that the public fields name, and the pods that are bound to the node.
+    /// Whether the decision is still valid: the DaemonSet, the node and the node's pods are unchanged, and the workload
+    /// is no less available. `fresh` needs to hold only the objects that the public fields name, and the pods that are
+    /// bound to the node.
     pub fn holds_in(&self, fresh: &Cluster) -> bool {
         let siblings = self.siblings_in(fresh);
         fresh.daemonsets.get(&self.daemonset.key).is_some_and(|now| now.is_same_version(&self.daemonset))

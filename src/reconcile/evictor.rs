@@ -1,4 +1,4 @@
-//! Takes a node's victims through to their eviction, one at a time, and answers for their replacements.
+//! Decides which of a node's victims is evicted next, and tracks each eviction until the replacement pod is Ready.
 
 use std::time::Duration;
 
@@ -14,45 +14,51 @@ use crate::{
 
 pub(super) struct Evictor {
     pub evictions: Evictions,
-    /// The victim of the eviction that is not confirmed yet, unless an earlier run has sent that.
+    /// The victim of the eviction that this run has sent and the API server has not confirmed yet. An unconfirmed
+    /// eviction that was inherited from an earlier run has no entry here.
     in_flight: Option<Victim>,
-    /// The pods whose dry run has passed.
-    vetted: HashSet<Key>,
+    /// The pods for which the API server has accepted a dry-run eviction.
+    passed_dry_run: HashSet<Key>,
     postponed: HashMap<Key, Postponed>,
+    /// When we last read the `replicas` of each workload's controller.
     replicas_read: HashMap<Workload, Time>,
 }
 
+/// An eviction that has been failing since `since`, in a way that may pass. It is not tried again before `until`.
 struct Postponed {
     since: Time,
     until: Time,
     why: String,
 }
 
-/// What is next for a node's victims.
-pub(super) enum Turn<'c> {
+/// The next thing to do about a node's victims.
+pub(super) enum NextEviction<'c> {
     Evict(&'c Pod, Victim),
-    /// The API server has to be asked first.
+    /// These dry runs and reads of `replicas` must be answered before any victim is evicted.
     Ask(Vec<Request>),
     Wait(String),
 }
 
 impl Evictor {
-    /// `ledger` is what an earlier run has left in the Lease.
+    /// `ledger` lists the open evictions that an earlier run has left in the Lease.
     pub fn new(options: &RunOptions, ledger: &str, now: Time) -> Evictor {
         let evictions = Evictions::inherited(ledger, options.batch_timeout, now);
-        let (vetted, postponed, replicas_read) = Default::default();
-        Evictor { evictions, in_flight: None, vetted, postponed, replicas_read }
+        let (passed_dry_run, postponed, replicas_read) = Default::default();
+        Evictor { evictions, in_flight: None, passed_dry_run, postponed, replicas_read }
     }
 
-    /// Nothing else may be evicted or deleted before these are answered.
-    pub fn checks(&self) -> impl Iterator<Item = Request> {
+    /// Requests that find out whether the unconfirmed evictions went through. Nothing else may be evicted or deleted
+    /// before they are answered.
+    pub fn confirmation_requests(&self) -> impl Iterator<Item = Request> {
         let unconfirmed = self.evictions.open.iter().filter(|open| !open.is_confirmed);
         unconfirmed.map(|open| Request::CheckEviction(Box::new(open.clone())))
     }
 
-    /// A workload that is scaled down meanwhile never has as many Ready pods as before.
-    pub fn reads_for_open(&self, options: &RunOptions, now: Time) -> Vec<Request> {
-        let workloads: HashSet<&Workload> = self.evictions.open.iter().filter_map(|it| it.workload.as_ref()).collect();
+    /// Requests that read the `replicas` of each workload with an open eviction. Without them, we would wait in vain
+    /// for a workload that has been scaled down to regain its earlier number of Ready pods.
+    pub fn replica_reads(&self, options: &RunOptions, now: Time) -> Vec<Request> {
+        let workloads: HashSet<&Workload> =
+            self.evictions.open.iter().filter_map(|open| open.workload.as_ref()).collect();
         workloads.into_iter().filter_map(|workload| self.read_of_replicas(workload, options, now)).collect()
     }
 
@@ -61,8 +67,8 @@ impl Evictor {
         if is_recent { None } else { Some(Request::ReadReplicas(workload.clone())) }
     }
 
-    /// Whether a replacement has yet to appear, or to take the room that it was promised. Until then we cannot tell
-    /// what room is left, so nothing else is evicted or deleted.
+    /// Whether a replacement pod has yet to be created, or to be bound where there is room for it. Until then we cannot
+    /// tell how much room is left, so nothing else is evicted or deleted.
     pub fn is_settling(&self, options: &RunOptions, now: Time) -> bool {
         self.evictions.open.iter().any(|open| {
             let has_landed = open.is_replacement_bound || (open.needs_new_node && open.has_replacement);
@@ -72,8 +78,9 @@ impl Evictor {
         })
     }
 
-    /// The first victim that may go now, after those in `ahead`.
-    pub fn turn<'c>(
+    /// Picks the first victim of `clearing` that may be evicted now, assuming that the victims in `ahead` are evicted
+    /// before it.
+    pub fn next_eviction<'c>(
         &self,
         cluster: &'c Cluster,
         planner: &RoomPlanner,
@@ -81,32 +88,32 @@ impl Evictor {
         ahead: &[(&Pod, Victim)],
         options: &RunOptions,
         now: Time,
-    ) -> Turn<'c> {
+    ) -> NextEviction<'c> {
         let (mut asks, mut first, mut wait) = (Vec::new(), None, None);
         for victim in &clearing.victims {
             let Some(pod) = cluster.pod(&clearing.node, &victim.pod) else { continue };
             if let Some(postponed) = self.postponed.get(&pod.key).filter(|postponed| now < postponed.until) {
-                return Turn::Wait(format!("{} cannot be evicted just now: {}", pod.key, postponed.why));
+                return NextEviction::Wait(format!("{} cannot be evicted just now: {}", pod.key, postponed.why));
             }
             asks.extend(pod.workload().and_then(|workload| self.read_of_replicas(workload, options, now)));
             if let Some(why) = planner.reason_to_wait(pod, victim, ahead) {
                 wait.get_or_insert(why);
                 continue;
             }
-            // Asking about all of them first spares the others, if one cannot be evicted.
-            if !self.vetted.contains(&pod.key) {
+            // Dry-run these victims before evicting any, so that none is evicted in vain because another is refused.
+            if !self.passed_dry_run.contains(&pod.key) {
                 asks.push(Request::TryEviction(pod.key.clone()));
             }
             first.get_or_insert((pod, victim.clone()));
         }
         match first {
-            Some(_) if !asks.is_empty() => Turn::Ask(asks),
-            Some((pod, victim)) => Turn::Evict(pod, victim),
-            None => Turn::Wait(wait.unwrap_or_default()),
+            Some(_) if !asks.is_empty() => NextEviction::Ask(asks),
+            Some((pod, victim)) => NextEviction::Evict(pod, victim),
+            None => NextEviction::Wait(wait.unwrap_or_default()),
         }
     }
 
-    /// Returns the ledger that has it.
+    /// Records an eviction that is about to be sent, and returns the ledger that includes it.
     pub fn begin(&mut self, eviction: Eviction, victim: Victim, cluster: &Cluster) -> String {
         self.evictions.begin(eviction, cluster);
         self.in_flight = Some(victim);
@@ -119,17 +126,19 @@ impl Evictor {
             Ok(Reply::Done) => {
                 self.evictions.confirm(pod);
                 self.evictions.done.extend(self.in_flight.take_if(|victim| victim.pod == *pod));
-                self.vetted.remove(pod);
+                self.passed_dry_run.remove(pod);
                 self.postponed.remove(pod);
                 return true;
             }
+            // The eviction may have gone through, so it stays open and unconfirmed.
             Err(Failure::TryAgain { .. } | Failure::Fatal(_)) => {}
             _ => self.evictions.cancel(pod),
         }
         false
     }
 
-    /// For a dry run and for an eviction. Returns a line to say.
+    /// Records the API server's answer to an eviction or to its dry run. Returns a progress message if the run gives up
+    /// on evicting the pod.
     pub fn record_answer(
         &mut self,
         pod: &Key,
@@ -139,7 +148,7 @@ impl Evictor {
     ) -> Option<String> {
         let (why, pause) = match result {
             Ok(_) => {
-                self.vetted.insert(pod.clone());
+                self.passed_dry_run.insert(pod.clone());
                 return None;
             }
             Err(Failure::Stale | Failure::Fatal(_)) => return None,
@@ -148,7 +157,8 @@ impl Evictor {
             Err(Failure::TryAgain { why, .. }) => (why, Duration::ZERO),
         };
         let since = self.postponed.get(pod).map_or(now, |earlier| earlier.since);
-        // An outage of the whole API server says nothing about this pod, and ends the run by then.
+        // An API error, which has no pause, may be an outage and say nothing about this pod. So it gets the longer
+        // limit, by which time an outage has ended the run anyway.
         let limit = if pause.is_zero() { options.undo_limit() } else { options.batch_timeout / 2 };
         self.postponed.insert(pod.clone(), Postponed { since, until: now + pause, why: why.clone() });
         if now >= since + limit { Some(self.refuse(pod, why)) } else { None }
@@ -167,6 +177,7 @@ impl Evictor {
         };
     }
 
+    /// The evicted pods whose replacements are not Ready yet, for the run's summary.
     pub fn waiting(&self) -> Vec<WaitingReplacement> {
         let waiting = |open: &Eviction| {
             let why = match (open.is_confirmed, open.is_replacement_bound, open.has_replacement) {

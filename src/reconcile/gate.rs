@@ -1,10 +1,12 @@
-//! Gates: node affinity on a label of ours, by which a DaemonSet's pods are let onto nodes one batch at a time.
+//! Builds gates. A gate is a required node affinity on a label of ours, which lets `pace` admit a DaemonSet's pods to
+//! nodes one batch at a time by changing the nodes' labels.
 
 use serde_json::{Value, json};
 
 use crate::model::*;
 
 pub const VALUE: &str = "true";
+/// The path from the root of a DaemonSet to the terms of its required node affinity.
 const TERMS: [&str; 7] = [
     "spec",
     "template",
@@ -16,18 +18,20 @@ const TERMS: [&str; 7] = [
 ];
 
 fn gate(kind: &str, operator: Operator, daemonset: &Key) -> Requirement {
-    // The name is for people, and the hash makes the key unique within its 63 characters.
+    // The name makes the label readable, and the hash keeps it unique when the name is cut to fit 63 characters.
     let name: String = daemonset.name.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '-').take(36).collect();
     let hash = Uid::of(&daemonset.namespace, &daemonset.name, "gate").0 >> 16;
     Requirement { key: format!("{GATE_PREFIX}{kind}-{name}-{hash:012x}").into(), operator, values: vec![VALUE.into()] }
 }
 
-/// Keeps the pod off nodes that have the label. New nodes lack it, and are not held back.
+/// The gate of `pace create`, which keeps the pod off nodes that have the label. New nodes lack the label, and so get
+/// the pod at once.
 pub fn hold(daemonset: &Key) -> Requirement {
     gate("hold", Operator::NotIn, daemonset)
 }
 
-/// Keeps the pod off nodes that lack the label, as new ones do.
+/// The gate of `pace scale-out`, which keeps the pod off nodes that lack the label. New nodes therefore wait until they
+/// are labelled.
 pub fn open(daemonset: &Key) -> Requirement {
     gate("open", Operator::In, daemonset)
 }
@@ -55,7 +59,9 @@ pub fn add(daemonset: &mut Value, gate: &Requirement) {
         let of = |field: &str| term[field].as_array().cloned().unwrap_or_default();
         let (mut expressions, fields) = (of("matchExpressions"), of("matchFields"));
         // An empty term matches no node, and must stay that way.
-        if !(expressions.is_empty() && fields.is_empty()) && expressions.iter().all(|it| it["key"] != *gate.key) {
+        if !(expressions.is_empty() && fields.is_empty())
+            && expressions.iter().all(|existing| existing["key"] != *gate.key)
+        {
             expressions.push(expression(gate));
             term["matchExpressions"] = expressions.into();
         }

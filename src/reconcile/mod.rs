@@ -1,7 +1,9 @@
-//! Decides what `make-room` and `pace` write next. It is pure: `actions/` performs the requests, and reports back.
+//! Decides what `make-room` and `pace` write next. This code does no I/O: `actions/` performs the requests, and reports
+//! their results back.
 //!
-//! Each pass of [`Reconciler::decide`] starts from the cluster as it is, so a crash or a lost reply needs no path of its own.
-//! What a run must undo is recorded on the nodes, and the evictions that it still answers for are in its Lease.
+//! Each pass of [`Reconciler::decide`] starts from the cluster as it is, so a crash or a lost reply needs no special
+//! handling. The claims and cordons that a run must undo are recorded on the nodes. The *ledger*, which lists the
+//! evictions whose replacement pods are not Ready yet, is stored in the run's Lease.
 
 mod basis;
 mod claims;

@@ -1,11 +1,11 @@
-//! Claiming, cordoning and releasing a node. Each is worked out from the node as it has just been read, and written
-//! with its resourceVersion, so that two runs never hold one node.
+//! Works out how claiming, cordoning or releasing changes a node. Each change starts from a fresh read of the node and
+//! is written with that read's resourceVersion, so two runs never hold the same node.
 
 use crate::model::*;
 
 #[derive(Clone, Debug)]
 pub enum NodeWrite {
-    /// `takes_over` is the claim of a run that has died.
+    /// Claims the node, and cordons it if `cordon` is set. `takes_over` is the dead run's claim that this one replaces.
     Claim {
         claim: NodeClaim,
         cordon: bool,
@@ -16,11 +16,11 @@ pub enum NodeWrite {
     },
 }
 
-/// All that a run writes on a node, beside the labels of `pace`.
+/// Everything that a run writes on a node, apart from the gate labels of `pace`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct NodeMarks {
     pub claim: Option<NodeClaim>,
-    /// Set if the cordon is a run's, and is to be lifted with the claim.
+    /// The DaemonSet whose run has cordoned the node. Only such a cordon is lifted when the claim is released.
     pub cordoned_for: Option<Key>,
     pub cordoned: bool,
 }
@@ -35,13 +35,15 @@ impl NodeMarks {
     }
 }
 
-/// An earlier release wrote only `cordoned-for`, which counts as a claim without a holder.
+/// The node's claim. A node that has only the `cordoned-for` annotation, as older releases of this program leave it,
+/// counts as having a claim without a holder.
 pub fn claim_on(node: &Node) -> Option<NodeClaim> {
     let of_cordon = |Key { namespace, name }| NodeClaim { namespace, daemonset: name, ..NodeClaim::default() };
     node.claim.as_deref().cloned().or_else(|| node.cordoned_for.clone().map(of_cordon))
 }
 
-/// The pods that only a drain would take off a cordoned node.
+/// Whether this is a live workload pod that does not finish by itself. If many such pods leave a cordoned node,
+/// somebody is probably draining it.
 pub(super) fn is_long_running(pod: &Pod) -> bool {
     pod.is_workload() && pod.bound && pod.is_live() && !pod.info.eviction.runs_once
 }
@@ -52,7 +54,8 @@ impl NodeWrite {
         matches!(self, NodeWrite::Release { .. }) && node.cordoned && node.cordoned_for.is_some()
     }
 
-    /// The marks that the node is to have, with the reason if our cordon stays. `None` if another run holds the node.
+    /// Returns the marks that the node should have after this write, and the reason if a release leaves the cordon in
+    /// place. Returns `None` if a claim fails because the node's present claim is not the expected one.
     ///
     /// `is_cordon_ours` is false once somebody has lifted our cordon and set one of their own.
     pub fn applied_to(
@@ -88,7 +91,8 @@ impl NodeWrite {
     }
 }
 
-/// `kubectl drain` and `kubectl cordon` write nothing to a node that is cordoned already. A drain shows in the pods.
+/// Why our cordon must stay when the node is released, if it must. `kubectl drain` and `kubectl cordon` write nothing
+/// to a node that is cordoned already, so a drain can only be inferred from the pods that have gone.
 fn why_cordon_stays(node: &Node, pods: &[Pod], claim: &NodeClaim, is_cordon_ours: bool) -> Option<&'static str> {
     let gone = claim.staying_pods.saturating_sub(pods.iter().filter(|pod| is_long_running(pod)).count());
     if !is_cordon_ours {

@@ -1,24 +1,25 @@
-//! What `make-room` has to wait for from the controller and the scheduler.
+//! Finds the nodes on which `make-room` is only waiting for the DaemonSet controller or the scheduler.
 
 use std::collections::BTreeMap;
 
 use super::options::Goal;
 use crate::{model::*, predict::DaemonSetInfo};
 
-/// The nodes that do not have their pod yet, beside those that the run cannot help.
+/// The nodes that still lack the current pod, apart from those that the run cannot help.
 #[derive(Clone, Default, PartialEq)]
 pub(super) struct OpenNodes {
-    /// The pod is yet to be created or bound.
+    /// Nodes whose pod has yet to be created or bound.
     unbound: Vec<Text>,
-    /// A rollout is yet to reach them.
+    /// Nodes with an outdated pod, which the rollout has yet to reach.
     outdated: Vec<Text>,
-    /// Nodes that cannot be helped use up `maxUnavailable` or `maxSurge`.
+    /// The rollout cannot go on, because nodes that we cannot help use up `maxUnavailable` or `maxSurge`.
     is_stalled: bool,
     /// The nodes on which the new pod crashes.
     crashing: Vec<Text>,
 }
 
 impl OpenNodes {
+    /// `left` holds the nodes that the run cannot help, each with the reason.
     pub fn of(daemonset: &DaemonSetInfo, goal: &Goal, left: &BTreeMap<Text, String>) -> OpenNodes {
         let stuck = daemonset.nodes.iter().filter(|node| {
             let is_out_of_reach = !goal.includes(node.name()) && node.has_waiting_pod();
@@ -39,7 +40,7 @@ impl OpenNodes {
         open
     }
 
-    /// What there is to wait for, as a line of progress.
+    /// A progress message that says what the run is waiting for. `None` if waiting would achieve nothing.
     pub fn awaited(&self) -> Option<String> {
         if !self.unbound.is_empty() {
             Some(format!("Waiting for the pod to be bound on {}.", count(self.unbound.len(), "node")))
@@ -50,7 +51,7 @@ impl OpenNodes {
         }
     }
 
-    /// Each with why it lacks the pod.
+    /// The nodes that still lack the pod when the run stops waiting, each with the reason.
     pub fn left(&self) -> impl Iterator<Item = (Text, String)> {
         let unbound =
             self.unbound.iter().map(|node| (node.clone(), "no pod was bound in time, though there is room".into()));

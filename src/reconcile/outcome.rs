@@ -1,4 +1,4 @@
-//! How a run has ended.
+//! The outcome and the summary of a run that has ended.
 
 use serde::Serialize;
 
@@ -11,15 +11,17 @@ pub const CHANGED_BY_OTHERS: &str =
 pub enum RunOutcome {
     /// Every node but a few dead ones has its pod, and every evicted pod's replacement is Ready.
     Done,
-    /// It has done what it could. These nodes lack the pod; if there are none, a replacement is not Ready.
+    /// The run has done all it could, but these nodes lack the pod. If the list is empty, the problem is a replacement
+    /// pod that is not Ready.
     Left(Vec<LeftNode>),
-    /// The DaemonSet was changed under the run, which then touches it no more.
+    /// Somebody else changed the DaemonSet during the run, so the run has left it alone since.
     ChangedByOthers,
+    /// The run stopped itself for the given reason, such as exceeding `--max-failures`.
     Stopped(String),
     Interrupted,
-    /// `scale-out` has no gate to work with.
+    /// `pace scale-out` cannot work, because the DaemonSet has no gate.
     Ungated,
-    /// It could not run, or could not go on.
+    /// An error kept the run from starting or from going on.
     Failed(String),
 }
 
@@ -32,7 +34,7 @@ pub struct LeftNode {
 #[derive(Debug, Serialize)]
 pub struct WaitingReplacement {
     pub workload: Workload,
-    /// The pod that it replaces.
+    /// The evicted pod.
     pub pod: Key,
     pub why: &'static str,
 }
@@ -42,9 +44,9 @@ pub struct Summary {
     pub outcome: RunOutcome,
     pub evicted: Vec<Victim>,
     pub waiting: Vec<WaitingReplacement>,
-    /// What the Lease is to keep for the next run. `None` leaves what it has.
+    /// The ledger to leave in the Lease for the next run. `None` keeps the ledger that is stored there.
     pub ledger: Option<String>,
-    /// Nodes whose cordon somebody else seems to need now.
+    /// Nodes that stay cordoned, because somebody else seems to need the cordon.
     pub left_cordoned: Vec<LeftNode>,
     /// Nodes that we could not write to, and that may still be claimed and cordoned.
     pub unreleased: Vec<Text>,

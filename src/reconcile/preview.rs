@@ -1,4 +1,5 @@
-//! What a run would do, for when `--yes` is not given. A run's default limit on evictions comes from here too.
+//! Works out what a run would do, which is shown when `--yes` is not given. A run also takes its default limit on
+//! evictions from here.
 
 use super::{
     options::{Goal, RunOptions},
@@ -11,14 +12,14 @@ use crate::{
 };
 
 pub struct Preview {
-    /// Their clearings have been moved to `room`.
+    /// One step for each node. Every `clearing` is `None`, since the clearings have been moved to `room`.
     pub steps: Vec<Step>,
     pub room: RoomPlan,
-    /// The most pods that a run would evict.
+    /// The limit on evictions: `--max-evictions`, or else twice the number of victims in `room`.
     pub max_evictions: usize,
 }
 
-/// `ds` may be a proposed one.
+/// `ds` may be a proposed version of the DaemonSet that the cluster does not have yet.
 pub fn preview(inputs: &Inputs, ds: &DaemonSet, goal: &Goal, options: &RunOptions, evictions: &Evictions) -> Preview {
     with_judge(inputs, ds, goal, |judge| {
         let mut planner = StepPlanner::new(judge, goal, options, evictions);
@@ -27,7 +28,10 @@ pub fn preview(inputs: &Inputs, ds: &DaemonSet, goal: &Goal, options: &RunOption
         for (node, action) in planner.nodes_to_do() {
             let mut step = planner.step(node, action);
             room.clearings.extend(step.clearing.take());
-            room.unhelped.extend(step.unhelped.take().filter(|_| step.why_left().is_some()));
+            let unhelped = step.unhelped.take();
+            if step.why_left().is_some() {
+                room.unhelped.extend(unhelped);
+            }
             steps.push(step);
         }
         if let Some(planner) = &planner.room {

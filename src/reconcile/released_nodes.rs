@@ -1,10 +1,11 @@
-//! Watches the nodes that have been released, whose pods decide whether it is safe to go on.
+//! Watches the new pods on the nodes where `pace` has taken its step. They must become available before the next batch
+//! starts.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use super::{
     options::Goal,
-    steps::{hopeless, own_pods, with_judge},
+    steps::{own_pods, why_pod_is_blocked, with_judge},
 };
 use crate::{
     kubernetes::{
@@ -18,19 +19,19 @@ use crate::{
 pub struct ReleasedNodes {
     ds: DaemonSet,
     goal: Goal,
-    /// How long past `minReadySeconds` a pod may take.
+    /// How long a pod may take to become available, on top of `minReadySeconds`.
     timeout: Duration,
-    /// With since when the pod has not been available.
+    /// For each watched node, since when it has had no available pod. `None` while it has one.
     nodes: BTreeMap<Text, Option<Time>>,
-    /// Nodes whose pod is not worth waiting for, and why.
-    pub hopeless: BTreeMap<Text, String>,
+    /// Nodes whose pod is blocked, each with the reason. The run does not wait for these pods.
+    pub blocked_nodes: BTreeMap<Text, String>,
     pub last_batch: Time,
 }
 
 /// How far a node is on the way to its new pod.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum NodeProgress {
-    /// It is gone, dead or leaving, or the DaemonSet does not want it.
+    /// The node is gone, dead or being removed, or the DaemonSet does not want a pod on it.
     Irrelevant,
     Outdated,
     NoPod,
@@ -46,11 +47,12 @@ enum NodeProgress {
 pub struct Review {
     /// How many pods are not available yet, and still have time.
     pub waiting: usize,
+    /// The nodes whose pod has not become available in time.
     pub failed_nodes: Vec<Text>,
 }
 
 impl ReleasedNodes {
-    /// Picks up what an earlier run left under way.
+    /// Works out from the pods which nodes an earlier run has released, and when it started its last batch.
     pub fn resume(inputs: &Inputs, ds: &DaemonSet, goal: &Goal, timeout: Duration) -> Self {
         let (cluster, now) = (inputs.cluster, inputs.clock.now);
         let mut released = ReleasedNodes {
@@ -58,7 +60,7 @@ impl ReleasedNodes {
             goal: goal.clone(),
             timeout,
             nodes: BTreeMap::new(),
-            hopeless: BTreeMap::new(),
+            blocked_nodes: BTreeMap::new(),
             last_batch: Time(0),
         };
         let progress_of = progress(cluster, ds, goal, now);
@@ -70,14 +72,14 @@ impl ReleasedNodes {
                 NodeProgress::Available { created } => (created, None),
             };
             released.last_batch = released.last_batch.max(created.min(now));
-            // A scale-out does not answer for pods that were failing long before it.
+            // A scale-out ignores pods that were already failing long before it began.
             if *goal != Goal::ScaleOut || unavailable_since.is_some_and(|since| now < since + timeout) {
                 released.nodes.insert(node.name.clone(), unavailable_since);
             }
         }
         with_judge(inputs, ds, goal, |judge| {
             for node in judge.daemonset.nodes.iter().filter(|node| node.has_waiting_pod()) {
-                if let Some(why) = hopeless(judge, node) {
+                if let Some(why) = why_pod_is_blocked(judge, node) {
                     released.add(node.name(), Some(why), now);
                 }
             }
@@ -85,13 +87,13 @@ impl ReleasedNodes {
         released
     }
 
-    /// For a node on which the step has been taken.
-    pub fn add(&mut self, node: &Text, hopeless: Option<String>, since: Time) {
-        if let Some(why) = hopeless {
+    /// Records that the step has been taken on the node. The run waits for the pod unless `why_blocked` is set.
+    pub fn add(&mut self, node: &Text, why_blocked: Option<String>, since: Time) {
+        if let Some(why) = why_blocked {
             self.nodes.remove(node);
-            self.hopeless.insert(node.clone(), why);
+            self.blocked_nodes.insert(node.clone(), why);
         } else {
-            self.hopeless.remove(node);
+            self.blocked_nodes.remove(node);
             self.nodes.insert(node.clone(), Some(since));
         }
     }
@@ -100,7 +102,7 @@ impl ReleasedNodes {
         let progress_of = progress(cluster, &self.ds, &self.goal, now);
         let is_unavailable =
             |node: &Text| matches!(progress_of(node), NodeProgress::NoPod | NodeProgress::Unavailable { .. });
-        self.hopeless.retain(|node, _| is_unavailable(node));
+        self.blocked_nodes.retain(|node, _| is_unavailable(node));
 
         let mut review = Review { waiting: 0, failed_nodes: Vec::new() };
         for (node, unavailable_since) in &mut self.nodes {
@@ -112,7 +114,8 @@ impl ReleasedNodes {
                 review.failed_nodes.push(node.clone());
             }
         }
-        // Other goals keep watching, since a new version whose pods crash after they were ready is failing too.
+        // A scale-out forgets a node once its pod is available. The other goals keep watching, since a new version
+        // whose pods crash after they were Ready is failing too.
         if self.goal == Goal::ScaleOut {
             self.nodes.retain(|_, unavailable_since| unavailable_since.is_some());
         }
@@ -169,6 +172,9 @@ mod tests {
         });
         let review = released.review(&cluster, NOW);
         assert_eq!((review.waiting, all_of(review.failed_nodes)), (1, "overdue".into()));
-        assert_eq!((all_of(released.hopeless.keys()), released.last_batch), ("blocked".into(), Time(NOW.0 - 10_000)));
+        assert_eq!(
+            (all_of(released.blocked_nodes.keys()), released.last_batch),
+            ("blocked".into(), Time(NOW.0 - 10_000))
+        );
     }
 }

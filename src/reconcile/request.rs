@@ -1,15 +1,17 @@
-//! What a run asks of the API server, and what can come back.
+//! The requests that a run makes of the API server, and their possible results.
 
 use std::time::Duration;
 
 use super::{basis::Basis, node_write::NodeWrite, outcome::RunOutcome};
 use crate::{model::*, predict::Inputs, simulate::room::Eviction};
 
+/// The result of one pass of [`Reconciler::decide`].
 #[derive(Debug, Default)]
 pub struct Decision {
-    /// In order. After one that must be tried again, the rest are dropped, and the run decides anew.
+    /// The requests, in the order in which to send them. If one fails with [`Failure::TryAgain`], the rest are dropped
+    /// and the run decides again.
     pub requests: Vec<Request>,
-    /// Lines of progress.
+    /// Progress messages for the user.
     pub notes: Vec<String>,
     /// When to decide again, unless the cluster changes first.
     pub look_again: Time,
@@ -22,24 +24,25 @@ pub struct Decision {
 #[derive(Clone, Debug)]
 pub enum Request {
     WriteNode(Text, NodeWrite),
-    /// With `None` it removes the label.
+    /// Sets a label on the node, or removes it if `value` is `None`.
     Label {
         node: Text,
         key: Text,
         value: Option<&'static str>,
     },
-    /// These two are performed only if the basis holds on a fresh read.
+    /// Deletes the DaemonSet's pod, provided that the basis still holds on a fresh read.
     Delete(Basis),
-    /// `ledger` goes into the Lease first.
+    /// Stores `ledger` in the Lease, and then evicts the pod, provided that the basis still holds on a fresh read.
     Evict {
         basis: Basis,
         ledger: String,
     },
+    /// Sends the pod's eviction as a dry run.
     TryEviction(Key),
-    /// Whether an eviction has happened, after a lost reply or a crash.
+    /// Finds out whether an eviction went through, after a lost reply or a crash.
     CheckEviction(Box<Eviction>),
     ReadReplicas(Workload),
-    /// The Lease of the run that has made this claim.
+    /// Reads the Lease of the run that has made this claim.
     ReadLease(NodeClaim),
     RecordEvent(NewEvent),
 }
@@ -52,18 +55,21 @@ pub struct NewEvent {
     pub message: String,
 }
 
-/// What the executor drives: a [`Run`](super::Run), or the [`Follower`](super::Follower) that starts runs.
+/// The decision logic that the executor drives: a [`Run`](super::Run), or the [`Follower`](super::Follower) that starts
+/// runs.
 pub trait Reconciler: Send + 'static {
-    /// Unless it [is ending](Reconciler::is_ending), the cluster must be one that the watches keep current.
+    /// Decides on the next requests. The caller must pass a cluster that the watches are keeping current, unless the
+    /// reconciler [is ending](Reconciler::is_ending).
     fn decide(&mut self, inputs: &Inputs) -> Decision;
 
     /// Takes in the result of one request of the last decision.
     fn record(&mut self, request: &Request, result: Result<Reply, Failure>, now: Time);
 
-    /// For when the watches cannot see the cluster.
+    /// Called instead of `decide` while the watches cannot see the cluster.
     fn record_outage(&mut self, why: &str, now: Time);
 
-    /// The first reason counts. It goes on deciding until it has released its nodes.
+    /// Begins to end the run. Only the first outcome is kept. The caller must go on calling `decide` until the nodes
+    /// are released.
     fn stop(&mut self, outcome: RunOutcome);
 
     /// Stops trying to release nodes.
@@ -73,7 +79,8 @@ pub trait Reconciler: Send + 'static {
 }
 
 impl Request {
-    /// Whether it may be sent only while the run holds its Lease. A release touches nothing but the run's own claim.
+    /// Whether the request may be sent only while the run holds its Lease. Releasing a node needs no Lease, since it
+    /// touches only the run's own claim, and nor does recording an Event.
     pub fn needs_lease(&self) -> bool {
         !matches!(self, Request::WriteNode(_, NodeWrite::Release { .. }) | Request::RecordEvent(_))
     }
@@ -82,7 +89,7 @@ impl Request {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Reply {
     Done,
-    /// The claim is lifted, and the cordon stays for this reason.
+    /// The claim has been removed, but the node stays cordoned for this reason.
     LeftCordoned(&'static str),
     NotEvicted,
     /// `None` if the controller cannot be read.
@@ -94,25 +101,27 @@ pub enum Reply {
 #[derive(Clone, Debug, PartialEq)]
 pub struct LeaseSeen {
     pub holder: String,
-    /// It is only compared with itself, since the holder's clock may differ from ours.
+    /// The Lease's `renewTime`. It is only checked for changes and never compared with our time, since the holder's
+    /// clock may differ from ours.
     pub renewed: String,
     pub duration: Duration,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Failure {
-    /// The API server is in trouble. A write may or may not have happened.
+    /// The request failed in a way that may pass, such as a timeout. A write may or may not have happened.
     #[error("{why}")]
     TryAgain { why: String, retry_after: Option<Duration> },
     /// The cluster is not as it was when the request was decided. Nothing was written.
     #[error("the cluster has changed since it was last seen")]
     Stale,
-    /// A budget or a webhook refuses this eviction for now.
+    /// A PodDisruptionBudget or a webhook refuses this eviction for the time being.
     #[error("{0}")]
     NotNow(String),
-    /// For this object only.
+    /// The request is refused for this object. Requests for other objects may still succeed.
     #[error("{0}")]
     Refused(String),
+    /// The run cannot go on, for example because it lacks a permission or has lost its Lease.
     #[error("{0}")]
     Fatal(String),
 }

@@ -1,5 +1,5 @@
-//! Which nodes are still to do, and which of them may be done. It is worked out from the cluster alone, which is
-//! what lets a run resume.
+//! Works out which nodes still need a step, and whether that step is safe. The answer depends on the cluster alone,
+//! which is why a run can resume after a crash.
 
 use std::sync::Arc;
 
@@ -17,25 +17,27 @@ use crate::{
     },
 };
 
+/// The write that makes the DaemonSet controller create the new pod on a node.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     DeletePod(Key),
     AddLabel(Text),
     RemoveLabel(Text),
-    /// The pod exists, or the controller brings it. It only needs room.
+    /// No write is needed, since the pod exists or the controller will create it. The pod only needs room.
     None,
 }
 
+/// The plan for one node.
 #[derive(Clone, Debug)]
 pub struct Step {
     pub node: Text,
     pub action: Action,
-    /// Its pod is not available, so nothing is lost by going first.
+    /// The pod to be replaced is not available anyway, so deleting it loses nothing, and the node goes first.
     pub broken: bool,
-    /// Why it must not be taken.
+    /// Why the step must not be taken. `None` if it is safe.
     pub refusal: Option<String>,
-    /// Why the pod that it starts is not worth waiting for.
-    pub hopeless: Option<String>,
+    /// Why the new pod is expected to stay Pending. The step is still taken, but the run does not wait for the pod.
+    pub why_blocked: Option<String>,
     /// The cordon and the evictions that must come first.
     pub clearing: Option<Clearing>,
     /// Why evictions cannot make room.
@@ -45,7 +47,7 @@ pub struct Step {
 impl Step {
     /// Why the node would be left without the new pod.
     pub fn why_left(&self) -> Option<&String> {
-        self.refusal.as_ref().or(self.hopeless.as_ref())
+        self.refusal.as_ref().or(self.why_blocked.as_ref())
     }
 }
 
@@ -53,9 +55,9 @@ pub(super) struct StepPlanner<'j, 'a> {
     pub judge: &'j Judge<'a>,
     goal: &'j Goal,
     options: &'j RunOptions,
-    /// Set if room is to be made where the pod lacks it.
+    /// Plans the evictions. `None` if the run may not evict.
     pub room: Option<RoomPlanner<'j, 'a>>,
-    /// Also takes the nodes that the controller's rollout has yet to reach.
+    /// Whether to include the nodes that the controller has yet to reach, as the preview of `make-room` does.
     pub looks_ahead: bool,
 }
 
@@ -65,7 +67,8 @@ pub fn own_pods<'a>(cluster: &'a Cluster, owner: Uid, node: &str) -> impl Iterat
     pods.filter(move |pod| pod.daemon.owner == owner && pod.is_live())
 }
 
-/// Asks about the DaemonSet as it acts on a node once the goal's step has been taken there.
+/// Calls `question` with a `Judge` for the DaemonSet as it behaves once the goal's step has been taken on a node. For
+/// `pace` that means the `OnDelete` strategy, and no gate if the step is what opens the gate.
 pub(super) fn with_judge<T>(inputs: &Inputs, ds: &DaemonSet, goal: &Goal, question: impl FnOnce(&Judge) -> T) -> T {
     let is_paced = !matches!(goal, Goal::MakeRoom { .. });
     let mut released = ds.clone();
@@ -83,8 +86,8 @@ pub(super) fn with_judge<T>(inputs: &Inputs, ds: &DaemonSet, goal: &Goal, questi
     question(&Judge::new(inputs, &index, &daemonset, &next))
 }
 
-/// Why a pod on that node is not worth waiting for, if it is not.
-pub(super) fn hopeless<'a>(judge: &Judge<'a>, node: &'a DaemonSetNode<'a>) -> Option<String> {
+/// If the new pod lacks room on the node and nothing else, returns a message that says so.
+pub(super) fn why_pod_is_blocked<'a>(judge: &Judge<'a>, node: &'a DaemonSetNode<'a>) -> Option<String> {
     let lacks_room = judge.ask(node, Supposing::default()).lacks_only_room();
     lacks_room.then(|| format!("its pod is blocked: {}", judge.why(node, &[])))
 }
@@ -104,13 +107,13 @@ impl<'j, 'a> StepPlanner<'j, 'a> {
     pub fn nodes_to_do(&self) -> Vec<(&'a DaemonSetNode<'a>, Action)> {
         let gate = self.gate();
         let nodes = self.judge.daemonset.nodes.iter();
-        let mut to_do: Vec<_> = nodes.filter_map(|node| Some((node, self.action_behind(&gate, node)?))).collect();
+        let mut to_do: Vec<_> = nodes.filter_map(|node| Some((node, self.action_with_gate(&gate, node)?))).collect();
         to_do.sort_by_key(|(node, _)| self.has_available_pod(node));
         to_do
     }
 
     pub fn action(&self, node: &'a DaemonSetNode<'a>) -> Option<Action> {
-        self.action_behind(&self.gate(), node)
+        self.action_with_gate(&self.gate(), node)
     }
 
     fn gate(&self) -> Requirement {
@@ -118,7 +121,8 @@ impl<'j, 'a> StepPlanner<'j, 'a> {
         if *self.goal == Goal::ScaleOut { gate::open(key) } else { gate::hold(key) }
     }
 
-    fn action_behind(&self, gate: &Requirement, node: &'a DaemonSetNode<'a>) -> Option<Action> {
+    /// The action that the goal needs on the node, if any. `gate` is passed in so that it is built once for all nodes.
+    fn action_with_gate(&self, gate: &Requirement, node: &'a DaemonSetNode<'a>) -> Option<Action> {
         let daemonset = self.judge.daemonset;
         let is_shut = || !gate.matches(&node.node.labels);
         let outdated = node.live_pods().find(|pod| !daemonset.is_current(*pod));
@@ -151,7 +155,8 @@ impl<'j, 'a> StepPlanner<'j, 'a> {
         if !is_due && (!node.own_pods.is_empty() || self.goal.is_replace()) {
             return false;
         }
-        // A missing pod that lacks only room is about to be created, and is helped then.
+        // If the pod does not exist yet and would lack only room, the controller is about to create it. We make room
+        // once it is Pending.
         let answer = self.judge.ask(node, Supposing::default());
         matches!(answer, Answer::DoesNotRun(_)) && (is_due || !answer.lacks_only_room())
     }
@@ -163,11 +168,14 @@ impl<'j, 'a> StepPlanner<'j, 'a> {
     pub fn step(&mut self, node: &'a DaemonSetNode<'a>, action: Action) -> Step {
         let is_available = self.has_available_pod(node);
         let broken = self.goal.is_replace() && !is_available;
-        let (refusal, hopeless, clearing, unhelped) = Default::default();
-        let mut step = Step { node: node.name().clone(), action, broken, refusal, hopeless, clearing, unhelped };
+        let (refusal, why_blocked, clearing, unhelped) = Default::default();
+        let mut step = Step { node: node.name().clone(), action, broken, refusal, why_blocked, clearing, unhelped };
         let leaves_a_gap =
             *self.goal == Goal::Replace { surges: true } && is_available && !self.options.allow_surge_gap;
-        if let Some(room) = self.room.as_mut().filter(|_| node.needs_pod() && !leaves_a_gap) {
+        if let Some(room) = &mut self.room
+            && node.needs_pod()
+            && !leaves_a_gap
+        {
             match room.room_on(node) {
                 Room::Enough => {}
                 Room::Make(clearing) => return Step { clearing: Some(clearing), ..step },
@@ -179,13 +187,14 @@ impl<'j, 'a> StepPlanner<'j, 'a> {
             return Step { refusal: why_unhelped, ..step };
         }
 
-        // Where no pod runs, nothing is lost. Once Pending, the new pod takes the first gap that opens, and pages if
-        // none does. Pods that admission refuses are held back, since they would all start together when it relents.
+        // Where no pod is running, the step loses nothing even if the new pod lacks room. That pod stays Pending, takes
+        // the first room that opens up, and raises an alert if none does. A pod that admission would refuse is still
+        // held back, since all such pods would start at once when admission lets them through.
         let is_running = node.live_pods().any(|pod| pod.is_running());
         if !is_running && *self.goal != Goal::Create {
-            step.hopeless = self::hopeless(self.judge, node);
+            step.why_blocked = why_pod_is_blocked(self.judge, node);
         }
-        if step.hopeless.is_none() {
+        if step.why_blocked.is_none() {
             let of_surge = "the DaemonSet surges, and pace deletes before it creates; pass --allow-surge-gap";
             let refusal = self.refusal(node, is_running).map(|why| match why_unhelped {
                 Some(unhelped) => format!("{why}. With --make-room, {unhelped}"),
@@ -196,7 +205,7 @@ impl<'j, 'a> StepPlanner<'j, 'a> {
         step
     }
 
-    /// Why the step is not safe on the node as it is. `is_running` is about the pod that is there now.
+    /// Why the step is not safe on the node as it is. `is_running` says whether the DaemonSet has a running pod there.
     fn refusal(&self, node: &'a DaemonSetNode<'a>, is_running: bool) -> Option<String> {
         let (judge, options) = (self.judge, self.options);
         let preempts = match judge.ask(node, Supposing::default()) {
@@ -204,7 +213,8 @@ impl<'j, 'a> StepPlanner<'j, 'a> {
                 return is_running.then(|| format!("no new pod would follow: {}", judge.why(node, &[])));
             }
             Answer::DoesNotRun(_) => return Some(format!("the new pod would be blocked: {}", judge.why(node, &[]))),
-            // Only a running pod has room to lose. On a dead node it may be cut off, and still at work.
+            // These doubts matter only if there is a running pod to lose. On a dead node, that pod may merely be cut
+            // off from the API server, and still be working.
             Answer::NotKnown { why: Doubt::Rival(_) | Doubt::Node(_), .. } if !is_running => false,
             Answer::NotKnown { why, .. } if !options.allow_unknown => {
                 let cordon_helps = matches!(why, Doubt::Rival(_))
@@ -221,7 +231,8 @@ impl<'j, 'a> StepPlanner<'j, 'a> {
         (!victims.is_empty()).then(|| format!("the new pod would evict {names}; pass --allow-preemption"))
     }
 
-    /// How many working pods one batch may delete. Until a new pod works, it leaves three quarters of them.
+    /// How many working pods one batch may delete. Until a pod of the new revision is Ready, that is a quarter of the
+    /// Ready pods and at least one: 2 of 8, or 1 of 3.
     pub fn most_working_pods_in_a_batch(&self) -> usize {
         let daemonset = self.judge.daemonset;
         let ready = || daemonset.pods.iter().filter(|pod| pod.is_ready());

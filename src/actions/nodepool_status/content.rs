@@ -1,4 +1,5 @@
-//! What a NodePoolTemplate's status should say. It depends on the cluster alone, so replicas agree on it.
+//! Computes the status of a NodePoolTemplate. The status depends on the cluster alone, so the exporter's replicas agree
+//! on it.
 
 use std::collections::BTreeMap;
 
@@ -33,8 +34,12 @@ fn device(device: &Device) -> stored::DeviceDescription {
     stored::DeviceDescription {
         driver: device.driver.to_string(),
         name: device.name.to_string(),
-        attributes: device.attributes.iter().map(|(name, it)| (name.to_string(), value(it))).collect(),
-        capacity: device.capacity.iter().map(|(name, it)| (name.to_string(), QuantityText(it.to_string()))).collect(),
+        attributes: device.attributes.iter().map(|(name, attribute)| (name.to_string(), value(attribute))).collect(),
+        capacity: device
+            .capacity
+            .iter()
+            .map(|(name, amount)| (name.to_string(), QuantityText(amount.to_string())))
+            .collect(),
         unpredictable: !device.is_plain,
     }
 }
@@ -42,10 +47,10 @@ fn device(device: &Device) -> stored::DeviceDescription {
 fn describe(
     NodeTemplate { labels, taints, allocatable, devices, device_details, static_pods }: &NodeTemplate,
 ) -> stored::NodeDescription {
-    let taint = |it: &Taint| stored::TaintDescription {
-        key: it.key.to_string(),
-        value: it.value.to_string(),
-        effect: it.effect.to_string(),
+    let taint = |taint: &Taint| stored::TaintDescription {
+        key: taint.key.to_string(),
+        value: taint.value.to_string(),
+        effect: taint.effect.to_string(),
     };
     stored::NodeDescription {
         labels: labels.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect(),
@@ -85,7 +90,7 @@ fn sample(new: &NodeSample, before: &NodePoolTemplateStatus) -> stored::SampleSt
         settled: new.settled,
         node: describe(&new.template),
     };
-    // Another node of the same shape is no news.
+    // Keep the stored sample if the new one is merely another node of the same shape, which avoids a needless write.
     let same = |old: &&stored::SampleStatus| {
         (&old.instance_type, old.settled, &old.node) == (&new.instance_type, new.settled, &new.node)
     };
@@ -128,7 +133,7 @@ pub fn status(object: &PoolTemplate, stored: &StoredStatus, pools: &[Pool], now:
         observed_generation: stored.generation,
         conditions: vec![condition("Valid", valid), condition("DaemonSetsFit", fit)],
         templates: in_use.into_iter().map(template).collect(),
-        // A slip in the spec must not cost the only record of a pool's shape.
+        // Keep the stored samples while the spec is invalid, since they may be the only record of the pool's shape.
         samples: if samples.is_empty() && object.spec.is_err() { before.samples.clone() } else { samples },
     }
 }

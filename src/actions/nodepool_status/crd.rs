@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::model::pool_template::{GROUP, NodePoolTemplateSpec, NodePoolTemplateStatus, VERSION};
 
-/// In the structural form that the API server demands.
+/// The schema of `T`, in the structural form that the API server requires of a CRD.
 fn schema<T: JsonSchema>() -> Value {
     let structural = RecursiveTransform(|schema: &mut Schema| {
         for keyword in ["default", "title", "$schema"] {

@@ -14,9 +14,10 @@ use crate::{
     source::{Endpoint, api::Api, now},
 };
 
-/// Never ends. Each write names the version that it is based on, so of two replicas one wins and the other learns.
+/// Keeps the statuses up to date for as long as the engine runs. Each patch carries a resourceVersion, so if two
+/// replicas write at once, one succeeds and the other sees the result through its watch.
 pub async fn keep_current(api: Api, mut views: Views) {
-    // The versions that have been written over, although our watch may not say so yet.
+    // For each object, a resourceVersion that we know to be outdated, although our watch may still show it.
     let mut superseded = HashMap::<Key, String>::default();
     let mut problem = None;
     loop {

@@ -16,7 +16,7 @@ use crate::{
     reconcile::{CHANGED_BY_OTHERS, Goal, RunOutcome, gate},
 };
 
-/// The manifest as it is to be created.
+/// The manifest with the `hold` gate added and the server's own fields removed, ready to be created.
 pub fn gated(manifest: &WholeDaemonSet) -> Result<WholeDaemonSet> {
     let mut json = manifest.json.clone();
     state::remove_server_fields(&mut json);
@@ -84,18 +84,18 @@ pub async fn release(session: &Session<'_>, key: &Key) -> Result<Start> {
 }
 
 async fn start_lifting_labels(session: &Session<'_>, live: WholeDaemonSet) -> Result<Start> {
-    session.settle(&live).await?;
+    session.wait_until_observed(&live).await?;
     Ok(Start::Run(live.ds.into(), Goal::Create))
 }
 
-/// Once every node has its pod.
+/// Removes the `pace` annotation from the DaemonSet. It is called once every node has its pod.
 pub async fn finish(session: &Session<'_>, key: &Key) -> Result<()> {
     let Some(live) = session.read(key).await? else { return Ok(()) };
-    // The note of a replacement that is under way is not ours to clear.
+    // An annotation with a saved strategy belongs to an unfinished `pace replace`, and must stay.
     if live.state()?.is_some_and(|state| state.strategy.is_none()) {
         let mut json = live.json.clone();
         state::clear(&mut json);
-        if let Some(mut applied) = last_applied(&json).filter(state::is_noted) {
+        if let Some(mut applied) = last_applied(&json).filter(state::is_annotated) {
             state::clear(&mut applied);
             set_last_applied(&mut json, applied);
         }
@@ -106,11 +106,11 @@ pub async fn finish(session: &Session<'_>, key: &Key) -> Result<()> {
 
 async fn create(session: &Session<'_>, wanted: &WholeDaemonSet) -> Result<WholeDaemonSet> {
     let key = &wanted.ds.key;
-    // Asking first leaves the nodes untouched if the manifest is refused.
+    // Create it as a dry run first, so that no node is labelled if the manifest is refused.
     let admitted = session.create(key, &wanted.json, true).await?.ok_or_else(|| exists(key))?;
     label_nodes(session, &admitted.ds).await?;
     let mut json = wanted.json.clone();
-    state::note(&mut json, wanted, &admitted.ds, None);
+    state::annotate(&mut json, wanted, &admitted.ds, None);
     let created = session.create(key, &json, false).await?.ok_or_else(|| exists(key))?;
     session.say(&format!("Created {key} behind its gate."));
     Ok(created)
@@ -124,10 +124,12 @@ pub fn exposed_nodes(cluster: &Cluster, ds: &DaemonSet) -> Vec<Text> {
 
 async fn label_nodes(session: &Session<'_>, ds: &DaemonSet) -> Result<()> {
     let key = gate::hold(&ds.key).key;
-    // Nodes may join meanwhile. The few that join after the last round are ordinary scale-out.
+    // Nodes may join while we label, so repeat. The few that join after the last round get their pod at once, as in any
+    // scale-out.
     for round in 0..3 {
         let nodes = exposed_nodes(&session.cluster(), ds);
-        // A try that was cut short may have labelled them all a moment ago.
+        // The first round always goes on to the pause below, since an interrupted attempt may have labelled every node
+        // only a moment ago.
         if nodes.is_empty() && round > 0 {
             break;
         }
@@ -142,7 +144,7 @@ async fn label_nodes(session: &Session<'_>, ds: &DaemonSet) -> Result<()> {
             nodes.iter().filter_map(|name| cluster.node(name)).all(|node| node.labels.has(&key, gate::VALUE))
         };
         session.until("the label", held).await?;
-        // The controller learns of nodes and of DaemonSets through separate watches, and must have the labels first.
+        // The controller watches nodes and DaemonSets separately, and must see the labels before it sees the DaemonSet.
         sleep(session.api.timeout / 10).await;
     }
     Ok(())

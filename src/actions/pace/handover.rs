@@ -1,8 +1,10 @@
-//! Leaves the DaemonSet as if its own applier had written what `pace` writes. The next `helm upgrade` or
-//! `kubectl apply` then meets no conflict, and prunes what it would have pruned.
+//! Makes the writes of `pace` look as if the DaemonSet's *applier* had made them, which is the tool that normally
+//! deploys it. The next `helm upgrade` or `kubectl apply` then meets no conflict, and prunes the same fields as it
+//! would without `pace`.
 //!
-//! Mostly we just write under the applier's name, and in its way. Only where a server-side applier's manifest is not
-//! at hand do we write under our own, and then give it the managed fields.
+//! Usually we write under the applier's field manager, and with its method. The exception is a DaemonSet under
+//! server-side apply for which we cannot apply the manifest. There we write under our own field manager, and then
+//! transfer our managed fields to the applier.
 
 use serde_json::{Value, json};
 
@@ -10,23 +12,26 @@ use super::state::{self, WholeDaemonSet};
 use crate::model::*;
 
 pub const FIELD_MANAGER: &str = "daemonset-exporter-pace";
-/// Both kinds of `kubectl apply` take over from this one.
+/// Both client-side and server-side `kubectl apply` take over this manager's fields without a conflict.
 const KUBECTL: &str = "kubectl-client-side-apply";
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
-/// Who is to own a DaemonSet that `pace` creates.
+/// The tool that is to own a DaemonSet that `pace` creates.
 pub enum Creator {
     Helm,
     Kubectl,
 }
 
 impl Creator {
-    /// Adds the marks by which the manifest's own tool recognises the object.
+    /// Works out which tool the manifest is from, and adds the annotations by which that tool recognises the object as
+    /// its own.
     pub fn mark(json: &mut Value) -> Creator {
         let metadata = &json["metadata"];
         let labels = &metadata["labels"];
         let release = ["app.kubernetes.io/instance", "release"].iter().find_map(|label| labels[label].as_str());
-        if let Some(release) = release.filter(|_| labels["app.kubernetes.io/managed-by"] == "Helm") {
+        if let Some(release) = release
+            && labels["app.kubernetes.io/managed-by"] == "Helm"
+        {
             let marks = [("release-name", json!(release)), ("release-namespace", metadata["namespace"].clone())];
             for (name, value) in marks {
                 json["metadata"]["annotations"][format!("meta.helm.sh/{name}")] = value;
@@ -59,7 +64,7 @@ pub fn set_last_applied(json: &mut Value, mut manifest: Value) {
 /// The field manager for an update of the whole object.
 pub fn manager_of_update(live: &DaemonSet) -> &str {
     match &*live.ownership.applier {
-        // An update and an apply under one name are two managers, which would conflict.
+        // The API server treats an Update and an Apply under one name as two managers, which would conflict.
         _ if live.ownership.method == ApplyMethod::ServerSide => FIELD_MANAGER,
         "" | FIELD_MANAGER => KUBECTL,
         applier => applier,
@@ -99,7 +104,7 @@ pub fn as_applied(manifest: &Value, live: &WholeDaemonSet) -> Value {
     applied
 }
 
-/// The managed fields with ours given to the applier. `None` if we own none.
+/// The DaemonSet's `managedFields`, with the fields that we own transferred to the applier. `None` if we own none.
 pub fn handed_over(live: &WholeDaemonSet) -> Option<Value> {
     let mut entries = items(&live.json["metadata"]["managedFields"]).to_vec();
     let mut ours = entries.remove(entries.iter().position(|entry| entry["manager"] == FIELD_MANAGER)?);
@@ -119,7 +124,8 @@ pub fn handed_over(live: &WholeDaemonSet) -> Option<Value> {
     Some(entries.into())
 }
 
-/// In a `FieldsV1`, an empty map stands for the field itself. Beside children, that is written as ".".
+/// Merges the `FieldsV1` set `more` into `fields`. An empty map means that the field itself is owned. If the field also
+/// has owned children, the key "." says so instead.
 fn unite(fields: &mut Value, more: Value) {
     let (Value::Object(own), Value::Object(more)) = (&mut *fields, more) else { return };
     if own.is_empty() != more.is_empty() {

@@ -1,4 +1,4 @@
-//! What a run is asked to do.
+//! The jobs that `pace` can be asked to do.
 
 use anyhow::{Result, anyhow, ensure};
 
@@ -9,7 +9,7 @@ pub enum Job {
     Create(WholeDaemonSet),
     /// Only labels the nodes, for a gated DaemonSet that the user's own tool is about to create.
     Hold(WholeDaemonSet),
-    /// Lifts the label from the nodes of such a one.
+    /// Removes the label that `Hold` has set, batch by batch, once the gated DaemonSet exists.
     Release(Key),
     Replace(WholeDaemonSet),
     /// Replaces the outdated pods of a DaemonSet that is already on `OnDelete`.

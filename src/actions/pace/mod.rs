@@ -1,6 +1,6 @@
-//! What `pace` does to the DaemonSet itself, before and after the batches. Each step may be repeated.
+//! The writes of `pace` to the DaemonSet itself, before and after the batches. Each step is safe to repeat.
 //!
-//! It runs with the operator's credentials. All its state is in the cluster: node labels, the pods' revisions and
+//! `pace` runs with the user's credentials. It keeps all of its state in the cluster, in node labels, pod revisions and
 //! annotations, so any run can pick up where another stopped.
 
 mod create;

@@ -1,4 +1,4 @@
-//! What a job comes to on a cluster, for when `--yes` is not given.
+//! Works out what a job would do on a cluster, which is shown when `--yes` is not given.
 
 use anyhow::{Result, bail};
 
@@ -13,9 +13,9 @@ use crate::{
 };
 
 pub enum Intent {
-    /// With the DaemonSet as it would be stored.
+    /// A run would start, with this goal and with the DaemonSet as it would be stored.
     Run(DaemonSet, Goal),
-    /// How many nodes would be labelled.
+    /// `pace hold` would label this many nodes.
     Hold(usize),
     /// `scale-out` needs a gate, and this DaemonSet has none.
     Ungated(DaemonSet),

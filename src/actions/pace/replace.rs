@@ -23,7 +23,8 @@ use crate::{
     source::api::PodDryRun,
 };
 
-/// The manifest with the gates that the DaemonSet has now. Dropping one would release every node that waits.
+/// The manifest with the live DaemonSet's gates added. Dropping a gate would start a pod at once on every node that it
+/// holds back.
 pub fn gated(manifest: &WholeDaemonSet, present: &DaemonSet) -> Result<WholeDaemonSet> {
     let mut json = manifest.json.clone();
     for gate in present.template.spec.placement.gates() {
@@ -41,7 +42,8 @@ pub fn ensure_on_delete(ds: &DaemonSet) -> Result<()> {
     Ok(())
 }
 
-/// `OnDelete` holds back neither the nodes that the new template gains nor those that it loses.
+/// Refuses a template that would start or delete pods outside the batches. Even with `OnDelete`, the controller at once
+/// creates pods on nodes that become eligible, and deletes them from nodes that stop being so.
 pub fn ensure_paceable(cluster: &Cluster, before: &DaemonSet, after: &DaemonSet, options: &RunOptions) -> Result<()> {
     let uid = before.uid;
     let (before, after) = (controller_placement(&before.template), controller_placement(&after.template));
@@ -65,12 +67,14 @@ pub fn ensure_paceable(cluster: &Cluster, before: &DaemonSet, after: &DaemonSet,
     Ok(())
 }
 
-/// Without a manifest, it paces what is already on `OnDelete`.
+/// Writes the new template together with `OnDelete`, or resumes an earlier run that has done so. Without a manifest,
+/// the DaemonSet must be on `OnDelete` already.
 pub async fn prepare(session: &Session<'_>, key: &Key, manifest: Option<&WholeDaemonSet>) -> Result<Start> {
     let mut live = session.read(key).await?.ok_or_else(|| missing(key))?;
     let wanted = manifest.map(|manifest| gated(manifest, &live.ds)).transpose()?;
     let earlier = live.state()?.filter(|state| state.strategy.is_some());
-    let resumed = earlier.as_ref().filter(|state| wanted.as_ref().is_none_or(|it| is_same_job(state, &live, it)));
+    let resumed =
+        earlier.as_ref().filter(|state| wanted.as_ref().is_none_or(|wanted| is_same_job(state, &live, wanted)));
     match (resumed, &wanted) {
         (Some(state), _) if state.template != live.ds.template.digest || live.ds.strategy != Strategy::OnDelete => {
             return Ok(Start::End(RunOutcome::Stopped(format!("{CHANGED_BY_OTHERS}. {}", live.how_to_reset()))));
@@ -93,18 +97,18 @@ pub async fn prepare(session: &Session<'_>, key: &Key, manifest: Option<&WholeDa
             live = begin(session, &live, wanted, paused).await?;
         }
     }
-    session.settle(&live).await?;
+    session.wait_until_observed(&live).await?;
 
     let strategy = live.state()?.and_then(|state| state.strategy);
     let surges = WholeDaemonSet::of(restored(live.json.clone(), strategy.as_ref()))?.ds.has_max_surge;
     Ok(Start::Run(live.ds.into(), Goal::Replace { surges }))
 }
 
-/// Otherwise we would delete running pods for ones that can never be created.
+/// Creates the new pod as a dry run, so that we do not delete running pods whose successors admission would refuse.
 async fn ensure_pod_is_admitted(session: &Session<'_>, new: &WholeDaemonSet) -> Result<()> {
     let cluster = session.cluster().clone();
     match try_pod(session.api, &cluster, &new.ds, &new.json).await? {
-        // A new pod gets its predecessor's share of a quota.
+        // An exceeded quota is no obstacle, since deleting the old pod frees its share.
         PodDryRun::Refused(why) if RefusalCause::of_message(&why) != RefusalCause::QuotaExceeded => {
             bail!("no pod was deleted, since the API server would refuse the new one: {why}")
         }
@@ -116,7 +120,8 @@ async fn ensure_pod_is_admitted(session: &Session<'_>, new: &WholeDaemonSet) -> 
     }
 }
 
-/// Restores the update strategy, if that hands no live node's outdated pod to the controller. `ds` is as the run has had it.
+/// Restores the update strategy, unless a live node still has an outdated pod, which the controller would then replace
+/// unchecked. `ds` is the version of the DaemonSet that the run worked on.
 pub async fn finish(
     session: &Session<'_>,
     ds: &DaemonSet,
@@ -125,8 +130,8 @@ pub async fn finish(
 ) -> Result<RunOutcome> {
     let outcome = summary.outcome.clone();
     let Some(live) = session.read(&ds.key).await? else { return Ok(RunOutcome::ChangedByOthers) };
-    let Some(noted) = live.state()?.filter(|state| state.strategy.is_some()) else {
-        // There was nothing to restore, or an earlier try has done it.
+    let Some(saved) = live.state()?.filter(|state| state.strategy.is_some()) else {
+        // No strategy was saved, or an earlier attempt has restored it already.
         session.hand_over(&ds.key).await?;
         return Ok(outcome);
     };
@@ -150,7 +155,7 @@ pub async fn finish(
         }
         return Ok(outcome);
     }
-    let strategy = restore(session, &live, manifest, &noted).await?.ds.strategy;
+    let strategy = restore(session, &live, manifest, &saved).await?.ds.strategy;
     let place = if summary.dead_nodes.is_empty() { "" } else { " on a live node" };
     session.say(&format!("No outdated pod remains{place}. The strategy is {} again.", strategy.name()));
     session.hand_over(&ds.key).await?;
@@ -161,26 +166,29 @@ async fn restore(
     session: &Session<'_>,
     live: &WholeDaemonSet,
     manifest: Option<&WholeDaemonSet>,
-    noted: &PaceState,
+    saved: &PaceState,
 ) -> Result<WholeDaemonSet> {
-    if let Some(manifest) = manifest.filter(|_| live.ds.ownership.method == ApplyMethod::ServerSide) {
-        let applied = keeping_on_delete(as_applied(&gated(manifest, &live.ds)?.json, live), noted.strategy.as_ref());
-        // A run that an earlier release began was merged by us. Any difference in the template would roll every pod.
+    if let Some(manifest) = manifest
+        && live.ds.ownership.method == ApplyMethod::ServerSide
+    {
+        let applied = keeping_on_delete(as_applied(&gated(manifest, &live.ds)?.json, live), saved.strategy.as_ref());
+        // Apply only if a dry run leaves the template unchanged, since any difference would roll every pod. It can
+        // differ if an older release began the run and merged the manifest by itself.
         if session.apply(live, applied.clone(), true).await?.ds.has_same_template(&live.ds) {
             return session.apply(live, applied, false).await;
         }
     }
-    let mut json = restored(live.json.clone(), noted.strategy.as_ref());
+    let mut json = restored(live.json.clone(), saved.strategy.as_ref());
     state::clear(&mut json);
-    if let Some(mut applied) = last_applied(&json).filter(state::is_noted) {
+    if let Some(mut applied) = last_applied(&json).filter(state::is_annotated) {
         state::clear(&mut applied);
         state::remove_fields(&mut applied, "/spec", &["updateStrategy"]);
-        set_last_applied(&mut json, restored(applied, noted.strategy.as_ref().filter(|_| noted.strategy_is_stated)));
+        set_last_applied(&mut json, restored(applied, saved.strategy.as_ref().filter(|_| saved.strategy_is_stated)));
     }
     session.replace(live, json, false).await
 }
 
-/// A manifest that names no strategy does not take a DaemonSet off an `OnDelete` that its owner had chosen.
+/// Keeps `OnDelete` if the manifest names no strategy and the DaemonSet's owner had chosen `OnDelete` before the run.
 fn keeping_on_delete(mut applied: Value, before: Option<&Value>) -> Value {
     if applied["spec"]["updateStrategy"].is_null() && before.is_some_and(|before| before["type"] == "OnDelete") {
         applied["spec"]["updateStrategy"]["type"] = "OnDelete".into();
@@ -188,12 +196,13 @@ fn keeping_on_delete(mut applied: Value, before: Option<&Value>) -> Value {
     applied
 }
 
+/// Whether `wanted` is the manifest of the unfinished run that `state` describes.
 fn is_same_job(state: &PaceState, live: &WholeDaemonSet, wanted: &WholeDaemonSet) -> bool {
     let spec = &wanted.json["spec"];
     state.manifest == wanted.ds.template.digest
         && spec
             .get("updateStrategy")
-            .is_none_or(|stated| state.strategy.as_ref().is_some_and(|noted| includes(noted, stated)))
+            .is_none_or(|stated| state.strategy.as_ref().is_some_and(|saved| includes(saved, stated)))
         && (spec["minReadySeconds"].is_null() || wanted.ds.min_ready == live.ds.min_ready)
 }
 
@@ -212,14 +221,16 @@ fn restored(mut daemonset: Value, strategy: Option<&Value>) -> Value {
     daemonset
 }
 
-/// `paused` is the strategy that an earlier, unfinished run has put aside.
+/// Writes the new template, `OnDelete` and the `pace` annotation in one request. `paused` is the strategy that an
+/// earlier, unfinished run has saved.
 async fn begin(
     session: &Session<'_>,
     live: &WholeDaemonSet,
     wanted: &WholeDaemonSet,
     paused: Option<Value>,
 ) -> Result<WholeDaemonSet> {
-    // Only a server-side applier's manifest can be left to the API server. A client-side one merges by itself.
+    // If the DaemonSet is managed by server-side apply, the API server merges the manifest. Otherwise we merge it here,
+    // as a client-side apply would.
     let is_server_side = live.ds.ownership.method == ApplyMethod::ServerSide;
     let write = async |json, dry_run| {
         if is_server_side {
@@ -234,14 +245,14 @@ async fn begin(
     } else {
         merged(live, wanted, paused)
     };
-    // With the final strategy, so that we learn now whether it can be restored.
+    // The dry run has the final strategy, so that we learn before any change whether it can be restored.
     let admitted = write(json.clone(), true).await?;
     ensure_pod_is_admitted(session, &admitted).await?;
 
     let pause = |json: &mut Value| {
-        // The limits stay in place, with their owners.
+        // Only the type changes, so `maxUnavailable` and `maxSurge` keep their values and their field managers.
         json["spec"]["updateStrategy"]["type"] = json!("OnDelete");
-        state::note(json, wanted, &admitted.ds, Some(admitted.json["spec"]["updateStrategy"].clone()));
+        state::annotate(json, wanted, &admitted.ds, Some(admitted.json["spec"]["updateStrategy"].clone()));
     };
     pause(&mut json);
     if !is_server_side && last_applied(&live.json).is_some() {
@@ -270,7 +281,7 @@ fn merged(live: &WholeDaemonSet, wanted: &WholeDaemonSet, paused: Option<Value>)
     match (wanted.json["spec"].get("updateStrategy"), paused) {
         (None, Some(paused)) => json["spec"]["updateStrategy"] = paused,
         (None, None) => json["spec"]["updateStrategy"] = live.json["spec"]["updateStrategy"].clone(),
-        // The OnDelete of an earlier run must not pass for a field that survives.
+        // Take the stated strategy as it is, since the merge could keep the `OnDelete` that an earlier run has set.
         (Some(stated), Some(_)) => json["spec"]["updateStrategy"] = stated.clone(),
         (Some(_), None) => {}
     }

@@ -1,4 +1,4 @@
-//! A run from its lease to its end, and the manifest for those who would rather not run it.
+//! Runs a `pace` job from acquiring the Lease to the last write, and builds the output of `--print-manifest`.
 
 use std::cell::RefCell;
 
@@ -32,7 +32,7 @@ async fn run_in(session: &Session<'_>, job: &Job) -> Summary {
         let start = prepare(session, job).await?;
         if let Start::Run(ds, _) = &start {
             paced.replace(Some(ds.clone()));
-            session.state_rate(key, Some(terms.options.pods_per_minute())).await;
+            session.set_rate_annotation(key, Some(terms.options.pods_per_minute())).await;
         }
         Ok(start)
     };
@@ -52,9 +52,9 @@ async fn run_in(session: &Session<'_>, job: &Job) -> Summary {
         Some(finished) => finished.unwrap_or_else(|error| RunOutcome::Failed(error.to_string())),
         None => RunOutcome::Interrupted,
     };
-    // The rate belongs to whoever holds the Lease.
+    // If we have lost the Lease, the rate annotation belongs to the run that has taken over, and must stay.
     if session.lease.ensure_not_lost().is_ok() {
-        terms.unless_interrupted(2, session.state_rate(key, None)).await;
+        terms.unless_interrupted(2, session.set_rate_annotation(key, None)).await;
     }
     summary
 }
@@ -77,7 +77,8 @@ async fn prepare(session: &Session<'_>, job: &Job) -> Result<Start> {
     }
 }
 
-/// The DaemonSet with its gates, for people who deploy from Git. Only creation needs no cluster.
+/// The DaemonSet's manifest with its gates, for users who deploy from Git. `api` may be `None` only for `create` and
+/// `hold`, since the other jobs start from the live DaemonSet.
 pub async fn gated_manifest(api: Option<&Api>, job: &Job) -> Result<Value> {
     let present = || async {
         let api = api.ok_or_else(|| anyhow!("--print-manifest needs a live cluster for this command"))?;

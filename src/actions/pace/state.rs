@@ -1,4 +1,4 @@
-//! The DaemonSet as a whole object, and the annotation on it from which a run resumes.
+//! The DaemonSet as a complete JSON object, and the annotation on it from which a `pace` run resumes.
 
 use anyhow::{Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
@@ -9,27 +9,28 @@ use crate::{kubernetes::apply::Merge, model::*, present::commands::shell_word, s
 const ANNOTATION: &str = "daemonset-exporter.io/pace";
 const FORMAT: u32 = 1;
 
-/// Stored in the cluster, so fields are only ever added.
+/// The content of the `pace` annotation. It is stored in the cluster, so fields may only be added.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct PaceState {
     format: u32,
-    /// The digests of the template as the file has it, and as the API server stored it.
+    /// The digest of the pod template as the manifest has it.
     pub manifest: Text,
+    /// The digest of the pod template as the API server stored it.
     pub template: Text,
     /// The update strategy to restore at the end.
     pub strategy: Option<Value>,
-    /// Whether that is from the manifest, and so belongs in the last applied configuration.
+    /// Whether the manifest states the strategy, which then belongs in the last-applied-configuration annotation too.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub strategy_is_stated: bool,
 }
 
-/// All of its JSON, for writing it back, beside the part that we understand.
+/// A DaemonSet's complete JSON, which is needed to write it back, together with its decoded form.
 #[derive(Clone)]
 pub struct WholeDaemonSet {
     pub json: Value,
     pub ds: DaemonSet,
-    /// For a manifest: the paths that it gives as null.
+    /// The paths of the fields that a manifest sets to null. It is empty for an object read from the cluster.
     pub nulls: HashSet<String>,
 }
 
@@ -37,7 +38,9 @@ impl WholeDaemonSet {
     pub fn of(json: Value) -> Result<WholeDaemonSet> {
         match Decoder::default().decode(Kind::DaemonSet, json.to_string().as_bytes()) {
             Change::Put(Object::DaemonSet(ds)) => Ok(WholeDaemonSet { json, ds, nulls: HashSet::default() }),
-            Change::Put(Object::Unreadable(it)) => bail!("DaemonSet {} cannot be read: {}", it.key, it.error),
+            Change::Put(Object::Unreadable(unreadable)) => {
+                bail!("DaemonSet {} cannot be read: {}", unreadable.key, unreadable.error)
+            }
             _ => bail!("the API server's answer is not a DaemonSet"),
         }
     }
@@ -46,7 +49,8 @@ impl WholeDaemonSet {
         Ok(WholeDaemonSet { nulls: self.nulls.clone(), ..WholeDaemonSet::of(json)? })
     }
 
-    /// What applying this manifest would make of `live`. It is for judging only, since it may hold checksums.
+    /// The DaemonSet that would result from applying this manifest to `live`. Use it for predictions and never write
+    /// it, since some of its values may be checksums that stand in for the real ones.
     pub fn applied_to(&self, live: &DaemonSet) -> Result<DaemonSet> {
         let Some(live_spec) = live.spec_fields() else { return Ok(self.ds.clone()) };
         let mut json = self.json.clone();
@@ -77,14 +81,16 @@ impl WholeDaemonSet {
     }
 }
 
-pub fn note(daemonset: &mut Value, manifest: &WholeDaemonSet, stored: &DaemonSet, strategy: Option<Value>) {
+/// Adds the `pace` annotation to `daemonset`. `stored` is the manifest as a dry run returned it, and `strategy` is the
+/// update strategy to restore at the end.
+pub fn annotate(daemonset: &mut Value, manifest: &WholeDaemonSet, stored: &DaemonSet, strategy: Option<Value>) {
     let strategy_is_stated = strategy.is_some() && !manifest.json["spec"]["updateStrategy"].is_null();
     let (manifest, template) = (manifest.ds.template.digest.clone(), stored.template.digest.clone());
     let state = json!(PaceState { format: FORMAT, manifest, template, strategy, strategy_is_stated });
     daemonset["metadata"]["annotations"][ANNOTATION] = state.to_string().into();
 }
 
-pub fn is_noted(daemonset: &Value) -> bool {
+pub fn is_annotated(daemonset: &Value) -> bool {
     daemonset["metadata"]["annotations"][ANNOTATION].is_string()
 }
 
@@ -92,7 +98,7 @@ pub fn clear(daemonset: &mut Value) {
     remove_fields(daemonset, "/metadata/annotations", &[ANNOTATION]);
 }
 
-/// A manifest that was saved from a cluster carries what only the server may set.
+/// Removes the metadata that only the API server may set, which a manifest exported from a cluster still has.
 pub fn remove_server_fields(object: &mut Value) {
     remove_fields(object, "/metadata", &["resourceVersion", "uid", "creationTimestamp", "generation", "managedFields"]);
 }

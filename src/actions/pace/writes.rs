@@ -28,7 +28,8 @@ fn written(answer: Result<Value, ApiError>) -> Result<WholeDaemonSet> {
     WholeDaemonSet::of(answer.map_err(|error| failure("the API server refuses the DaemonSet", &error))?)
 }
 
-/// Our dry runs are of the change as if it were not paced, which our own webhook may be set to deny.
+/// Marks a dry run so that our own webhook lets it through. The dry run shows the change without pacing, which the
+/// webhook may be set to deny.
 fn bypass_webhook_denial(daemonset: &mut Value) {
     daemonset["metadata"]["annotations"][ALLOW_HARM] = "true".into();
 }
@@ -38,11 +39,12 @@ fn query(manager: &str, dry_run: bool) -> String {
 }
 
 impl Session<'_> {
-    /// Tells the exporter how many starts a minute are ours, and so no herd. The run does not depend on it.
-    pub async fn state_rate(&self, key: &Key, pods_per_minute: Option<usize>) {
+    /// Annotates the DaemonSet with the most pods that this run starts in a minute, so that the exporter does not alert
+    /// on them as a herd. `None` removes the annotation. A failure is only logged.
+    pub async fn set_rate_annotation(&self, key: &Key, pods_per_minute: Option<usize>) {
         let patch =
             json!({"metadata": {"annotations": {RATE_ANNOTATION: pods_per_minute.map(|pods| pods.to_string())}}});
-        // Under a manager of its own, since no applier is to own this.
+        // The annotation has its own field manager, so that it is never handed over to the applier.
         let path = format!("{}?fieldManager={FIELD_MANAGER}-rate", path(key));
         let write = async || {
             self.lease.ensure_held().await?;
@@ -60,13 +62,14 @@ impl Session<'_> {
         self.api.get(&path(key)).await?.map(WholeDaemonSet::of).transpose()
     }
 
-    /// Fails if somebody else has changed what we go by.
+    /// Reads the DaemonSet, and fails if it is gone or somebody has changed its template, its strategy or whether it
+    /// has the `pace` annotation.
     pub async fn read_again(&self, expected: &DaemonSet) -> Result<WholeDaemonSet> {
         let live = self.read(&expected.key).await?;
         live.filter(|live| live.ds.is_same_version(expected)).ok_or_else(|| anyhow!(CHANGED_BY_OTHERS))
     }
 
-    /// Creates `object` as its own tool would, or with `dry_run` only asks. `None` if it exists.
+    /// Creates `object` in the way that Helm or kubectl would. Returns `None` if the DaemonSet exists already.
     pub async fn create(&self, key: &Key, object: &Value, dry_run: bool) -> Result<Option<WholeDaemonSet>> {
         self.lease.ensure_held().await?;
         let mut object = object.clone();
@@ -98,7 +101,7 @@ impl Session<'_> {
         written(self.api.apply(&path, &applied).await)
     }
 
-    /// Puts `edited`, which was made from `live`, in its place.
+    /// Replaces the DaemonSet with `edited`, which must be a changed copy of `live`.
     pub async fn replace(&self, live: &WholeDaemonSet, mut edited: Value, dry_run: bool) -> Result<WholeDaemonSet> {
         if dry_run {
             bypass_webhook_denial(&mut edited);
@@ -108,7 +111,8 @@ impl Session<'_> {
         written(self.api.call(Method::PUT, &path, Some(&edited)).await)
     }
 
-    /// Gives the applier what we own under our own name. A write cannot name its result's owners, so this is another.
+    /// Transfers the fields that our field manager owns to the applier. This takes a separate request, since the API
+    /// server gives the fields that a write changes to that write's own manager.
     pub async fn hand_over(&self, key: &Key) -> Result<()> {
         let Some(live) = self.read(key).await? else { return Ok(()) };
         let Some(managed_fields) = handed_over(&live) else { return Ok(()) };
@@ -117,9 +121,9 @@ impl Session<'_> {
         written(self.api.call(Method::PATCH, &(path(key) + &query(FIELD_MANAGER, false)), Some(&patch)).await).map(drop)
     }
 
-    /// Waits until both the controller and we know this version. A pod that is deleted earlier might be recreated
-    /// from the old template.
-    pub async fn settle(&self, live: &WholeDaemonSet) -> Result<()> {
+    /// Waits until both the DaemonSet controller and our mirror have seen this version. A pod that is deleted earlier
+    /// might be recreated from the old template.
+    pub async fn wait_until_observed(&self, live: &WholeDaemonSet) -> Result<()> {
         let deadline = Instant::now() + self.api.timeout * 2;
         let generation = live.json["metadata"]["generation"].as_i64();
         while self.read_again(&live.ds).await?.json["status"]["observedGeneration"].as_i64() < generation {

@@ -1,3 +1,5 @@
+//! Tests when the engine analyses, and when its View counts as stale.
+
 use std::sync::Mutex;
 
 use serde_json::Value;

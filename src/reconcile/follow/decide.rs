@@ -1,4 +1,4 @@
-//! One pass of the follower: it looks for stranded pods, and starts, steers or stops a run.
+//! One pass of the follower, which looks for stranded pods and starts, updates or stops a run.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -21,7 +21,7 @@ use crate::{
     simulate::room::{Evictions, FORGOTTEN_AFTER},
 };
 
-/// How soon it looks again without a change: while a pod is stranded, and while none is.
+/// The time until the next pass if the cluster does not change: while there is a run or a stranded pod, and otherwise.
 const BUSY_TICK: Duration = Duration::from_millis(500);
 const IDLE_TICK: Duration = Duration::from_secs(10);
 
@@ -89,6 +89,7 @@ fn claimed_for<'a>(cluster: &'a Cluster, daemonset: &'a Key) -> impl Iterator<It
 }
 
 impl Follower {
+    /// Brings the followed DaemonSets and their stranded pods up to date, and expires old state.
     fn update(&mut self, inputs: &Inputs) {
         let (cluster, now) = (inputs.cluster, inputs.clock.now);
         let mut stranded = HashMap::<Uid, BTreeSet<Text>>::default();
@@ -104,14 +105,16 @@ impl Follower {
         self.log.expire(now);
         self.refused_at.take_if(|at| now >= *at + self.options.run.api_timeout * 2);
 
-        // What a run learns, such as which pods are replacements and that no new node comes, must not hold for ever.
+        // The evictor is reset some time after the last eviction. What it has learnt, such as which pods are
+        // replacements or that no autoscaler adds nodes, must not hold for ever.
         let Some(evictor) = &mut self.evictor else { return };
         evictor.evictions.follow(cluster, now);
         let has_trouble = evictor.evictions.has_waited_in_vain_for_a_node() || !evictor.evictions.open.is_empty();
         let lasts = if has_trouble { FORGOTTEN_AFTER } else { self.options.run.batch_timeout };
         let inherited = evictor.evictions.open.iter().map(|open| open.at);
         let last_eviction = self.log.entries.last().map(|entry| entry.at).into_iter().chain(inherited).max();
-        // Forgetting a replacement that still has no node would strand another one every hour.
+        // Keep the evictor while a replacement waits in vain for a node. Otherwise we would evict another pod that has
+        // nowhere to go every hour.
         let still_waits = evictor.evictions.has_waited_in_vain_for_a_node()
             && evictor.evictions.open.iter().any(|open| !open.is_replacement_bound);
         if !still_waits && now >= last_eviction.unwrap_or_default().max(self.last_reset) + lasts {
@@ -130,10 +133,11 @@ impl Follower {
         followed.map(|followed| followed.select(inputs, ds, &self.log, &self.options.run)).unwrap_or_default()
     }
 
-    /// Whether a person's run holds the DaemonSet's Lease. `None` until that has been read lately.
-    fn is_in_persons_hands(&self, daemonset: &Key, now: Time, requests: &mut Vec<Request>) -> Option<bool> {
+    /// Whether a manual run of `make-room` or `pace` holds the DaemonSet's Lease. If the Lease has not been read
+    /// lately, this requests a read and returns `None`.
+    fn has_manual_run(&self, daemonset: &Key, now: Time, requests: &mut Vec<Request>) -> Option<bool> {
         let Some(followed) = self.daemonsets.get(daemonset) else { return Some(false) };
-        let lease = &followed.persons_lease;
+        let lease = &followed.manual_run_lease;
         if lease.read_at.is_some_and(|at| now < at + self.options.run.ask_again_after() / 2) {
             return Some(lease.is_held());
         }
@@ -142,17 +146,18 @@ impl Follower {
         None
     }
 
-    /// For the DaemonSet that has waited longest among those that have something to do.
+    /// Starts a run for a DaemonSet that has a node to help or another run's claim to take over. The DaemonSet whose
+    /// last run is longest ago goes first.
     fn start_run(&mut self, inputs: &Inputs, requests: &mut Vec<Request>) {
         let (cluster, clock) = (inputs.cluster, &inputs.clock);
         let pause = self.refused_at.map_or(Time(0), |at| at + self.options.run.ask_again_after() * 2);
-        if !clock.has_passed(pause) || self.sweep(inputs, requests) {
+        if !clock.has_passed(pause) || self.release_leftover_claims(inputs, requests) {
             return;
         }
         let is_due = clock.has_passed(self.last_batch + self.options.run.interval);
         let is_others = |claim: &NodeClaim| claim.holder != self.holder;
         let claimed: HashSet<Key> =
-            cluster.nodes().filter_map(claim_on).filter(is_others).map(|it| it.daemonset_key()).collect();
+            cluster.nodes().filter_map(claim_on).filter(is_others).map(|claim| claim.daemonset_key()).collect();
         let mut turns = Vec::from_iter(self.daemonsets.iter().map(|(key, followed)| (followed.last_run, key.clone())));
         turns.sort();
         for ds in turns.iter().filter_map(|(_, key)| cluster.daemonsets.get(key)) {
@@ -160,7 +165,7 @@ impl Follower {
             if !has_work && !claimed.contains(&ds.key) {
                 continue;
             }
-            match self.is_in_persons_hands(&ds.key, clock.now, requests) {
+            match self.has_manual_run(&ds.key, clock.now, requests) {
                 Some(false) => return self.begin(ds.clone(), Goal::MakeRoom { only: BTreeSet::new() }, clock.now),
                 Some(true) => self.say(&ds.key, "Giving way to a run of make-room or pace."),
                 None => return,
@@ -168,14 +173,15 @@ impl Follower {
         }
     }
 
-    /// Undoes the claims that no run of ours would meet. Returns whether it has begun to.
-    fn sweep(&mut self, inputs: &Inputs, requests: &mut Vec<Request>) -> bool {
+    /// Releases the claims that no ordinary run would clean up: our own leftovers, and an earlier follower's claims for
+    /// a DaemonSet that we do not follow. Returns whether it has found any.
+    fn release_leftover_claims(&mut self, inputs: &Inputs, requests: &mut Vec<Request>) -> bool {
         let now = inputs.clock.now;
         // Just after a run, the watch may still show the claims that it has released.
-        if now < self.next_sweep {
+        if now < self.next_leftover_check {
             return false;
         }
-        self.next_sweep = now + self.options.run.ask_again_after();
+        self.next_leftover_check = now + self.options.run.ask_again_after();
         for node in inputs.cluster.nodes() {
             let Some(claim) = claim_on(node) else { continue };
             let key = claim.daemonset_key();
@@ -201,10 +207,10 @@ impl Follower {
         let (key, now) = (current.daemonset.key.clone(), inputs.clock.now);
         if !current.run.is_ending() {
             let was_just_refused = self.refused_at.is_some_and(|at| now < at + self.options.run.ask_again_after());
-            let gives_way = if was_just_refused { Some(true) } else { self.is_in_persons_hands(&key, now, requests) };
+            let gives_way = if was_just_refused { Some(true) } else { self.has_manual_run(&key, now, requests) };
             match gives_way {
                 Some(true) => current.run.stop(RunOutcome::Interrupted),
-                Some(false) => self.steer(inputs, &mut current),
+                Some(false) => self.update_run_scope(inputs, &mut current),
                 None => {
                     self.current = Some(current);
                     return;
@@ -228,22 +234,22 @@ impl Follower {
         }
         if is_over {
             if current.has_held_a_node {
-                (self.last_batch, self.next_sweep) = (now, now + self.options.run.ask_again_after());
+                (self.last_batch, self.next_leftover_check) = (now, now + self.options.run.ask_again_after());
             }
             self.evictor = Some(current.run.into_evictor());
             return;
         }
         self.current = Some(current);
         for mut request in of_run {
-            self.book(&mut request, now);
+            self.log_eviction_before_sending(&mut request, now);
             requests.push(request);
         }
     }
 
-    fn steer(&mut self, inputs: &Inputs, current: &mut CurrentRun) {
+    fn update_run_scope(&mut self, inputs: &Inputs, current: &mut CurrentRun) {
         let ds = &current.daemonset;
         let Selection { mut nodes, is_trial } = self.select(inputs, ds);
-        // A run that went on adding nodes would never let another DaemonSet have its turn.
+        // While another DaemonSet has work, the run gets no new nodes. Otherwise it might never end and give way.
         let others = Vec::from_iter(self.daemonsets.keys().filter_map(|key| inputs.cluster.daemonsets.get(key)));
         for other in others.into_iter().filter(|other| current.has_held_a_node && other.key != ds.key) {
             if !self.select(inputs, other).nodes.is_empty() {
@@ -258,10 +264,11 @@ impl Follower {
         if nodes.is_empty() {
             return current.run.stop(RunOutcome::Done);
         }
-        current.run.steer(nodes, self.run_options(is_trial, inputs.clock.now));
+        current.run.set_scope(nodes, self.run_options(is_trial, inputs.clock.now));
     }
 
-    /// For a dry run. The plan takes in the nodes that the rollout has yet to reach, since it will not get to them.
+    /// Logs what a dry run would evict. The plan includes the nodes that the rollout has yet to reach, since without
+    /// real evictions the rollout stalls before it gets there.
     fn report_plans(&mut self, inputs: &Inputs) {
         let now = inputs.clock.now;
         let options = self.run_options(false, now);
@@ -301,12 +308,13 @@ impl Follower {
         }
     }
 
+    /// Queues an Event for each DaemonSet whose state is due to be reported. A dry run only logs the warnings.
     fn announce(&mut self, now: Time) {
         if self.is_ending || self.was_refused() {
             return;
         }
         for (key, followed) in
-            self.daemonsets.iter_mut().filter(|(_, followed)| !followed.persons_lease.was_held_lately(now))
+            self.daemonsets.iter_mut().filter(|(_, followed)| !followed.manual_run_lease.was_held_lately(now))
         {
             let Some(event) = followed.announcement(key, &self.options.run, now) else { continue };
             if !self.options.is_dry_run || event.reason == EventReason::CannotHelp {
@@ -318,7 +326,8 @@ impl Follower {
         }
     }
 
-    /// A run that cannot begin is started again and again, and says the same each time.
+    /// Adds a progress message, unless it repeats the DaemonSet's last one. A run that cannot make progress is started
+    /// again and again, and would log the same message each time.
     fn say(&mut self, daemonset: &Key, line: &str) {
         let last =
             self.daemonsets.get_mut(daemonset).map(|followed| std::mem::replace(&mut followed.last_note, line.into()));

@@ -1,5 +1,5 @@
-//! The evictions that the follower's limits count. They are stored in its Lease before they are sent, so fields are only
-//! added.
+//! The log of evictions that count against the follower's limits. Each entry is stored in the Lease before its eviction
+//! is sent. Other releases read that format, so fields may only be added.
 
 use std::time::Duration;
 
@@ -10,29 +10,29 @@ use crate::model::*;
 const HOUR: Duration = Duration::from_secs(3600);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(24 * 3600);
 
-/// Of the entries that are over an hour old, this many of the newest are kept. The Lease holds 256 KiB.
+/// How many entries older than an hour are kept, newest first. A Lease's annotations hold at most 256 KiB.
 const MOST_OLD_ENTRIES: usize = 200;
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub(super) struct Entry {
     pub at: Time,
     pub node: Text,
-    /// Stands for the DaemonSet and its template.
+    /// A hash of the DaemonSet's namespace, name and pod template.
     pub revision: u32,
-    /// How often the node had been taken up for that revision, this time included.
+    /// Which attempt to clear this node for this revision the eviction belongs to, counting from 1.
     pub attempt: u32,
 }
 
-/// The Lease's annotation.
+/// The content of the annotation on the follower's Lease.
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
 pub(super) struct Stored {
-    /// The ledger of a run: evictions whose replacement is not Ready.
+    /// The evictions whose replacement is not Ready, in the format of a single run's ledger.
     pub open: Option<serde_json::Value>,
     pub recent: Vec<Entry>,
 }
 
-/// Oldest first.
+/// The follower's recent evictions, oldest first.
 #[derive(Default)]
 pub(super) struct EvictionLog {
     pub entries: Vec<Entry>,
@@ -43,7 +43,7 @@ pub(super) fn revision_of(daemonset: &DaemonSet) -> u32 {
 }
 
 impl EvictionLog {
-    /// Adds what another holder of the Lease has done.
+    /// Adds the entries from the Lease that this log lacks, such as those of another replica.
     pub fn merge(&mut self, mut stored: Vec<Entry>) {
         stored.retain(|entry| !self.entries.contains(entry));
         self.entries.extend(stored);
@@ -66,15 +66,17 @@ impl EvictionLog {
         self.of_revision(revision).rfind(|entry| entry.node == *node)
     }
 
-    /// When the node may be taken up again. The second attempt may follow at once, since the first may only have been
-    /// interrupted. From then on, the pause doubles.
+    /// The earliest time for the next attempt on the node, or `None` if it may follow at once. The second attempt needs
+    /// no pause, since the first may only have been interrupted. The third waits for `first_pause`, and each later
+    /// pause doubles, up to a day: for example 5, 10 and 20 minutes.
     pub fn next_attempt(&self, node: &Text, revision: u32, first_pause: Duration) -> Option<Time> {
         let entry = self.latest_on(node, revision)?;
         let doublings = entry.attempt.checked_sub(2)?;
         Some(entry.at + first_pause.saturating_mul(1 << doublings.min(20)).min(LONGEST_BACK_OFF))
     }
 
-    /// After an hour, an entry is kept only if it is its node's latest, by which attempts and proven revisions are known.
+    /// Drops old entries. After an hour, only the latest entry for each node and revision is kept, for up to two days.
+    /// The backoff and the revision's trial depend on that entry.
     pub fn expire(&mut self, now: Time) {
         let (mut seen, mut old) = (HashSet::default(), 0);
         self.entries.reverse();

@@ -1,4 +1,5 @@
-//! One DaemonSet that the follower looks after: which of its nodes may be taken up now, and what to say of the others.
+//! The follower's state for one DaemonSet: on which nodes a run may make room, and why the other nodes cannot be
+//! helped.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -22,70 +23,73 @@ use crate::{
     simulate::room::{Hindrance, Unhelped},
 };
 
-/// Events expire after an hour.
+/// How often the warning Event is repeated. The API server deletes Events after an hour by default.
 const REPEAT_OF_WARNING: Duration = Duration::from_secs(1800);
 
 #[derive(Default)]
 pub(super) struct Followed {
     revision: Option<u32>,
-    /// When we saw the template change. After a rollback, the pods' ages do not tell.
+    /// When we saw the template change. After a rollback the revision can have old pods, so their age does not show
+    /// this.
     changed_at: Time,
-    /// The nodes on which the scheduler has turned its pod down.
+    /// The nodes on which the scheduler has found the DaemonSet's pod unschedulable.
     pub stranded: BTreeSet<Text>,
-    /// Those of them that cannot be helped, and when that was found.
+    /// The nodes in `stranded` that cannot be helped, each with the reason and the time of that finding.
     pub unhelped: BTreeMap<Text, (Unhelped, Time)>,
     /// Nodes on which we have evicted, and whose pod is not bound yet.
     pub being_cleared: BTreeSet<Text>,
-    pub persons_lease: PersonsLease,
+    pub manual_run_lease: ManualRunLease,
     pub last_run: Time,
-    /// Its last line of progress, which is not repeated.
+    /// The last progress message about this DaemonSet, kept so that it is not repeated.
     pub last_note: String,
-    /// The last Event about how it stands, and when that was recorded.
+    /// The reason of the last Event about the DaemonSet's state, and when that Event was issued.
     announced: Option<(EventReason, Time)>,
-    /// Since when no stranded pod can be helped.
-    hopeless_since: Option<Time>,
-    /// In a dry run, the evictions that have been reported.
+    /// Since when every node in `stranded` has been in `unhelped`.
+    all_unhelped_since: Option<Time>,
+    /// The pods that a dry run has reported it would evict.
     pub planned: BTreeSet<Key>,
     pub evictions: usize,
     cleared_nodes: usize,
 }
 
-/// The DaemonSet's own Lease, which a person's `make-room` or `pace` holds.
+/// What we last read of the DaemonSet's own Lease, which a manual run of `make-room` or `pace` holds.
 #[derive(Default)]
-pub(super) struct PersonsLease {
+pub(super) struct ManualRunLease {
     pub read_at: Option<Time>,
-    /// With since when it has looked like that.
+    /// The Lease if it has a holder, and since when we have seen it unchanged.
     seen: Option<(LeaseSeen, Time)>,
 }
 
-/// The nodes that a run may take up.
+/// The nodes that a run may claim.
 #[derive(Default)]
 pub(super) struct Selection {
     pub nodes: BTreeSet<Text>,
-    /// No node that we have cleared for this revision has a working pod yet.
+    /// The revision has yet to pass its trial, so the run clears only one node at a time.
     pub is_trial: bool,
 }
 
-impl PersonsLease {
+impl ManualRunLease {
     pub fn record(&mut self, lease: Option<LeaseSeen>, now: Time) {
         self.read_at = Some(now);
         let since = self.seen.take().filter(|(seen, _)| Some(seen) == lease.as_ref()).map_or(now, |(_, since)| since);
         self.seen = lease.filter(|lease| !lease.holder.is_empty()).map(|lease| (lease, since));
     }
 
-    /// It is read only when there is work to do, so the last read may be long past.
+    /// Whether the Lease was held at the last read, and that read is less than a Lease duration old. The Lease is read
+    /// only when there is work to do, so the last read may be long ago.
     pub fn was_held_lately(&self, now: Time) -> bool {
         self.is_held() && self.seen.as_ref().is_some_and(|(lease, _)| self.read_at > Some(now - lease.duration))
     }
 
-    /// As of the last read. One that is not renewed for its duration is a dead run's.
+    /// Whether the Lease was held at the last read. A Lease that has not been renewed for its duration belongs to a
+    /// dead run, and counts as free.
     pub fn is_held(&self) -> bool {
         self.seen.as_ref().is_some_and(|(lease, since)| self.read_at < Some(*since + lease.duration))
     }
 }
 
 impl Followed {
-    /// Takes in the cluster as it is now. Returns a line for each node that has got its pod.
+    /// Updates the state from the cluster. Returns a progress message for each cleared node whose pod has been bound.
     pub fn update(&mut self, cluster: &Cluster, ds: &DaemonSet, stranded: BTreeSet<Text>, now: Time) -> Vec<String> {
         let revision = revision_of(ds);
         if self.revision.replace(revision).is_some_and(|before| before != revision) {
@@ -111,10 +115,11 @@ impl Followed {
         lines
     }
 
-    /// The nodes that it passes over for a reason of its own are noted as unhelped.
+    /// Selects the stranded nodes that a run may claim. Nodes that are skipped because of a failed trial or a backoff
+    /// are recorded in `unhelped`.
     pub fn select(&mut self, inputs: &Inputs, ds: &DaemonSet, log: &EvictionLog, options: &RunOptions) -> Selection {
         let clock = &inputs.clock;
-        // Planning is dear on a large cluster, so a refusal stands for a while.
+        // Planning is expensive on a large cluster, so a node that could not be helped is skipped for a while.
         let is_refused = |node: &Text| {
             self.unhelped.get(node).is_some_and(|(_, at)| !clock.has_passed(*at + options.ask_again_after() * 2))
         };
@@ -147,6 +152,8 @@ impl Followed {
         Selection { nodes, is_trial: !is_proven }
     }
 
+    /// Whether the revision is younger than `delay`, counted from the template change or from its first pod, whichever
+    /// is later.
     fn is_too_new(&self, inputs: &Inputs, ds: &DaemonSet, delay: Duration) -> bool {
         let revisions = Revisions::of(&inputs.cluster.revisions, ds);
         let own = inputs.cluster.pods().filter_map(Pod::as_daemon_pod).filter(|pod| pod.daemon.owner == ds.uid);
@@ -160,14 +167,14 @@ impl Followed {
         }
     }
 
-    /// An Event, if how the DaemonSet stands has changed or is due to be said again.
+    /// Returns an Event if the DaemonSet's state has changed, or if the last Event is due to be repeated.
     pub fn announcement(&mut self, key: &Key, options: &RunOptions, now: Time) -> Option<NewEvent> {
         let waiting = self.stranded.len() - self.unhelped.len();
-        let hopeless = self.unhelped.values().next().filter(|_| waiting == 0);
-        self.hopeless_since = hopeless.map(|_| self.hopeless_since.unwrap_or(now));
-        let (reason, repeat, message) = match hopeless {
-            // The scheduler may only be about to try the pod again.
-            Some(_) if self.hopeless_since > Some(now - options.ask_again_after()) => return None,
+        let first_unhelped = self.unhelped.values().next().filter(|_| waiting == 0);
+        self.all_unhelped_since = first_unhelped.map(|_| self.all_unhelped_since.unwrap_or(now));
+        let (reason, repeat, message) = match first_unhelped {
+            // Wait a little before warning, since the scheduler may be about to retry the pod and bind it.
+            Some(_) if self.all_unhelped_since > Some(now - options.ask_again_after()) => return None,
             Some((first, _)) => {
                 let (nodes, Unhelped { node, why, .. }) = (count(self.unhelped.len(), "node"), first);
                 (

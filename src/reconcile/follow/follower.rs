@@ -1,4 +1,4 @@
-//! What the follower remembers, and what it makes of the API server's answers.
+//! The state that the follower keeps between passes, and how the results of its requests update that state.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -23,22 +23,24 @@ pub struct Follower {
     pub(super) log: EvictionLog,
     pub(super) daemonsets: BTreeMap<Key, Followed>,
     pub(super) current: Option<CurrentRun>,
-    /// `None` while the current run has it.
+    /// The evictor, which is lent to each run in turn. `None` while the current run has it.
     pub(super) evictor: Option<Evictor>,
-    /// When the evictor was last replaced by one that has learnt nothing.
+    /// When the evictor was last replaced by a new one.
     pub(super) last_reset: Time,
-    /// The open evictions, as the Lease is to have them while a run has the evictor.
+    /// The run's ledger as of its last eviction. It is what we store in the Lease while the run has the evictor.
     last_ledger: String,
-    /// The eviction that is in the log and has not been confirmed: the DaemonSet, the victim and the entry.
+    /// The eviction that has been logged but not confirmed yet, as its DaemonSet, its victim and its log entry.
     in_flight: Option<(Key, Key, Entry)>,
     pub(super) events: VecDeque<NewEvent>,
+    /// Recording the last Event failed. This keeps a series of failures to one log line.
     has_failed_to_record: bool,
-    /// When a request was refused for good, if that was lately and no eviction has gone through since.
+    /// When a request last failed in a way that halts the follower, such as a missing permission. It is cleared after
+    /// twice the API timeout, or once an eviction succeeds.
     pub(super) refused_at: Option<Time>,
     /// When the last run that held a node ended.
     pub(super) last_batch: Time,
-    pub(super) next_sweep: Time,
-    /// In a dry run, the nodes with a leftover claim that it has told of.
+    pub(super) next_leftover_check: Time,
+    /// The nodes with a leftover claim that a dry run has already logged.
     pub(super) reported_claims: HashSet<Text>,
     pub(super) is_ending: bool,
     pub(super) notes: Vec<String>,
@@ -47,7 +49,8 @@ pub struct Follower {
 pub(super) struct CurrentRun {
     pub run: Run,
     pub daemonset: DaemonSet,
-    /// The held nodes on which it has evicted since it took them up.
+    /// The held nodes on which the run has evicted a pod since it claimed them. Further evictions there belong to the
+    /// same attempt.
     pub attempts: BTreeSet<Text>,
     pub has_held_a_node: bool,
 }
@@ -68,14 +71,15 @@ impl Follower {
             has_failed_to_record: false,
             refused_at: None,
             last_batch: Time(0),
-            next_sweep: Time(0),
+            next_leftover_check: Time(0),
             reported_claims: HashSet::default(),
             is_ending: false,
             notes: Vec::new(),
         }
     }
 
-    /// Call on taking the Lease, with what that holds. Forgetting it would lift the limits, so a mangled one is an error.
+    /// Loads the ledger, and must be called whenever the Lease has been acquired. A ledger that cannot be parsed is an
+    /// error, since ignoring it would reset the limits.
     pub fn resume(&mut self, ledger: &str, now: Time) -> Result<(), serde_json::Error> {
         let stored: Stored = if ledger.is_empty() { Stored::default() } else { serde_json::from_str(ledger)? };
         self.log.merge(stored.recent);
@@ -85,14 +89,14 @@ impl Follower {
         Ok(())
     }
 
-    /// What the Lease is to hold.
+    /// The text to store in the Lease: the open evictions and the eviction log.
     pub fn ledger(&self) -> String {
         let open = self.evictor.as_ref().map_or_else(|| self.last_ledger.clone(), |evictor| evictor.evictions.ledger());
         let stored = Stored { open: serde_json::from_str(&open).ok(), recent: self.log.entries.clone() };
         serde_json::to_string(&stored).unwrap_or_default()
     }
 
-    /// Leaves what only the caller knows, such as whether we see the cluster.
+    /// Fills in the follower's figures. The caller sets the other fields, such as whether the cluster can be seen.
     pub fn report(&self, status: &mut FollowStatus, now: Time) {
         status.hourly_evictions = self.log.within_the_hour(now).values().sum();
         status.daemonsets = self.daemonsets.iter().map(|(key, followed)| followed.status(key)).collect();
@@ -108,8 +112,9 @@ impl Follower {
         self.current.as_ref().map(|current| &current.daemonset)
     }
 
-    /// Counts the eviction before it is sent, and has the request store the whole log.
-    pub(super) fn book(&mut self, request: &mut Request, now: Time) {
+    /// If `request` is an eviction, adds it to the log, and puts the whole log into the request's ledger. The eviction
+    /// is thus stored in the Lease before it is sent, and still counts after a crash.
+    pub(super) fn log_eviction_before_sending(&mut self, request: &mut Request, now: Time) {
         let (Request::Evict { basis, ledger }, Some(current)) = (request, &mut self.current) else { return };
         let revision = revision_of(&current.daemonset);
         let earlier = self.log.latest_on(&basis.node, revision).map_or(0, |entry| entry.attempt);
@@ -126,10 +131,10 @@ impl Follower {
             (Request::RecordEvent(_), _) => return self.record_event(result),
             (Request::ReadLease(claim), Ok(Reply::Lease(lease))) if claim.holder.is_empty() => {
                 if let Some(followed) = self.daemonsets.get_mut(&claim.daemonset_key()) {
-                    followed.persons_lease.record(lease.clone(), now);
+                    followed.manual_run_lease.record(lease.clone(), now);
                 }
             }
-            // Without reading a person's Lease, we could not give way to them.
+            // A Lease that we may not read halts the follower too, since it could not give way to a manual run.
             (Request::ReadLease(_), Err(Failure::Refused(why))) | (_, Err(Failure::Fatal(why))) => {
                 if self.refused_at.is_none() {
                     self.notes.push(format!("Halted: {why}"));
@@ -148,7 +153,8 @@ impl Follower {
             self.record_eviction(daemonset, pod, entry.node);
         } else if !current.run.is_open(&pod) {
             self.in_flight = None;
-            if let Some(position) = self.log.entries.iter().rposition(|booked| *booked == entry) {
+            // The eviction did not happen, so it does not count against the limits.
+            if let Some(position) = self.log.entries.iter().rposition(|logged| *logged == entry) {
                 self.log.entries.remove(position);
             }
         }
@@ -166,7 +172,8 @@ impl Follower {
         }
     }
 
-    /// An Event is tried once. Room matters more than the record of it, which the log has too.
+    /// Each Event is sent only once, even if that fails. Making room matters more, and the process logs its evictions
+    /// anyway.
     fn record_event(&mut self, result: Result<Reply, Failure>) {
         self.events.pop_front();
         if let Err(failure) = &result

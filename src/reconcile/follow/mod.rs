@@ -1,5 +1,7 @@
-//! `make-room --follow`: starts a [`Run`](super::Run) whenever a chosen DaemonSet has a stranded pod, and keeps those
-//! runs within limits that no restart resets. One run works at a time, as only one may evict at a time anyway.
+//! The decision logic of `make-room --follow`. The *follower* starts a [`Run`](super::Run) whenever a chosen DaemonSet
+//! has a *stranded* pod, which is one that the scheduler has found unschedulable and preempts nothing for. It keeps
+//! those runs within limits that survive a restart. It has one run at a time, since only one run may evict at a time
+//! anyway.
 
 mod decide;
 mod eviction_log;

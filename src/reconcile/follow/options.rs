@@ -1,4 +1,4 @@
-//! What the follower is asked to do.
+//! The options of `make-room --follow`.
 
 use crate::{
     model::*,
@@ -12,11 +12,13 @@ const OWN_NAMES: [&str; 2] = ["daemonset-exporter", "daemonset-exporter-make-roo
 #[derive(Clone)]
 pub struct FollowOptions {
     pub patterns: Vec<KeyPattern>,
+    /// The most evictions from one node within an hour.
     pub per_node: usize,
+    /// The most evictions from all nodes together within an hour.
     pub per_hour: usize,
-    /// It only says what it would do.
+    /// The follower writes nothing, and only logs what it would do.
     pub is_dry_run: bool,
-    /// For its runs, before the limits are added.
+    /// The options for the follower's runs, before [`FollowOptions::policy`] adds the limits.
     pub run: RunOptions,
 }
 
@@ -25,7 +27,8 @@ impl FollowOptions {
         self.patterns.iter().any(|pattern| pattern.matches(daemonset))
     }
 
-    /// `evicted_from` has the evictions of the last hour, by node.
+    /// The eviction policy for a run, which spares our own pods and allows only what is left of the hourly limits.
+    /// `evicted_from` counts the evictions of the last hour by node.
     pub fn policy(&self, evicted_from: HashMap<Text, usize>) -> EvictionPolicy {
         let mut policy = self.run.make_room.clone().unwrap_or_default();
         let values = OWN_NAMES.map(Text::from).into();

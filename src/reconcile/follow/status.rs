@@ -1,4 +1,4 @@
-//! What the follower tells its metrics.
+//! The follower's state, as its metrics report it.
 
 use std::collections::BTreeMap;
 
@@ -9,11 +9,12 @@ named_enum!(Halt { HourlyLimit = "hourly_limit", Permission = "permission", Blin
 #[derive(Clone, Debug, Default)]
 pub struct FollowStatus {
     pub is_dry_run: bool,
-    /// It has read the cluster once.
+    /// The first lists of the cluster are complete.
     pub is_ready: bool,
     pub is_leader: bool,
+    /// The watches cannot see the cluster, for a reason other than a missing permission.
     pub is_blind: bool,
-    /// It was refused something that it needs.
+    /// The API server denies a permission that the follower needs.
     pub lacks_permission: bool,
     pub hourly_limit: usize,
     pub hourly_evictions: usize,
@@ -25,10 +26,10 @@ pub struct FollowedStatus {
     pub key: Key,
     pub evictions: usize,
     pub cleared_nodes: usize,
-    /// Nodes with a stranded pod that it has not given up on.
+    /// How many nodes have a stranded pod and are not counted in `unhelped_nodes`.
     pub waiting_nodes: usize,
     pub unhelped_nodes: BTreeMap<Hindrance, usize>,
-    /// In a dry run.
+    /// How many pods a dry run would evict. It is 0 outside a dry run.
     pub planned_evictions: usize,
 }
 

@@ -1,4 +1,5 @@
-//! Room is made on one node first, and on the others only once the revision's pod has worked there.
+//! Judges a revision's trial. The follower makes room on one node first, and on the others only once the revision's pod
+//! has worked there.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -10,10 +11,11 @@ use crate::{
     reconcile::{options::RunOptions, steps::own_pods},
 };
 
-/// A revision whose pods have mostly worked for this long needs no trial.
+/// A revision needs no trial if more than half of its bound pods have been Ready for this long.
 const ESTABLISHED_AFTER: Duration = Duration::from_secs(3600);
 
-/// One node may have been reclaimed by chance. An agent can also be what kills them.
+/// How many cleared nodes may leave the cluster before the trial fails. One may have been reclaimed by chance, but more
+/// suggest that the DaemonSet's pod is what kills them.
 const MOST_LOST_NODES: usize = 1;
 
 pub(super) enum Trial {
@@ -55,7 +57,7 @@ pub(super) fn trial(inputs: &Inputs, ds: &DaemonSet, log: &EvictionLog, options:
     Trial::NotBegun
 }
 
-/// The pod of the current revision that has its room on the node.
+/// The DaemonSet's pod of the current revision that is bound to the node, if there is one.
 pub(super) fn bound_pod<'a>(cluster: &'a Cluster, ds: &DaemonSet, node: &str) -> Option<DaemonPod<'a>> {
     let revisions = Revisions::of(&cluster.revisions, ds);
     own_pods(cluster, ds.uid, node).find(|pod| pod.bound && revisions.is_current(pod.daemon))

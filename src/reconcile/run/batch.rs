@@ -1,4 +1,4 @@
-//! What a run does while it holds no node: it claims the next batch, waits, or ends.
+//! Chooses and claims the next batch of nodes. If there is none, decides whether the run waits or ends.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,7 @@ use crate::{
     model::*,
     predict::DaemonSetNode,
     reconcile::{
-        evictor::Turn,
+        evictor::NextEviction,
         open_nodes::OpenNodes,
         options::Goal,
         outcome::{LeftNode, RunOutcome},
@@ -20,20 +20,22 @@ use crate::{
     simulate::room::{Hindrance, Unhelped},
 };
 
-/// The nodes that are still to do, sorted out.
+/// The nodes that still need a step, grouped by what can be done about them in this pass.
 #[derive(Default)]
 struct Choice {
     batch: Vec<Step>,
-    /// What must be answered before the batch is certain.
+    /// Dry-run evictions and reads that the API server must answer before the batch is claimed.
     questions: Vec<Request>,
-    /// Nodes whose turn has not come, each with a line of progress.
+    /// Nodes that must wait, each with a progress message that says why.
     waiting: Vec<(Text, String)>,
+    /// Nodes on which the step must not be taken, each with the reason.
     refused: BTreeMap<Text, String>,
+    /// How many nodes still need a step, not counting those that the run holds.
     to_do: usize,
 }
 
 impl Run {
-    /// `failed_nodes` have a new pod that did not become available.
+    /// Called while the run holds no node. `failed_nodes` are the nodes whose new pod did not become available.
     pub(super) fn start_batch_or_end(
         &mut self,
         planner: &mut StepPlanner,
@@ -43,7 +45,7 @@ impl Run {
         let (inputs, options) = (planner.judge.inputs, self.options.clone());
         let now = inputs.clock.now;
         let is_due = inputs.clock.has_passed(self.last_batch + options.interval);
-        // One node is enough to tell that the run is not over.
+        // Until the next batch is due, plan only one node, which is enough to tell whether the run is over.
         let choice = self.choose(planner, if is_due { options.batch } else { 1 }, requests);
         if !choice.questions.is_empty() {
             return requests.extend(choice.questions);
@@ -57,7 +59,8 @@ impl Run {
         }
     }
 
-    /// For a follower, which does not let a newly Pending pod wait for the slowest node of a batch.
+    /// Fills the free places in the current batch. `make-room --follow` does this so that a newly Pending pod need not
+    /// wait for the slowest node of the batch.
     pub(super) fn add_to_batch(&mut self, planner: &mut StepPlanner, requests: &mut Vec<Request>) {
         let size = self.options.batch.saturating_sub(self.claims.held.len());
         if size == 0 || !planner.judge.inputs.clock.has_passed(self.last_batch + self.options.interval) {
@@ -85,7 +88,7 @@ impl Run {
         for step in &choice.batch {
             let Some(node) = inputs.cluster.node(&step.node) else { continue };
             self.claims.hold(inputs.cluster, &step.node, now);
-            self.claims.secure(inputs, node, step.clearing.as_ref(), &options, requests);
+            self.claims.ensure_claimed(inputs, node, step.clearing.as_ref(), &options, requests);
         }
     }
 
@@ -98,9 +101,11 @@ impl Run {
         let mut choice = Choice { to_do: to_do.len(), ..Choice::default() };
         let mut working_pods_left = planner.most_working_pods_in_a_batch();
         let evicting_run = self.claims.evicting_run(cluster);
+        // The first victim of each node in the batch so far. They count against the limits for the later nodes.
         let mut ahead = Vec::new();
         let mut asked_about = 0;
-        // A step that would buy a node before the revision has a pod. It is taken only if no other can be.
+        // A step that could make Karpenter add a node before the revision has any pod to size it by. It is taken only
+        // if no other step can be.
         let mut last_resort = None;
         for (node, action) in to_do {
             let name = node.name().clone();
@@ -122,33 +127,36 @@ impl Run {
                 choice.refused.insert(name, why);
                 continue;
             }
-            // A node is cordoned only once its first victim may go.
+            // A node joins the batch, and so is cordoned, only once its first victim may be evicted.
             if let Some((clearing, room)) =
-                step.clearing.as_ref().filter(|it| !it.victims.is_empty()).zip(planner.room.as_ref())
+                step.clearing.as_ref().filter(|clearing| !clearing.victims.is_empty()).zip(planner.room.as_ref())
             {
                 let new_nodes = new_nodes(planner.judge, clearing, self.options.revision_delay);
-                let turn = match (&evicting_run, &new_nodes) {
-                    (Some(other), _) => {
-                        Turn::Wait(format!("Waiting for the run for {}, which evicts pods.", other.daemonset_key()))
-                    }
+                let next_eviction = match (&evicting_run, &new_nodes) {
+                    (Some(other), _) => NextEviction::Wait(format!(
+                        "Waiting for the run for {}, which evicts pods.",
+                        other.daemonset_key()
+                    )),
                     (None, NewNodes::TooEarly) => {
                         self.last_progress = now;
-                        Turn::Wait("Waiting for Karpenter to learn the new pod's size (--revision-delay).".into())
+                        NextEviction::Wait(
+                            "Waiting for Karpenter to learn the new pod's size (--revision-delay).".into(),
+                        )
                     }
-                    (None, _) => self.evictor.turn(cluster, room, clearing, &ahead, &self.options, now),
+                    (None, _) => self.evictor.next_eviction(cluster, room, clearing, &ahead, &self.options, now),
                 };
-                match turn {
-                    Turn::Evict(..) if matches!(new_nodes, NewNodes::NoPodYet) => {
+                match next_eviction {
+                    NextEviction::Evict(..) if matches!(new_nodes, NewNodes::NoPodYet) => {
                         last_resort.get_or_insert(step);
                         continue;
                     }
-                    Turn::Evict(pod, victim) => ahead.push((pod, victim)),
-                    Turn::Ask(questions) => {
+                    NextEviction::Evict(pod, victim) => ahead.push((pod, victim)),
+                    NextEviction::Ask(questions) => {
                         choice.questions.extend(questions);
                         asked_about += 1;
                         continue;
                     }
-                    Turn::Wait(why) => {
+                    NextEviction::Wait(why) => {
                         choice.waiting.push((name, why));
                         continue;
                     }
@@ -165,6 +173,7 @@ impl Run {
         choice
     }
 
+    /// Called when no node can be claimed. Waits while something may still change, and otherwise ends the run.
     fn wait_or_end(&mut self, planner: &StepPlanner, choice: Choice, failed_nodes: Vec<Text>) {
         let (daemonset, now) = (planner.judge.daemonset, planner.judge.inputs.clock.now);
         if self.options.follower_lease.is_some() {
@@ -185,7 +194,9 @@ impl Run {
         }
         let has_time = now < self.last_progress + self.options.batch_timeout + daemonset.min_ready;
         let of_nodes = choice.waiting.first().map(|(_, why)| why.clone()).or_else(|| self.open_nodes.awaited());
-        if let Some(line) = of_nodes.filter(|_| has_time || self.options.follow) {
+        if let Some(line) = of_nodes
+            && (has_time || self.options.follow)
+        {
             return self.say_once(line);
         }
         let awaited = self.evictor.evictions.awaited(now).count();
@@ -198,7 +209,7 @@ impl Run {
             choice.waiting.into_iter().map(|(node, why)| (node, format!("its turn did not come in time. {why}"))),
         );
         left.extend(failed_nodes.into_iter().map(|node| (node, "its pod did not become available".into())));
-        for (node, why) in self.released.iter().flat_map(|released| &released.hopeless) {
+        for (node, why) in self.released.iter().flat_map(|released| &released.blocked_nodes) {
             left.entry(node.clone()).or_insert_with(|| why.clone());
         }
         if self.options.follow {
@@ -209,7 +220,8 @@ impl Run {
             let first_few: String = left.iter().take(3).map(|(node, why)| format!(" {node}: {why}.")).collect();
             return self.say_once(format!("Watching for new nodes.{first_few}"));
         }
-        // Nothing can be done for a dead node. On its return it starts one pod, so more than a batch would be a herd.
+        // A dead node's pod cannot be replaced, so a few dead nodes do not keep the run from being done. Each starts a
+        // new pod when it returns, so more than one batch of them could cause a herd.
         let is_dead = |name: &Text| planner.node(name).is_some_and(|node| node.state == NodeState::Dead);
         if self.goal.is_replace() && left.len() <= self.options.batch && left.keys().all(is_dead) {
             self.dead_nodes = std::mem::take(&mut left).into_keys().collect();

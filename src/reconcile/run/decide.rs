@@ -1,4 +1,4 @@
-//! One pass of a run: from the cluster as it is to the next requests.
+//! One pass of a run, which works out the next requests from the cluster as it is.
 
 use std::{sync::Arc, time::Duration};
 
@@ -16,7 +16,8 @@ use crate::{
     },
 };
 
-/// Most deadlines are minutes long, so they are looked at this often and need no timer of their own.
+/// The longest time between two passes. Most deadlines are minutes long, so checking them this often saves giving each
+/// a timer.
 const TICK: Duration = Duration::from_secs(1);
 
 impl Reconciler for Run {
@@ -70,17 +71,18 @@ impl Run {
             return self.wait_for_claims(now);
         }
         if self.goal == Goal::CleanUp {
-            // No later run would remove the Lease of a DaemonSet that has been deleted.
+            // If the DaemonSet has been deleted, no later run would remove its Lease. Owning the ledger, which is empty
+            // in a clean-up, makes this run delete the Lease.
             self.owns_ledger = !cluster.daemonsets.contains_key(&self.daemonset.key);
             return self.stop(RunOutcome::Done);
         }
         let Some(ds) = cluster.daemonsets.get(&self.daemonset.key).filter(|live| self.is_unchanged(live)) else {
             return self.stop(RunOutcome::ChangedByOthers);
         };
-        if self.evictor.checks().next().is_some() {
-            return requests.extend(self.evictor.checks());
+        if self.evictor.confirmation_requests().next().is_some() {
+            return requests.extend(self.evictor.confirmation_requests());
         }
-        let reads = self.evictor.reads_for_open(&self.options, now);
+        let reads = self.evictor.replica_reads(&self.options, now);
         if !reads.is_empty() {
             return requests.extend(reads);
         }
@@ -111,7 +113,7 @@ impl Run {
             if self.claims.held.is_empty() {
                 self.start_batch_or_end(&mut planner, review.failed_nodes, requests);
             } else {
-                self.tend_held_nodes(&mut planner, requests);
+                self.advance_held_nodes(&mut planner, requests);
                 if options.follower_lease.is_some() && requests.is_empty() {
                     self.add_to_batch(&mut planner, requests);
                 }
@@ -119,7 +121,8 @@ impl Run {
         });
     }
 
-    /// The claims may be those of a follower, whose Lease we may not be allowed to read.
+    /// Waits for a limited time while another run has claims for this DaemonSet. That run may be a follower whose Lease
+    /// we are not allowed to read, in which case we never learn whether it is alive.
     fn wait_for_claims(&mut self, now: Time) {
         if now >= self.last_progress + self.options.undo_limit() && !self.options.follow {
             let why = "another run holds nodes for this DaemonSet, and it is alive or its Lease may not be read";
@@ -129,7 +132,9 @@ impl Run {
         }
     }
 
-    /// Releases every node. One whose pod we have deleted keeps its cordon a little longer, or the room would be lost.
+    /// Marks the held nodes for release. In `pace replace`, a node that we have cordoned and whose old pod we have
+    /// deleted is kept until the new pod is bound, or for twice the API timeout. Otherwise a workload pod could take
+    /// the room.
     fn wind_down(&mut self, cluster: &Cluster, now: Time) {
         let has_time = now < *self.ending_since.get_or_insert(now) + self.options.api_timeout * 2;
         let exists = cluster.daemonsets.get(&self.daemonset.key).is_some_and(|live| !live.deleting);
@@ -138,8 +143,13 @@ impl Run {
             let is_deleted = |pod: &DaemonPod| held.action == Some(Action::DeletePod(pod.key.clone()));
             let has_pod = own_pods(cluster, self.daemonset.uid, name).any(|pod| pod.bound && !is_deleted(&pod));
             let guards_a_gap = cluster.node(name).is_some_and(|node| node.cordoned_for.is_some()) && !has_pod;
-            held.is_releasing |= !(self.goal.is_replace() && exists && has_time && guards_a_gap);
-            kept += usize::from(!held.is_releasing);
+            let must_keep = self.goal.is_replace() && exists && has_time && guards_a_gap;
+            if !must_keep {
+                held.is_releasing = true;
+            }
+            if !held.is_releasing {
+                kept += 1;
+            }
         }
         if kept > 0 {
             self.say_once(format!("Stopping, once the new pod is bound on {}.", count(kept, "cordoned node")));
@@ -153,6 +163,8 @@ impl Run {
         }
     }
 
+    /// Runs once, before the first batch. Sets the default limit on evictions, and picks up where an earlier run of
+    /// `pace` stopped.
     fn begin(&mut self, inputs: &Inputs, ds: &DaemonSet) {
         self.has_begun = true;
         if self.options.make_room.as_ref().is_some_and(|policy| policy.max_evictions.is_none()) {

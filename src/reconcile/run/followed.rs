@@ -1,4 +1,5 @@
-//! What the follower does with a run of its own. Such a run lasts only while it holds a node.
+//! The methods by which the follower controls a run that it has started. Such a run ends as soon as it holds no node
+//! and can claim none.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -13,7 +14,7 @@ use crate::{
 };
 
 impl Run {
-    /// `evictor` is that of the follower's last run, so that the rules for evictions hold across its runs.
+    /// Hands the run the evictor of the follower's previous run, so that the limits on evictions hold across runs.
     pub(in crate::reconcile) fn with_evictor(self, evictor: Evictor) -> Run {
         Run { evictor, ..self }
     }
@@ -26,8 +27,8 @@ impl Run {
         self.claims.held.keys()
     }
 
-    /// Sets the nodes and the limits for the next pass. `nodes` must not be empty, which would mean all.
-    pub(in crate::reconcile) fn steer(&mut self, nodes: BTreeSet<Text>, options: RunOptions) {
+    /// Sets the nodes and the limits for the next pass. `nodes` must not be empty, since an empty set means every node.
+    pub(in crate::reconcile) fn set_scope(&mut self, nodes: BTreeSet<Text>, options: RunOptions) {
         if self.goal != Goal::CleanUp {
             self.goal = Goal::MakeRoom { only: nodes };
         }
@@ -42,7 +43,7 @@ impl Run {
         std::mem::take(&mut self.evictor.evictions.done)
     }
 
-    /// Whether the eviction has gone through, or may have.
+    /// Whether the pod has an open eviction, which is one that has gone through or may have.
     pub(in crate::reconcile) fn is_open(&self, pod: &Key) -> bool {
         self.evictor.evictions.open.iter().any(|open| open.key() == *pod)
     }

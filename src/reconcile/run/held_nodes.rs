@@ -6,33 +6,36 @@ use crate::{
     predict::DaemonSetNode,
     reconcile::{
         basis::Basis,
-        claims::Standing,
-        evictor::Turn,
+        claims::ClaimState,
+        evictor::NextEviction,
         gate,
         request::Request,
-        steps::{Action, Step, StepPlanner, hopeless},
+        steps::{Action, Step, StepPlanner, why_pod_is_blocked},
     },
     simulate::room::{Eviction, Victim},
 };
 
-/// A pod that arrives later and tolerates the cordon can take the room each time that it is made.
+/// How often a run makes room on one node before it gives up. A limit is needed because pods that tolerate the cordon
+/// can take the room each time.
 const MOST_ATTEMPTS: usize = 3;
 
-/// What a held node is ready for.
+/// The next thing to do on a held node.
 enum Next<'a> {
     Release,
     /// A request is on its way, or the watches have yet to show its effect.
     Nothing,
+    /// No victim may be evicted yet, for the given reason.
     Wait(String),
-    AwaitEnd,
-    /// The step is taken, and the new pod has yet to be bound.
+    /// The room is free only once some pods have finished terminating.
+    AwaitTermination,
+    /// The step has been taken, and the new pod has yet to be bound.
     AwaitPod,
     Evict(&'a Pod, Victim, Eviction),
     Act(Step),
 }
 
 impl Run {
-    pub(super) fn tend_held_nodes(&mut self, planner: &mut StepPlanner, requests: &mut Vec<Request>) {
+    pub(super) fn advance_held_nodes(&mut self, planner: &mut StepPlanner, requests: &mut Vec<Request>) {
         let (cluster, now) = (planner.judge.inputs.cluster, planner.judge.inputs.clock.now);
         self.last_progress = now;
         let names: Vec<Text> =
@@ -49,14 +52,14 @@ impl Run {
                 Next::Release => held.is_releasing = true,
                 Next::AwaitPod if is_late => held.is_releasing = true,
                 Next::AwaitPod => has_open_gap |= cluster.node(&name).is_some_and(|node| !node.cordoned),
-                Next::AwaitEnd if is_late => {
+                Next::AwaitTermination if is_late => {
                     self.give_up(
                         &name,
                         format!("the evicted pods did not end within {}", age(self.options.batch_timeout)),
                     );
                     self.failed_nodes.push(name);
                 }
-                Next::AwaitEnd => ending += 1,
+                Next::AwaitTermination => ending += 1,
                 Next::Wait(why) if is_late => self.give_up(&name, format!("its turn did not come in time. {why}")),
                 Next::Wait(why) => line = Some(why),
                 _ if is_stuck => {
@@ -68,17 +71,19 @@ impl Run {
             }
         }
 
-        // A replacement would take any gap that no cordon guards. So evictions and deletions take turns.
+        // An evicted pod's replacement could take the room that a deletion has freed on an uncordoned node. So nothing
+        // is evicted while such a gap is open, and nothing is deleted while a replacement is being placed.
         let Some(daemonset) = cluster.daemonsets.get(&self.daemonset.key) else { return };
         if !self.evictor.is_settling(&self.options, now) {
-            match eviction.filter(|_| !has_open_gap) {
-                Some((pod, victim, record)) => {
+            match eviction {
+                Some((pod, victim, record)) if !has_open_gap => {
                     let ledger = self.evictor.begin(record, victim, cluster);
-                    // It goes first, since it is on record as sent.
+                    // The eviction is already recorded as sent, so it goes first. Any later request is dropped if an
+                    // earlier one fails.
                     requests.insert(0, Request::Evict { basis: Basis::of(cluster, daemonset, pod), ledger });
                     return;
                 }
-                None => requests.extend(actions.into_iter().filter_map(|step| request_for(step, cluster, daemonset))),
+                _ => requests.extend(actions.into_iter().filter_map(|step| request_for(step, cluster, daemonset))),
             }
         }
         if ending > 0 {
@@ -101,18 +106,21 @@ impl Run {
             Some(action) if action != Action::None && held.has_acted && held.action.as_ref() == Some(&action) => {
                 return Next::AwaitPod;
             }
-            Some(Action::None) if held.hopeless.is_some() => return self.after_step(planner, node),
+            Some(Action::None) if held.why_blocked.is_some() => return self.after_step(planner, node),
             Some(action) => action,
             None => return self.after_step(planner, node),
         };
         let step = planner.step(node, action);
         if step.refusal.is_some() {
-            // If it is the new pod that cannot be helped, the step has been taken.
+            // With no action left, the step has been taken already, and the refusal is about making room for the new
+            // pod.
             return if step.action == Action::None { self.after_step(planner, node) } else { Next::Release };
         }
 
         let has_victims = step.clearing.as_ref().is_some_and(|clearing| !clearing.victims.is_empty());
-        if std::mem::replace(&mut held.was_cleared, !has_victims) && has_victims {
+        let is_new_attempt = held.was_cleared && has_victims;
+        held.was_cleared = !has_victims;
+        if is_new_attempt {
             let attempts = self.attempts.entry(name.clone()).or_default();
             *attempts += 1;
             if *attempts > MOST_ATTEMPTS {
@@ -120,10 +128,10 @@ impl Run {
                 return Next::Release;
             }
         }
-        match self.claims.secure(inputs, node.node, step.clearing.as_ref(), &self.options, requests) {
-            Standing::Ours => {}
-            Standing::NotYet => return Next::Nothing,
-            Standing::BehindOther(other) => {
+        match self.claims.ensure_claimed(inputs, node.node, step.clearing.as_ref(), &self.options, requests) {
+            ClaimState::Ours => {}
+            ClaimState::NotYet => return Next::Nothing,
+            ClaimState::OtherRunEvicts(other) => {
                 self.attempts.remove(name);
                 return Next::Wait(format!("Waiting for the run for {other}, which evicts pods."));
             }
@@ -131,27 +139,36 @@ impl Run {
 
         if let Some((clearing, room)) = step.clearing.as_ref().zip(planner.room.as_ref()) {
             if has_victims {
-                return match self.evictor.turn(inputs.cluster, room, clearing, &[], &self.options, inputs.clock.now) {
-                    Turn::Evict(pod, victim) => {
+                return match self.evictor.next_eviction(
+                    inputs.cluster,
+                    room,
+                    clearing,
+                    &[],
+                    &self.options,
+                    inputs.clock.now,
+                ) {
+                    NextEviction::Evict(pod, victim) => {
                         let record = room.eviction(pod, &victim);
                         Next::Evict(pod, victim, record)
                     }
-                    Turn::Ask(questions) => {
+                    NextEviction::Ask(questions) => {
                         requests.extend(questions);
                         Next::Nothing
                     }
-                    Turn::Wait(why) => Next::Wait(why),
+                    NextEviction::Wait(why) => Next::Wait(why),
                 };
             }
             if clearing.awaits_an_end {
-                return Next::AwaitEnd;
+                return Next::AwaitTermination;
             }
         }
         if step.action == Action::None {
             return Next::AwaitPod;
         }
         let Some(held) = self.claims.held.get_mut(name) else { return Next::Nothing };
-        // The room may have opened just now, or a replacement have appeared. The scheduler backs off for up to 10 s.
+        // A Pending pod may fit here and only be in the scheduler's backoff, which lasts up to 10 s, because the room
+        // or the pod has only just appeared. Wait that out before deleting a working pod, or the Pending pod could take
+        // its room.
         let opens_a_gap = matches!(step.action, Action::DeletePod(_)) && !step.broken;
         let quiet_since = held.since().max(self.evictor.evictions.last_replacement);
         if opens_a_gap
@@ -160,19 +177,20 @@ impl Run {
         {
             return Next::Nothing;
         }
-        (held.action, held.has_acted, held.hopeless) = (Some(step.action.clone()), false, step.hopeless.clone());
+        (held.action, held.has_acted, held.why_blocked) = (Some(step.action.clone()), false, step.why_blocked.clone());
         Next::Act(step)
     }
 
-    /// For a node on which nothing is left to write. It stays ours until the pod has its room.
+    /// Decides about a node on which nothing is left to write. The run keeps the node until the new pod is bound, is
+    /// blocked, or is not wanted there.
     fn after_step<'a>(&mut self, planner: &StepPlanner<'_, 'a>, node: &'a DaemonSetNode<'a>) -> Next<'a> {
         let Some(held) = self.claims.held.get(node.name()) else { return Next::Nothing };
-        let is_blocked = if node.has_waiting_pod() { hopeless(planner.judge, node) } else { None };
+        let is_blocked = if node.has_waiting_pod() { why_pod_is_blocked(planner.judge, node) } else { None };
         let is_wanted = node.needs_pod() && node.state.is_in_service() && self.goal.includes(node.name());
         let has_its_pod = node.has_live_pod() && !node.has_waiting_pod();
-        let is_over = !is_wanted || has_its_pod || held.hopeless.is_some() || is_blocked.is_some();
+        let is_over = !is_wanted || has_its_pod || held.why_blocked.is_some() || is_blocked.is_some();
         if let Some(released) = &mut self.released {
-            released.add(node.name(), held.hopeless.clone().or(is_blocked), held.last_progress);
+            released.add(node.name(), held.why_blocked.clone().or(is_blocked), held.last_progress);
         }
         if is_over { Next::Release } else { Next::AwaitPod }
     }

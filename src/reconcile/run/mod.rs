@@ -1,4 +1,4 @@
-//! One run, from its first look at the cluster until it holds no node.
+//! The decision logic of one run of `pace` or `make-room`, from its first pass until it has released its last node.
 
 mod batch;
 mod decide;

@@ -1,20 +1,23 @@
-//! Karpenter sizes a new node by each DaemonSet's newest pod, and looks at those once a minute. A replacement that asks
-//! for a node sooner can get one that is too small for the new revision.
+//! Delays evictions until Karpenter knows the size of the new revision's pod. Karpenter sizes a new node by each
+//! DaemonSet's newest pod, and looks at those pods once a minute. If an evicted pod's replacement needs a node sooner,
+//! that node can be too small for the new revision.
 
 use std::time::Duration;
 
 use crate::{model::*, predict::Judge, simulate::room::Clearing};
 
+/// Whether a node that Karpenter adds for a clearing's replacement pods would have room for the new revision.
 pub(super) enum NewNodes {
-    /// They would be of the right size, or the clearing asks for none.
+    /// A new node would have the right size, or the question does not arise.
     Fit,
-    /// The revision's first pod is too young.
+    /// The revision's first pod is younger than `--revision-delay`.
     TooEarly,
     /// The revision has no pod yet.
     NoPodYet,
 }
 
-/// By then the oldest of these pods had been created.
+/// The latest time at which the oldest of these pods can have been created. Kubernetes cuts timestamps to whole
+/// seconds, so a second is added.
 pub fn first_pod_created<'a>(pods: impl Iterator<Item = DaemonPod<'a>>, now: Time) -> Option<Time> {
     pods.map(|pod| pod.daemon.created.unless_far_ahead_of(now) + Time::TIMESTAMP_STEP).min()
 }

@@ -1,4 +1,4 @@
-//! What a run remembers, and what it makes of the API server's answers.
+//! The state that a run keeps between passes, and how the results of its requests update that state.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -17,6 +17,7 @@ use crate::{
     simulate::room::Unhelped,
 };
 
+/// One invocation of `pace` or `make-room` for one DaemonSet, or one of the runs that `make-room --follow` starts.
 pub struct Run {
     /// The run ends if the cluster's DaemonSet comes to differ from this.
     pub(super) daemonset: DaemonSet,
@@ -24,9 +25,10 @@ pub struct Run {
     pub(super) options: Arc<RunOptions>,
     pub(super) claims: Claims,
     pub(super) evictor: Evictor,
-    /// A run that evicts nothing leaves an earlier run's evictions in the Lease, for the next one that does.
+    /// Whether this run rewrites the ledger in the Lease when it ends. A run that may not evict leaves an earlier run's
+    /// ledger in place, for the next run that may.
     pub(super) owns_ledger: bool,
-    /// Only `pace` waits for the pods that it has started.
+    /// `None` for `make-room`, since only `pace` waits for the new pods to become available.
     pub(super) released: Option<ReleasedNodes>,
     pub(super) has_begun: bool,
     /// Once this is set, the run only releases its nodes.
@@ -35,25 +37,26 @@ pub struct Run {
 
     /// Nodes that are not tried again, and why.
     pub(super) given_up: BTreeMap<Text, String>,
-    /// Those of them on which a pod did not end in time.
+    /// The nodes in `given_up` on which an evicted pod did not terminate in time.
     pub(super) failed_nodes: Vec<Text>,
-    /// Nodes that `pace replace` has passed over, and that do not keep it from being done.
+    /// Dead nodes that `pace replace` has skipped. They do not keep the run from being done.
     pub(super) dead_nodes: Vec<Text>,
     /// How often we have begun to make room on each node.
     pub(super) attempts: HashMap<Text, usize>,
     pub(super) open_nodes: OpenNodes,
-    /// For the follower to take: the nodes that the last pass could not help.
+    /// The nodes that the last pass could not help. The follower collects them after each pass.
     pub(super) unhelped: Vec<Unhelped>,
     pub(super) last_batch: Time,
     pub(super) last_progress: Time,
-    /// Since when every request has had to be tried again.
+    /// Since when the API server has been failing without a break. `None` while it answers.
     pub(super) failing_since: Option<Time>,
     pub(super) notes: Vec<String>,
     pub(super) last_note: String,
 }
 
 impl Run {
-    /// `holder` is the run's identity in its Lease, and `ledger` what an earlier run has left there.
+    /// `holder` is the run's identity in its Lease, and `ledger` lists the open evictions that an earlier run has left
+    /// there.
     pub fn new(daemonset: DaemonSet, goal: Goal, options: RunOptions, holder: &str, ledger: &str, now: Time) -> Run {
         let owns_ledger = options.make_room.is_some() && goal != Goal::CleanUp;
         Run {
@@ -104,7 +107,7 @@ impl Run {
                 Err(Failure::TryAgain { .. }) => {}
                 _ => self.evictor.record_replicas(workload, None, now),
             },
-            // Where we may not read the Lease, its run counts as alive.
+            // If the Lease cannot be read, the other run counts as alive.
             Request::ReadLease(claim) => {
                 if let Ok(Reply::Lease(lease)) = &result {
                     self.claims.record_lease(claim, lease.clone(), now);
@@ -171,7 +174,7 @@ impl Run {
         }
     }
 
-    /// For a line that the next pass would repeat.
+    /// Adds a progress message, unless it repeats the last one that was added this way.
     pub(super) fn say_once(&mut self, line: String) {
         if line != self.last_note {
             self.notes.push(line.clone());

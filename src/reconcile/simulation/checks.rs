@@ -1,9 +1,10 @@
-//! What must hold at every write, judged on the cluster as it really is.
+//! The invariants that must hold at every write. They are checked against the true state of the cluster, not against a
+//! run's lagging view of it.
 
 use std::{collections::BTreeSet, time::Duration};
 
 use super::{
-    process::{LEASE, Process, Weather},
+    process::{ApiFaults, LEASE, Process},
     world::{World, cpu, is_stateful},
 };
 use crate::{
@@ -15,13 +16,14 @@ use crate::{
 pub const LONGEST_LAG: Duration = Duration::from_secs(8);
 pub const HOUR: Duration = Duration::from_secs(3600);
 
-/// The room of a running agent that a run has deleted.
+/// The room that a run has freed by deleting a running DaemonSet pod, and that the new pod must get.
 struct Gap {
     node: Text,
     daemonset: DaemonSet,
+    /// The identity of the run that deleted the pod.
     by: String,
     at: Time,
-    /// The other pods that were there to stay. If one of them goes, a pod may fit that did not.
+    /// The node's other live pods at the time. If one of them goes, a Pending pod may fit that the run rightly ignored.
     neighbours: Vec<Key>,
 }
 
@@ -31,12 +33,12 @@ pub struct Checks {
     gaps: Vec<Gap>,
     /// Nodes that were drained, or taken by an autoscaler, while a run had them cordoned.
     pub needed_cordons: BTreeSet<Text>,
-    /// Those of which a run has said that they stay cordoned.
+    /// Nodes that a run has reported as staying cordoned.
     pub left_cordons: BTreeSet<Text>,
     evictions_by_run: HashMap<String, usize>,
     /// When each eviction of a follower happened, and where.
     pub unattended: Vec<(Time, Text)>,
-    /// How often each thing that is checked has come about.
+    /// How often each checked situation has occurred.
     pub seen: HashMap<&'static str, usize>,
 }
 
@@ -55,15 +57,22 @@ impl Checks {
         *self.seen.entry(what).or_default() += 1;
     }
 
-    pub fn on_note(&mut self, world: &World, process: &Process, weather: &Weather, note: &str) {
+    pub fn on_note(&mut self, world: &World, process: &Process, api_faults: &ApiFaults, note: &str) {
         self.trace(world, || format!("{} says: {note}", process.holder));
         if note.contains("cannot be evicted:") {
             assert!(!note.contains("503"), "a passing error has banned a pod: {note}");
-            assert!(weather.webhook.is_some() || note.contains("budget"), "{note}");
+            assert!(api_faults.webhook.is_some() || note.contains("budget"), "{note}");
         }
     }
 
-    pub fn on_node_write(&mut self, world: &World, process: &Process, node: &Node, marks: &NodeMarks, says_so: bool) {
+    pub fn on_node_write(
+        &mut self,
+        world: &World,
+        process: &Process,
+        node: &Node,
+        marks: &NodeMarks,
+        reports_cordon_left: bool,
+    ) {
         if *marks == NodeMarks::of(node) {
             return;
         }
@@ -71,7 +80,7 @@ impl Checks {
             let lease = world.lease_of(claim).filter(|lease| *lease.holder == *claim.holder);
             let is_alive = lease.is_some_and(|lease| {
                 let has_lapsed = lease.has_lapsed || world.now >= lease.renewed + LEASE;
-                // A run that holds the same Lease has taken that over first.
+                // A run that uses the same Lease must acquire it first, so a lapse alone does not free the claim.
                 !has_lapsed || claim.follower_lease().unwrap_or(claim.daemonset_key()) == *process.command.lease()
             });
             assert!(!is_alive, "{} takes {} from {}, which holds the Lease", process.holder, node.name, claim.holder);
@@ -91,7 +100,7 @@ impl Checks {
                 node.name
             );
         }
-        if says_so {
+        if reports_cordon_left {
             self.left_cordons.insert(node.name.clone());
             self.count("cordons left");
         }
@@ -103,19 +112,21 @@ impl Checks {
         self.count("labels");
     }
 
-    /// The claim is checked here and not at the write. A run that has been suspended past its Lease may lose it between
-    /// the two, and Kubernetes cannot make the write to a pod depend on its node.
+    /// Checks that the run holds the node's claim when it reads the basis again. This cannot be required at the write
+    /// itself: a run that is suspended for longer than its Lease lasts may lose the claim in between, and Kubernetes
+    /// cannot make a write to a pod conditional on its node.
     pub fn on_fresh_read(&self, world: &World, process: &Process, node: &str) {
         let node = world.cluster().node(node).unwrap();
         assert!(is_held_by(node, process), "{} acts on {} without its claim", process.holder, node.name);
     }
 
-    /// Returns what the node lacks for the DaemonSet's new pod, once all that is ending there has ended.
+    /// How much CPU the node lacks for the DaemonSet's new pod once the terminating pods have gone. The pod fits if
+    /// this is zero or less.
     fn lack(world: &World, process: &Process, node: &Node) -> i64 {
         let agent = world.agent(&process.command.daemonset).expect("the DaemonSet has been deleted");
         assert_eq!(
             Some(&agent.daemonset.template),
-            process.began_with.as_ref().map(|it| &it.template),
+            process.began_with.as_ref().map(|daemonset| &daemonset.template),
             "the template has changed"
         );
         let pods = world.cluster().pods_on(&node.name).iter();
@@ -138,7 +149,7 @@ impl Checks {
             node.name
         );
         let of_rivals: i64 = on_node.iter().filter(|pod| !pod.bound && !agent.owns(pod)).map(cpu).sum();
-        // Another DaemonSet's Pending pod may have been deleted since.
+        // If a DaemonSet has just changed, the run may have made room for a Pending pod that has been deleted since.
         let was_rival = world
             .log
             .iter()
@@ -162,7 +173,7 @@ impl Checks {
         } else if app.budget.is_none() && victim.is_ready() {
             assert!(unavailable <= (app.replicas / 10).max(1), "{} is down by {unavailable} pods", app.workload);
         }
-        let is_ours = |pod: &Pod| world.lives[&pod.key].replaces_victim_of.as_ref() == Some(&process.holder);
+        let is_ours = |pod: &Pod| world.pod_records[&pod.key].replaces_victim_of.as_ref() == Some(&process.holder);
         match &process.command.follow {
             Some(limits) => self.on_unattended_eviction(world, limits, victim),
             None => assert!(!is_ours(victim), "{} replaces a victim of the same run", victim.key),
@@ -174,7 +185,8 @@ impl Checks {
             process.command.options.make_room.as_ref().unwrap().max_evictions.is_none_or(|most| *evictions <= most)
         );
 
-        // The room on other nodes is not read afresh, so these two hold only as far as the watches have told.
+        // A run does not read the room on other nodes again before it evicts, so these two checks apply only if its
+        // watches were up to date.
         if process.has_seen_everything(world) && world.nodes_for(victim).next().is_none() {
             self.count("evictions without room");
             assert_eq!(victim.info.priority, 0, "the replacement of {} would preempt", victim.key);
@@ -184,11 +196,12 @@ impl Checks {
         }
     }
 
-    /// Over all followers, whatever has happened to them.
+    /// Checks the hourly limits over the evictions of all followers together, across crashes and takeovers.
     fn on_unattended_eviction(&mut self, world: &World, limits: &FollowOptions, victim: &Pod) {
         self.count("unattended evictions");
         self.unattended.push((world.now, victim.node.clone()));
-        // An eviction is booked when it is decided, which a suspension can put well before it is sent.
+        // An eviction is logged when it is decided, and a suspension can delay sending it. So the hour is shortened by
+        // that margin.
         let recent = || self.unattended.iter().filter(|(at, _)| world.now + LONGEST_LAG * 2 < *at + HOUR);
         assert!(recent().count() <= limits.per_hour, "the hourly limit is broken");
         let on_node = recent().filter(|(_, node)| *node == victim.node).count();
@@ -203,7 +216,7 @@ impl Checks {
         assert!(agent.owns(pod) && !agent.is_current(pod), "{} is deleted without need", pod.key);
         if pod.is_running() {
             let on_node = world.cluster().pods_on(&node.name);
-            let own: i64 = on_node.iter().filter(|it| it.bound && agent.owns(it)).map(cpu).sum();
+            let own: i64 = on_node.iter().filter(|other| other.bound && agent.owns(other)).map(cpu).sum();
             assert!(
                 lack <= 0 && world.free(node) + own >= cpu(&agent.pod),
                 "the pod that follows {} has no room",
@@ -219,15 +232,16 @@ impl Checks {
                 at: world.now,
                 neighbours: on_node
                     .iter()
-                    .filter(|it| it.is_live() && !agent.owns(it))
-                    .map(|it| it.key.clone())
+                    .filter(|other| other.is_live() && !agent.owns(other))
+                    .map(|other| other.key.clone())
                     .collect(),
             });
         }
     }
 
-    /// A person has done something to the node that no run can make up for.
-    pub fn excuse(&mut self, node: &str) {
+    /// Stops checking the node's gaps, because somebody else has interfered with the node in a way that no run can make
+    /// up for.
+    pub fn forget_gaps_on(&mut self, node: &str) {
         self.gaps.retain(|gap| gap.node != node);
     }
 
@@ -247,8 +261,8 @@ impl Checks {
             let own: i64 = pods.iter().filter(|pod| pod.bound && agent.owns(pod)).map(cpu).sum();
             let has_room = world.free(node) + own >= cpu(&agent.pod);
             let was_foreseeable = |taker: &Pod| {
-                let life = &world.lives[&taker.key];
-                life.created + LONGEST_LAG * 2 < gap.at || life.replaces_victim_of.as_ref() == Some(&gap.by)
+                let record = &world.pod_records[&taker.key];
+                record.created + LONGEST_LAG * 2 < gap.at || record.replaces_victim_of.as_ref() == Some(&gap.by)
             };
             let mut takers = world.just_bound.iter().filter(|pod| pod.node == gap.node);
             let is_as_it_was = gap.neighbours.iter().all(|key| world.cluster().pod(&gap.node, key).is_some());
@@ -281,10 +295,10 @@ impl Checks {
                 node.name
             );
         }
-        let is_ours = |pod: &&Pod| world.lives[&pod.key].replaces_victim_of.as_ref() == Some(&process.holder);
-        let is_owed = world.owed.iter().any(|(_, holder)| *holder == process.holder);
+        let is_ours = |pod: &&Pod| world.pod_records[&pod.key].replaces_victim_of.as_ref() == Some(&process.holder);
+        let lacks_a_replacement = world.unreplaced_victims.iter().any(|(_, holder)| *holder == process.holder);
         let waiting = world.cluster().pods().filter(is_ours).find(|pod| pod.is_live() && !pod.is_ready());
         let were_all_ready = summary.evicted.iter().all(|victim| victim.is_ready);
-        assert!(!is_owed && (waiting.is_none() || !were_all_ready), "done, and a replacement is not Ready");
+        assert!(!lacks_a_replacement && (waiting.is_none() || !were_all_ready), "done, and a replacement is not Ready");
     }
 }

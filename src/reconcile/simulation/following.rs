@@ -1,4 +1,4 @@
-//! `make-room --follow` in the simulation, alone and beside a person's runs.
+//! Tests `make-room --follow` in the simulation, alone and alongside manual runs.
 
 use std::time::Duration;
 
@@ -19,7 +19,7 @@ use crate::{
 const EVERYWHERE: Strategy = Strategy::Replace(IntOrPercent::Int(4));
 
 impl Scenario {
-    /// Returns its position among the commands.
+    /// Adds a `make-room --follow` command, and returns its index in `commands`.
     fn add_follower(&mut self, per_node: usize, per_hour: usize, revision_delay: Duration) -> usize {
         let follower_lease = Some(Key::new("system", "follower"));
         let run =
@@ -58,7 +58,8 @@ impl Scenario {
         self.world.cluster().pods().filter(|pod| pod.is_stranded()).count()
     }
 
-    /// Followers come, crash and take each other's place, and now and then a person runs a command.
+    /// Plays a scenario in which followers start, crash and take over from each other, and a manual run starts from
+    /// time to time.
     fn play_following(&mut self) {
         self.commands.retain(|command| command.goal != Goal::ScaleOut);
         let rng = &mut self.world.rng;
@@ -67,7 +68,7 @@ impl Scenario {
         self.start(follower);
         self.play_faults();
 
-        self.weather.webhook = None;
+        self.api_faults.webhook = None;
         if self.processes.iter().all(|process| process.command.follow.is_none()) {
             self.start(follower);
         }
@@ -84,12 +85,13 @@ impl Scenario {
             self.pass(Duration::from_secs(100));
         }
 
-        // With one follower left in calm, a pod stays stranded only for a cause that it names.
+        // With one follower left and no faults, no node may be reported as `no_victims` if it clearly has victims.
         let status = self.status();
         for pod in self.world.cluster().pods().filter(|pod| pod.is_stranded()) {
             let is_of = |command: &Command| self.world.agent(&command.daemonset).is_some_and(|agent| agent.owns(pod));
             let Some(command) = self.commands.iter().position(is_of) else { continue };
-            let followed = status.daemonsets.iter().find(|it| it.key == self.commands[command].daemonset).unwrap();
+            let followed =
+                status.daemonsets.iter().find(|followed| followed.key == self.commands[command].daemonset).unwrap();
             let only_lacks_victims =
                 followed.waiting_nodes == 0 && followed.unhelped_nodes.keys().eq([&Hindrance::NoVictims]);
             assert!(!only_lacks_victims || !self.could_be_helped(command, &pod.node), "{} is left", pod.node);
@@ -119,7 +121,7 @@ fn it_leaves_a_new_revision_alone_for_the_delay_and_then_clears_every_node() {
     let mut scenario = followed(3, 60, 60);
     scenario.pass(Duration::from_secs(60));
     assert_eq!((scenario.stranded(), scenario.checks.unattended.len()), (4, 0));
-    // The first node's pod must work for as long again.
+    // The pod on the first node must then be Ready for the same delay before the other nodes are cleared.
     scenario.pass(Duration::from_secs(55));
     assert_eq!(scenario.checks.unattended.len(), 1);
     scenario.pass(Duration::from_secs(60));

@@ -1,5 +1,5 @@
-//! One invocation of a command. It stands in for `actions/`: it holds a Lease, mirrors the cluster through watches
-//! that may lag, and performs the run's requests on the world.
+//! Simulates one invocation of a command, in place of `actions/`. A process holds a Lease, mirrors the cluster through
+//! watches that may lag, and performs the run's requests on the simulated cluster.
 
 use std::{collections::VecDeque, time::Duration};
 
@@ -19,7 +19,7 @@ const WATCHED: [Kind; 4] = [Kind::Node, Kind::Pod, Kind::DaemonSet, Kind::Disrup
 
 #[derive(Clone)]
 pub struct Command {
-    /// For a follower, the one that it last worked on.
+    /// The DaemonSet to work on. For a follower, this is the DaemonSet that it last worked on.
     pub daemonset: Key,
     pub goal: Goal,
     pub options: RunOptions,
@@ -32,13 +32,13 @@ impl Command {
     }
 }
 
-/// How the API server treats requests just now.
+/// The faults that the simulated API server currently has.
 #[derive(Clone, Default)]
-pub struct Weather {
+pub struct ApiFaults {
     pub down_until: Time,
-    /// The chance that a request fails, and as much again that its reply is lost.
+    /// The chance that a request fails. A request that succeeds has the same chance of losing its reply.
     pub error_percent: f64,
-    /// A webhook answers 429 to this pod's eviction, until then.
+    /// A webhook answers this pod's eviction with 429 until the given time.
     pub webhook: Option<(Key, Time)>,
 }
 
@@ -53,11 +53,12 @@ pub struct Process {
     pub has_exited: bool,
     pub has_lost_lease: bool,
     pub suspended_until: Time,
-    /// For each of [`WATCHED`]: how much of the world's log it has had, and until when it silently gets no more.
+    /// For each kind in [`WATCHED`]: the watch's position in the world's log, and the time until which it is silently
+    /// stalled.
     watches: [(usize, Time); 4],
     mirror: Store,
     has_news: bool,
-    /// How much of the log every watch had had when the requests were decided.
+    /// The position of the slowest watch in the world's log when the requests were decided.
     decided_at: Option<usize>,
     requests: VecDeque<Request>,
     /// The first request has passed its fresh read.
@@ -93,7 +94,7 @@ impl Process {
         }
     }
 
-    /// `None` until it holds its Lease.
+    /// The run or the follower. `None` until the process has acquired its Lease.
     pub fn reconciler(&mut self) -> Option<&mut dyn Reconciler> {
         match (&mut self.run, &mut self.follower) {
             (Some(run), _) => Some(run),
@@ -119,12 +120,18 @@ impl Process {
     }
 
     /// Takes one small step. Returns whether there was any to take.
-    pub fn step(&mut self, world: &mut World, weather: &Weather, settings: &Settings, checks: &mut Checks) -> bool {
+    pub fn step(
+        &mut self,
+        world: &mut World,
+        api_faults: &ApiFaults,
+        settings: &Settings,
+        checks: &mut Checks,
+    ) -> bool {
         let now = world.now;
         if self.has_exited || now < self.suspended_until {
             return false;
         }
-        let is_up = now >= weather.down_until;
+        let is_up = now >= api_faults.down_until;
         if self.reconciler().is_none() {
             return is_up && self.acquire(world);
         }
@@ -136,7 +143,7 @@ impl Process {
             return false;
         }
         if !self.requests.is_empty() {
-            self.send(world, weather, checks);
+            self.send(world, api_faults, checks);
             return true;
         }
 
@@ -162,7 +169,7 @@ impl Process {
         self.look_again = if decision.requests.is_empty() { decision.look_again } else { now };
         self.requests = decision.requests.into();
         for note in &decision.notes {
-            checks.on_note(world, self, weather, note);
+            checks.on_note(world, self, api_faults, note);
         }
         if decision.is_over {
             self.exit(world);
@@ -170,7 +177,7 @@ impl Process {
         true
     }
 
-    /// It gives up if the Lease is in use, as a second run for a DaemonSet does. A follower stands by.
+    /// Tries to acquire the Lease. If another process keeps renewing it, a single run exits, and a follower stands by.
     fn acquire(&mut self, world: &mut World) -> bool {
         let Command { daemonset: key, goal, options, follow } = self.command.clone();
         let present = world.leases.get(self.command.lease()).cloned();
@@ -239,11 +246,11 @@ impl Process {
         }
     }
 
-    fn send(&mut self, world: &mut World, weather: &Weather, checks: &mut Checks) {
+    fn send(&mut self, world: &mut World, api_faults: &ApiFaults, checks: &mut Checks) {
         let request = self.requests[0].clone();
         let has_been_confirmed = std::mem::take(&mut self.is_about_to_write);
         let mut result = match &request {
-            _ if world.now < weather.down_until || world.chance(weather.error_percent) => Err(try_again()),
+            _ if world.now < api_faults.down_until || world.chance(api_faults.error_percent) => Err(try_again()),
             _ if self.has_lost_lease && request.needs_lease() => Err(Failure::Fatal("the Lease is lost".into())),
             Request::Evict { basis, .. } | Request::Delete(basis) if !has_been_confirmed => {
                 if let (Request::Evict { ledger, .. }, Some(lease)) = (&request, self.own_lease(world)) {
@@ -256,9 +263,9 @@ impl Process {
                 }
                 Err(Failure::Stale)
             }
-            _ => self.perform(&request, world, weather, checks),
+            _ => self.perform(&request, world, api_faults, checks),
         };
-        if result.is_ok() && world.chance(weather.error_percent) {
+        if result.is_ok() && world.chance(api_faults.error_percent) {
             result = Err(try_again());
         }
         self.requests.pop_front();
@@ -278,7 +285,7 @@ impl Process {
         &self,
         request: &Request,
         world: &mut World,
-        weather: &Weather,
+        api_faults: &ApiFaults,
         checks: &mut Checks,
     ) -> Result<Reply, Failure> {
         match request {
@@ -302,14 +309,14 @@ impl Process {
                 checks.on_deletion(world, self, &pod);
                 world.delete(&pod);
             }
-            Request::TryEviction(key) => _ = admit_eviction(world, weather, key)?,
+            Request::TryEviction(key) => _ = admit_eviction(world, api_faults, key)?,
             Request::Evict { basis, .. } => {
-                let (pod, charged) = admit_eviction(world, weather, &basis.pod)?;
+                let (pod, charged) = admit_eviction(world, api_faults, &basis.pod)?;
                 checks.on_eviction(world, self, &pod);
                 if let Some(budget) = charged {
                     world.put(Object::DisruptionBudget(DisruptionBudget { allowed: budget.allowed - 1, ..budget }));
                 }
-                world.owed.push((pod.clone(), self.holder.clone()));
+                world.unreplaced_victims.push((pod.clone(), self.holder.clone()));
                 world.delete(&pod);
             }
             Request::CheckEviction(eviction) if eviction.victim_in(world.cluster()).is_some_and(Pod::is_live) => {
@@ -335,13 +342,20 @@ impl Process {
     }
 }
 
-/// The pod, and the budget that it is charged to.
-fn admit_eviction(world: &World, weather: &Weather, key: &Key) -> Result<(Pod, Option<DisruptionBudget>), Failure> {
+/// Decides on an eviction as the API server would. Returns the pod, and the PodDisruptionBudget that the eviction
+/// counts against.
+fn admit_eviction(
+    world: &World,
+    api_faults: &ApiFaults,
+    key: &Key,
+) -> Result<(Pod, Option<DisruptionBudget>), Failure> {
     let pod = world.pod(key).ok_or(Failure::Stale)?;
-    if weather.webhook.as_ref().is_some_and(|(refused, until)| refused == key && world.now < *until) {
+    if api_faults.webhook.as_ref().is_some_and(|(refused, until)| refused == key && world.now < *until) {
         return Err(Failure::NotNow("a webhook says no".into()));
     }
-    let budget = pod.workload().and_then(|it| world.cluster().disruption_budgets.get(&Key::new("default", &it.name)));
+    let budget = pod
+        .workload()
+        .and_then(|workload| world.cluster().disruption_budgets.get(&Key::new("default", &workload.name)));
     match budget.filter(|budget| pod.is_ready() || !budget.frees_unhealthy_pods) {
         Some(budget) if budget.allowed <= 0 => Err(Failure::NotNow("its budget says no".into())),
         charged => Ok((pod.clone(), charged.cloned())),

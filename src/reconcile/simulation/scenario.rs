@@ -1,10 +1,11 @@
-//! Makes up a cluster and the commands to run on it, and plays them: first among faults, then again in calm.
+//! Generates a cluster and the commands to run on it, and plays the commands: first with faults, and then again
+//! without.
 
 use std::{cell::RefCell, sync::Arc, time::Duration};
 
 use super::{
     checks::{Checks, LONGEST_LAG},
-    process::{Command, Process, Weather},
+    process::{ApiFaults, Command, Process},
     world::{Agent, NODE_CPU, TICK, World, cpu, is_stateful},
 };
 use crate::{
@@ -17,7 +18,7 @@ use crate::{
 
 const OLD_CPU: i64 = 100;
 const MOST_RUNS: usize = 50;
-/// Far more than any run needs, so one that takes longer will never end.
+/// This is far more than any run needs, so a run that takes longer is taken to be stuck.
 const MOST_TICKS: usize = 4000;
 
 pub struct Scenario {
@@ -25,7 +26,7 @@ pub struct Scenario {
     pub checks: Checks,
     pub commands: Vec<Command>,
     pub processes: Vec<Process>,
-    pub weather: Weather,
+    pub api_faults: ApiFaults,
     settings: Settings,
     started: usize,
     has_large_spare: bool,
@@ -69,7 +70,7 @@ impl Scenario {
             checks: Checks::default(),
             commands: Vec::new(),
             processes: Vec::new(),
-            weather: Weather::default(),
+            api_faults: ApiFaults::default(),
             settings: testing::settings(),
             started: 0,
             has_large_spare: false,
@@ -99,7 +100,7 @@ impl Scenario {
         for name in names {
             scenario.add_command(name);
         }
-        // Long enough for every Pending pod to be one that a run could have seen.
+        // In most scenarios, let enough time pass that a run must have seen every Pending pod.
         let is_long_ago = scenario.world.chance(70.0);
         for _ in 0..if is_long_ago { 6 } else { 2 } {
             scenario.world.step();
@@ -125,7 +126,7 @@ impl Scenario {
         }
     }
 
-    /// Each is filled with the agents and with pods of the apps, until less than 400m are free.
+    /// Adds nodes, and fills each with the DaemonSets' pods and with workload pods until less than 400m CPU is free.
     pub fn add_packed_nodes(&mut self, nodes: usize, agents: &[&'static str]) {
         let world = &mut self.world;
         let apps = world.apps.len();
@@ -194,7 +195,7 @@ impl Scenario {
         self.processes.push(Process::new(&self.commands[command], holder));
     }
 
-    /// One step of the world, and some of each process. Returns the summaries of those that have ended.
+    /// Advances the world by one step, and each process by several. Returns the summaries of the runs that have ended.
     pub fn tick(&mut self, is_calm: bool) -> Vec<Summary> {
         self.world.step();
         self.checks.on_world_step(&self.world);
@@ -203,7 +204,7 @@ impl Scenario {
         while steps > 0 || self.processes.iter().any(|process| process.is_about_to_write) {
             let mut is_busy = false;
             for process in self.processes.iter_mut().filter(|process| steps > 0 || process.is_about_to_write) {
-                is_busy |= process.step(&mut self.world, &self.weather, &self.settings, &mut self.checks);
+                is_busy |= process.step(&mut self.world, &self.api_faults, &self.settings, &mut self.checks);
             }
             steps = if is_busy { steps.saturating_sub(1) } else { 0 };
         }
@@ -233,7 +234,7 @@ impl Scenario {
         self.play_faults();
         self.run_to_end(false);
 
-        self.weather.webhook = None;
+        self.api_faults.webhook = None;
         for command in 0..self.commands.len() {
             self.run_again(command);
         }
@@ -242,14 +243,14 @@ impl Scenario {
 
     pub fn play_faults(&mut self) {
         let fault_percent = [0.0, 5.0, 15.0, 30.0][self.world.rng.usize(..4)];
-        self.weather.error_percent = [0.0, 3.0, 15.0][self.world.rng.usize(..3)];
+        self.api_faults.error_percent = [0.0, 3.0, 15.0][self.world.rng.usize(..3)];
         for _ in 0..self.world.rng.usize(10..60) {
             if self.world.chance(fault_percent) {
                 self.add_fault();
             }
             self.tick(false);
         }
-        self.weather.error_percent = 0.0;
+        self.api_faults.error_percent = 0.0;
     }
 
     pub fn assert_no_mark_is_left(&self) {
@@ -261,11 +262,13 @@ impl Scenario {
         }
     }
 
-    /// In calm, until it gets no further. Then no node may be left that the rules allow it to help.
+    /// Repeats the command without faults until it makes no more progress. Then checks that it has left no node that
+    /// the rules allow it to help.
     fn run_again(&mut self, command: usize) {
         for _ in 0..MOST_RUNS {
             let before = self.checks.seen.get("evictions").copied();
-            // A run rightly stops at a budget whose status has not caught up with the last run.
+            // Let the PodDisruptionBudgets' status catch up with the last run, or the next run would rightly stop at
+            // them.
             for _ in 0..20 {
                 self.tick(true);
             }
@@ -284,7 +287,8 @@ impl Scenario {
                 }
                 return;
             }
-            // Every run may try once whether a new node comes, so that is no progress.
+            // Each run may evict one pod to find out whether an autoscaler adds a node, so such an eviction is not
+            // progress.
             if !self.has_large_spare || evicted.iter().all(|victim| victim.replacement.may_need_new_node()) {
                 return;
             }
@@ -292,7 +296,7 @@ impl Scenario {
         panic!("running the command again never stops evicting");
     }
 
-    /// Going only by the pods that plainly may go.
+    /// Whether the command could make room on the node by evicting only pods that the rules clearly allow it to evict.
     pub fn could_be_helped(&self, command: usize, node: &Text) -> bool {
         let (world, command) = (&self.world, &self.commands[command]);
         let (agent, node) = (world.agent(&command.daemonset).unwrap(), world.cluster().node(node).unwrap());
@@ -320,8 +324,8 @@ impl Scenario {
             world.cluster().clone().nodes().filter(|node| node.cordoned_for.is_some()).cloned(),
         ));
         let fault = match (world.rng.u8(..16), process, pod, cordoned) {
-            (0, ..) if self.weather.down_until + LONGEST_LAG * 2 < world.now => {
-                self.weather.down_until = until;
+            (0, ..) if self.api_faults.down_until + LONGEST_LAG * 2 < world.now => {
+                self.api_faults.down_until = until;
                 "outage"
             }
             (1..=3, Some(process), ..) => {
@@ -353,7 +357,7 @@ impl Scenario {
                 "deleted pod"
             }
             (13, _, Some(pod), _) => {
-                self.weather.webhook = Some((pod.key, until + LONGEST_LAG * world.rng.u32(..4)));
+                self.api_faults.webhook = Some((pod.key, until + LONGEST_LAG * world.rng.u32(..4)));
                 "webhook"
             }
             (14 | 15, _, _, Some(node)) => meddle_with_cordon(world, checks, node),
@@ -379,7 +383,7 @@ fn change_template(world: &mut World, command: &Command) -> &'static str {
 }
 
 fn meddle_with_cordon(world: &mut World, checks: &mut Checks, mut node: Node) -> &'static str {
-    checks.excuse(&node.name);
+    checks.forget_gaps_on(&node.name);
     if checks.needed_cordons.contains(&node.name) {
         return "nothing";
     }
@@ -390,7 +394,8 @@ fn meddle_with_cordon(world: &mut World, checks: &mut Checks, mut node: Node) ->
         }
         _ if !node.cordoned => "nothing",
         1 => {
-            // With no pod left that was to stay, a drain leaves no trace.
+            // A drain can be detected only by the pods that were meant to stay, so it goes unnoticed if there are too
+            // few.
             if node.claim.as_ref().is_some_and(|claim| claim.staying_pods > 1) {
                 checks.needed_cordons.insert(node.name.clone());
             }

@@ -1,3 +1,5 @@
+//! Plays the random scenarios for single runs, and tests particular situations in the simulation.
+
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::{
@@ -15,7 +17,8 @@ fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().unwrap())
 }
 
-/// `expected` are things that some seed must bring about, or the checks on them would be idle.
+/// Plays a random scenario for each seed. Each situation in `expected` must occur for some seed, or its checks would
+/// never have run.
 pub fn play_seeds(play: fn(&mut Scenario), expected: &[&str]) {
     let (first, seeds) = (setting("SIMULATION_SEED", 0), setting("SIMULATION_SEEDS", 300));
     let mut seen = std::collections::BTreeMap::<&str, usize>::new();

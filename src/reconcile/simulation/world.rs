@@ -1,5 +1,5 @@
-//! The cluster: its objects, and stand-ins for the controllers, the scheduler, the kubelets and an autoscaler.
-//! Only CPU is ever short.
+//! The simulated cluster: its objects, and stand-ins for the controllers, the scheduler, the kubelets and an
+//! autoscaler. CPU is the only resource that can run short.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -17,6 +17,7 @@ pub struct Agent {
     pub pod: Pod,
 }
 
+/// A workload, with the pod that its controller makes copies of.
 pub struct App {
     pub workload: Workload,
     pub replicas: usize,
@@ -32,17 +33,17 @@ pub struct StoredLease {
     pub holder: String,
     pub renewed: Time,
     pub ledger: String,
-    /// It has once gone unrenewed for its whole duration, so other runs may take its holder for dead.
+    /// The Lease has at some point gone unrenewed for its whole duration, so other runs may consider its holder dead.
     pub has_lapsed: bool,
 }
 
-/// What the world knows about a pod beyond its object.
+/// What the simulation records about a pod in addition to its object.
 #[derive(Clone, Default)]
-pub struct Life {
+pub struct PodRecord {
     pub created: Time,
-    /// When the kubelet next makes it Ready, or ends it.
+    /// When the kubelet makes the pod Ready, or removes it if it is terminating.
     pub due: Time,
-    /// The run whose eviction has made the controller create it.
+    /// If the pod replaces an evicted one, the identity of the run that evicted it.
     pub replaces_victim_of: Option<String>,
 }
 
@@ -54,13 +55,13 @@ pub struct World {
     pub log: Vec<(Time, Kind, Change)>,
     pub agents: Vec<Agent>,
     pub apps: Vec<App>,
-    pub lives: HashMap<Key, Life>,
+    pub pod_records: HashMap<Key, PodRecord>,
     pub leases: BTreeMap<Key, StoredLease>,
     /// The victims that have yet to be replaced, each with the run that has evicted it.
-    pub owed: Vec<(Pod, String)>,
+    pub unreplaced_victims: Vec<(Pod, String)>,
     pub has_autoscaler: bool,
     pub pods_never_end: bool,
-    /// No agent that is bound from now on becomes Ready.
+    /// While this is set, DaemonSet pods crash instead of becoming Ready.
     pub agents_crash: bool,
     /// The pods that the scheduler has bound in the last step.
     pub just_bound: Vec<Pod>,
@@ -88,7 +89,7 @@ impl Agent {
     }
 
     pub fn is_current(&self, pod: &Pod) -> bool {
-        pod.daemon.as_ref().is_some_and(|it| it.meta.template_generation == self.daemonset.template_generation)
+        pod.daemon.as_ref().is_some_and(|daemon| daemon.meta.template_generation == self.daemonset.template_generation)
     }
 
     pub fn wants(&self, node: &Node) -> bool {
@@ -106,9 +107,9 @@ impl World {
             log: Vec::new(),
             agents: Vec::new(),
             apps: Vec::new(),
-            lives: HashMap::default(),
+            pod_records: HashMap::default(),
             leases: BTreeMap::new(),
-            owed: Vec::new(),
+            unreplaced_victims: Vec::new(),
             has_autoscaler: false,
             pods_never_end: false,
             agents_crash: false,
@@ -189,7 +190,7 @@ impl World {
         self.agents.push(agent);
     }
 
-    /// A Pending pod like `like`, pinned to `node` unless that is empty.
+    /// Creates a Pending copy of `like`, pinned to `node` unless that is empty.
     pub fn create(&mut self, like: &Pod, node: &str, name: Option<Text>) -> Pod {
         self.serial += 1;
         let name = name.unwrap_or_else(|| format!("{}-{:03}", like.key.name, self.serial).into());
@@ -199,16 +200,16 @@ impl World {
         }
         let is_replaced =
             |victim: &Pod| victim.workload() == pod.workload() && (victim.key == pod.key || !is_stateful(victim));
-        let owed = self.owed.iter().rposition(|(victim, _)| is_replaced(victim));
-        let replaces_victim_of = owed.map(|position| self.owed.remove(position).1);
-        self.lives.insert(pod.key.clone(), Life { created: self.now, due: Time(0), replaces_victim_of });
+        let position = self.unreplaced_victims.iter().rposition(|(victim, _)| is_replaced(victim));
+        let replaces_victim_of = position.map(|position| self.unreplaced_victims.remove(position).1);
+        self.pod_records.insert(pod.key.clone(), PodRecord { created: self.now, due: Time(0), replaces_victim_of });
         self.put(Object::Pod(pod.clone()));
         pod
     }
 
     pub fn bind(&mut self, pod: &Pod, node: &Text) {
         let due = self.soon(6);
-        self.lives.entry(pod.key.clone()).or_default().due = due;
+        self.pod_records.entry(pod.key.clone()).or_default().due = due;
         let bound =
             Pod { node: node.clone(), bound: true, phase: Phase::Running, started: Some(self.now), ..pod.clone() };
         self.just_bound.push(bound.clone());
@@ -228,11 +229,12 @@ impl World {
             return self.change(Kind::Pod, Change::Remove(Kind::Pod, pod.key.clone()));
         }
         let due = if self.pods_never_end && pod.is_workload() { Time(i64::MAX) } else { self.soon(6) };
-        self.lives.entry(pod.key.clone()).or_default().due = due;
+        self.pod_records.entry(pod.key.clone()).or_default().due = due;
         self.put(Object::Pod(Pod { deletion: Some(self.now + Duration::from_secs(30)), ..pod.clone() }));
     }
 
-    /// Each part lags now and then, so that every order of events comes about.
+    /// Advances time by one tick. The components run in random order, and each sometimes skips the tick, so that every
+    /// order of events occurs.
     pub fn step(&mut self) {
         self.now = self.now + TICK;
         self.just_bound.clear();
@@ -252,7 +254,7 @@ impl World {
 
     fn run_kubelets(&mut self) {
         let has_work = |pod: &&Pod| pod.bound && (!pod.is_live() || pod.health == PodHealth::NotReady);
-        let due = self.cluster().pods().filter(has_work).filter(|pod| self.lives[&pod.key].due <= self.now);
+        let due = self.cluster().pods().filter(has_work).filter(|pod| self.pod_records[&pod.key].due <= self.now);
         for pod in Vec::from_iter(due.cloned()) {
             if pod.is_live() {
                 let crashes = self.agents_crash && pod.daemon.is_some();
@@ -264,32 +266,32 @@ impl World {
     }
 
     fn sync_agents(&mut self) {
-        let (mut bare, mut doomed) = (Vec::new(), Vec::new());
+        let (mut to_create, mut to_delete) = (Vec::new(), Vec::new());
         for agent in &self.agents {
             let (mut unavailable, mut outdated) = (0, Vec::new());
             for node in self.cluster().nodes().filter(|node| agent.wants(node)) {
                 let pod = self.cluster().pods_on(&node.name).iter().find(|pod| agent.owns(pod));
                 unavailable += usize::from(!pod.is_some_and(Pod::is_ready));
                 match pod {
-                    None => bare.push((agent.pod.clone(), node.name.clone())),
+                    None => to_create.push((agent.pod.clone(), node.name.clone())),
                     Some(pod) if pod.is_live() && !agent.is_current(pod) => outdated.push(pod),
                     Some(_) => {}
                 }
             }
             if let Strategy::Replace(IntOrPercent::Int(budget)) = agent.daemonset.strategy {
                 let (ready, broken): (Vec<&Pod>, Vec<_>) = outdated.into_iter().partition(|pod| pod.is_ready());
-                doomed.extend(
+                to_delete.extend(
                     broken.into_iter().chain(ready.into_iter().take(budget.saturating_sub(unavailable))).cloned(),
                 );
             }
         }
         let is_orphan =
-            |pod: &&Pod| pod.daemon.is_some() && pod.is_live() && self.agents.iter().all(|it| !it.owns(pod));
-        doomed.extend(self.cluster().pods().filter(is_orphan).cloned());
-        for (like, node) in bare {
+            |pod: &&Pod| pod.daemon.is_some() && pod.is_live() && self.agents.iter().all(|agent| !agent.owns(pod));
+        to_delete.extend(self.cluster().pods().filter(is_orphan).cloned());
+        for (like, node) in to_create {
             self.create(&like, &node, None);
         }
-        for pod in doomed {
+        for pod in to_delete {
             self.delete(&pod);
         }
     }
@@ -342,7 +344,8 @@ impl World {
         })
     }
 
-    /// In any order within a priority. Nobody preempts; the checks say where a real scheduler would have.
+    /// Binds the Pending pods by priority, and in random order within a priority. There is no preemption: the checks
+    /// fail where a real scheduler would have preempted.
     fn schedule(&mut self) {
         let mut pending: Vec<Pod> = self.cluster().pods().filter(|pod| !pod.bound).cloned().collect();
         self.rng.shuffle(&mut pending);

@@ -1,3 +1,5 @@
+//! Tests which steps are planned, in which order, and which are refused.
+
 use serde_json::Value;
 
 use super::*;
@@ -73,7 +75,8 @@ fn no_cordon_saves_a_running_pod_from_another_daemonsets_pending_pod() {
 #[test]
 fn a_version_that_has_not_worked_yet_gets_a_quarter_of_the_working_pods() {
     let (agent, goal) = (daemonset("agent", "cpu=1"), Goal::Replace { surges: false });
-    let old: Vec<_> = ["a", "b", "c", "d", "e", "f", "g", "h"].iter().flat_map(|it| [node(it), old_pod(it)]).collect();
+    let old: Vec<_> =
+        ["a", "b", "c", "d", "e", "f", "g", "h"].iter().flat_map(|name| [node(name), old_pod(name)]).collect();
     for (others, expected) in [(vec![], 2), (vec![node("new"), running(&agent, "new")], usize::MAX)] {
         let cluster = cluster([old.clone(), others].concat());
         let most = |judge: &Judge| {
@@ -102,7 +105,7 @@ fn a_scale_out_opens_a_full_node_without_waiting_for_its_pod() {
     let objects = vec![opened, node("b"), node("c"), pod("web", "c", "cpu=4")];
     let steps = steps(Goal::ScaleOut, agent, &RunOptions::default(), objects);
     assert_eq!(
-        Vec::from_iter(steps.iter().map(|step| (&*step.node, step.hopeless.is_some()))),
+        Vec::from_iter(steps.iter().map(|step| (&*step.node, step.why_blocked.is_some()))),
         [("b", false), ("c", true)]
     );
     assert!(steps.iter().all(|step| step.action == Action::AddLabel(open.key.clone()) && step.refusal.is_none()));
