@@ -1,24 +1,26 @@
-//! What CAST AI's workload autoscaler does to a new pod. Its webhook is closed source, so this follows its CRD.
+//! Predicts how CAST AI's workload autoscaler sizes a new pod. Its webhook is closed source, so this follows its CRD.
 
 use super::DaemonSetInfo;
 use crate::model::*;
 
 const IGNORE: &str = "workload-autoscaler.cast.ai/ignore";
 
-/// The newest one for the DaemonSet, and whether the webhook applies it.
+/// Returns the newest Recommendation that targets the DaemonSet, and whether the webhook applies it.
 pub(super) fn recommendation<'a>(
     cluster: &'a Cluster,
     daemonset: &'a DaemonSetInfo,
 ) -> Option<(&'a CastRecommendation, bool)> {
     let Key { namespace, name } = &daemonset.key;
-    let own = cluster.cast_recommendations.in_namespace(namespace).filter(|it| it.target == *name);
-    let newest = own.max_by_key(|it| it.created)?;
+    let own =
+        cluster.cast_recommendations.in_namespace(namespace).filter(|recommendation| recommendation.target == *name);
+    let newest = own.max_by_key(|recommendation| recommendation.created)?;
     let is_ignored = daemonset.template.labels.has(IGNORE, "true")
         || cluster.namespaces.named(namespace).is_some_and(|namespace| namespace.labels.has(IGNORE, "true"));
     Some((newest, !newest.is_read_only && !is_ignored))
 }
 
-/// Without a node, it sets the values that the webhook falls back to.
+/// Sets the recommended requests and limits on `pod`. If `node` is `None`, only the fallback values apply: those that
+/// depend on neither the node's labels nor its size.
 pub(super) fn apply(recommendation: &CastRecommendation, node: Option<&Node>, pod: &mut PodResources) {
     let value = node.and_then(|node| node.labels.get(&recommendation.scope_label));
     let group = recommendation.groups.iter().find(|(of_group, _)| Some(of_group) == value);
@@ -36,13 +38,15 @@ pub(super) fn apply(recommendation: &CastRecommendation, node: Option<&Node>, po
                 take_share(share, node, own);
             }
         }
-        // The webhook has several policies for limits, and each gives a pod that is valid.
+        // The webhook has several policies for limits. Each gives a valid pod, so no limit ends up below its request.
         for (resource, limit) in &mut own.limits {
             *limit = (*limit).max(own.requests.get(resource).copied().unwrap_or_default());
         }
     }
 }
 
+/// Sets a request to a percentage of the node's allocatable, kept within the share's minimum and maximum. Quantities
+/// are in thousandths, so 100% is 100,000. For example, 2.5% of 40 cores is 1000m.
 fn take_share(share: &NodeShare, node: &Node, resources: &mut ResourceRequirements) {
     let allocatable = Amount(share.resource, node.allocatable.get(share.resource)).quantity();
     let request = allocatable.scaled(share.percent, Quantity(100_000)).rounded_down(share.resource);
@@ -61,7 +65,7 @@ mod tests {
 
     use crate::{model::INSTANCE_TYPE, testing::*};
 
-    /// The next pod's CPU on a node of 4 cores, and on one of 40.
+    /// Returns the next pod's CPU request in millicores, on a node of 4 cores and on a node of 40.
     fn next_cpu(spec: Value) -> Vec<i64> {
         let target = json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "agent"});
         let recommendation =

@@ -1,4 +1,4 @@
-//! One pass over every pod, after which questions about a DaemonSet cost one step per node.
+//! Indexes the cluster in one pass over all pods, so that a question about a DaemonSet costs only one step per node.
 
 use super::Settings;
 use crate::{
@@ -10,8 +10,9 @@ use crate::{
     model::*,
 };
 
+/// The cluster's nodes and DaemonSet pods, arranged once for an analysis and shared by all DaemonSets.
 pub struct ClusterIndex<'a> {
-    /// Sorted by name.
+    /// All nodes, sorted by name.
     pub nodes: Vec<IndexedNode<'a>>,
     /// The names of the node pools.
     pub pools: Vec<Text>,
@@ -19,18 +20,20 @@ pub struct ClusterIndex<'a> {
     pub(super) pods_by_owner: HashMap<Uid, OwnedPods<'a>>,
 }
 
+/// A node with the facts about it that are the same for every DaemonSet.
 pub struct IndexedNode<'a> {
     pub node: &'a Node,
     pub info: NodeInfo<'a>,
     pub state: NodeState,
-    /// Its own position in [`ClusterIndex::nodes`].
+    /// This node's position in [`ClusterIndex::nodes`].
     pub position: usize,
-    /// A position in [`ClusterIndex::pools`].
+    /// The position of the node's pool in [`ClusterIndex::pools`].
     pub pool: usize,
-    /// Then its free room is not known.
+    /// A pod on the node could not be decoded, so the node's unrequested resources are not known.
     pub has_unreadable_pod: bool,
+    /// The highest priority among the workload pods that occupy the node, or `None` if there are none.
     pub highest_workload_priority: Option<i32>,
-    /// The same without the system classes, which no other class can outrank.
+    /// Like `highest_workload_priority`, but without the system-critical classes, which no other class can outrank.
     pub highest_ordinary_priority: Option<i32>,
     pub lowest_static_pod_priority: Option<i32>,
 }
@@ -38,9 +41,9 @@ pub struct IndexedNode<'a> {
 /// One DaemonSet's pods.
 #[derive(Default)]
 pub(super) struct OwnedPods<'a> {
-    /// In the order of their nodes.
+    /// The pods whose node exists, in the order of [`ClusterIndex::nodes`].
     pub on_nodes: Vec<DaemonPod<'a>>,
-    /// For each of those, the position of its node.
+    /// For each pod in `on_nodes`, the position of its node.
     pub node_positions: Vec<usize>,
     /// Pods whose node does not exist.
     pub without_node: Vec<DaemonPod<'a>>,

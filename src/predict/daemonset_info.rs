@@ -19,20 +19,23 @@ use crate::{
     model::*,
 };
 
+/// A DaemonSet with its revisions and its pods, node by node. It dereferences to the DaemonSet object.
 #[derive(Clone)]
 pub struct DaemonSetInfo<'a> {
     object: &'a DaemonSet,
     pub release: Release,
     pub revisions: Revisions<'a>,
-    /// What the controller goes by.
+    /// The selector, affinity and tolerations by which the controller picks nodes, with the tolerations that it adds.
     pub placement: Placement,
-    /// One for every node of the cluster, by name.
+    /// An entry for every node of the cluster, eligible or not, sorted by name.
     pub nodes: Vec<DaemonSetNode<'a>>,
+    /// The number of eligible nodes.
     pub eligible: usize,
-    /// Its pods on those nodes.
+    /// The DaemonSet's pods on the nodes in `nodes`.
     pub pods: &'a [DaemonPod<'a>],
     pub pods_without_node: &'a [DaemonPod<'a>],
-    /// The API server's latest refusal of its pods, unless a pod has been created since.
+    /// The API server's latest refusal to create one of the DaemonSet's pods. It comes from a `FailedCreate` event that
+    /// no pod is newer than, or else from the previous analysis.
     pub refusal: Option<&'a Refusal>,
     clock: &'a Clock,
 }
@@ -45,13 +48,13 @@ impl Deref for DaemonSetInfo<'_> {
     }
 }
 
-/// A node, with what one DaemonSet has and wants there.
+/// A node as one DaemonSet sees it: whether the node is eligible, and which of the DaemonSet's pods are on it.
 #[derive(Clone, Copy)]
 pub struct DaemonSetNode<'a> {
     pub indexed: &'a IndexedNode<'a>,
     pub own_pods: &'a [DaemonPod<'a>],
     pub eligible: bool,
-    /// It would be eligible if `pace` did not hold it back.
+    /// The node would be eligible if `pace` did not hold it back.
     pub paced: bool,
 }
 
@@ -68,7 +71,7 @@ impl<'a> DaemonSetNode<'a> {
         &self.indexed.node.name
     }
 
-    /// Whether a pod is wanted here and could run, so that the node enters minimums and plans.
+    /// Whether the node is eligible and neither dead nor virtual. Only such nodes count for headroom and in plans.
     pub fn needs_pod(&self) -> bool {
         self.eligible && self.state.is_real()
     }
@@ -86,7 +89,7 @@ impl<'a> DaemonSetNode<'a> {
         self.live_pods().any(|pod| !pod.bound)
     }
 
-    /// Whether a pod has started here and not finished. One that is being deleted counts only while it is Ready.
+    /// Whether one of the DaemonSet's pods is Running here. A terminating pod counts only while it is Ready.
     pub fn is_covered(&self) -> bool {
         self.own_pods.iter().any(|pod| pod.is_running() && (pod.deletion.is_none() || pod.daemon.ready))
     }
@@ -131,7 +134,7 @@ impl<'a> DaemonSetInfo<'a> {
         }
     }
 
-    /// The same nodes and pods under `other`, which differs in something else than its template.
+    /// Reuses these nodes and pods for `other`, a version of the DaemonSet that must have the same template.
     pub fn with_same_template(&self, other: &'a DaemonSet) -> DaemonSetInfo<'a> {
         DaemonSetInfo { object: other, ..self.clone() }
     }
@@ -140,6 +143,7 @@ impl<'a> DaemonSetInfo<'a> {
         self.nodes.iter().filter(|node| node.eligible)
     }
 
+    /// The rolling update's `maxUnavailable` or `maxSurge`, as a number of pods.
     pub fn budget(&self) -> usize {
         rolling_update::budget(self.strategy, self.eligible)
     }
@@ -160,11 +164,12 @@ impl<'a> DaemonSetInfo<'a> {
         pod.daemon.available_from(self.min_ready).is_some_and(|from| self.clock.has_passed(from))
     }
 
+    /// Returns the most recently created pod that `wanted` accepts.
     pub fn newest_pod(&self, wanted: impl Fn(DaemonPod) -> bool) -> Option<DaemonPod<'a>> {
         let mut newest: Option<DaemonPod> = None;
         for &pod in self.pods {
             let is_newer = newest.is_none_or(|than| match pod.daemon.created.cmp(&than.daemon.created) {
-                // Timestamps have a resolution of one second, so ties are common.
+                // Timestamps have a resolution of one second, so ties are common. The current revision wins a tie.
                 Ordering::Equal => self.is_current(pod) || !self.is_current(than),
                 order => order.is_gt(),
             });
@@ -175,7 +180,8 @@ impl<'a> DaemonSetInfo<'a> {
         newest
     }
 
-    /// Its own pods that are gone by the time the next one needs room on the node.
+    /// Returns the DaemonSet's pods that will have left the node by the time its next pod needs room there. Without
+    /// `maxSurge` that is all of them. With it, one pod may keep running beside its successor.
     pub fn pods_leaving(&self, node: &DaemonSetNode<'a>) -> SmallVec<[&'a Pod; 2]> {
         let mut leaving: SmallVec<[&Pod; 2]> = node.own_pods.iter().map(|own| own.pod).collect();
         if self.strategy.surges() {
@@ -189,13 +195,15 @@ impl<'a> DaemonSetInfo<'a> {
         leaving
     }
 
-    /// The pods that the controller deletes and does not replace.
+    /// Returns the pods on ineligible nodes that the controller deletes and does not replace, each with the rule that
+    /// makes its node ineligible.
     pub fn unwanted_pods(&self) -> Vec<(DaemonPod<'a>, Mismatch<'_>)> {
         let mut unwanted = Vec::new();
         for node in self.nodes.iter().filter(|node| !node.eligible && !node.own_pods.is_empty()) {
             let Some(why) = mismatch(&self.placement, node.indexed.node) else { continue };
             for pod in node.live_pods() {
-                // A pod that a NoSchedule taint lets stay is still rolled, and then has no successor.
+                // A NoSchedule taint lets a running pod stay, but a rolling update still deletes it once it is
+                // outdated, and creates no successor.
                 let is_rolled = self.strategy != Strategy::OnDelete && !self.is_current(pod);
                 if is_rolled || !should_continue_running(why) {
                     unwanted.push((pod, why));
@@ -205,7 +213,7 @@ impl<'a> DaemonSetInfo<'a> {
         unwanted
     }
 
-    /// Whether only its being unreachable or NotReady keeps the pod off the node.
+    /// Whether the node is ineligible only because of its `not-ready` or `unreachable` taint.
     pub fn is_eligible_once_recovered(&self, node: &DaemonSetNode) -> bool {
         let is_temporary = |taint: &Taint| matches!(&*taint.key, NOT_READY_TAINT | "node.kubernetes.io/unreachable");
         if node.eligible || !node.node.taints.iter().any(is_temporary) {
@@ -216,25 +224,26 @@ impl<'a> DaemonSetInfo<'a> {
         mismatch(&self.placement, &recovered).is_none()
     }
 
-    /// Without those whose node gets a pod again if it recovers.
+    /// Like [`Self::unwanted_pods`], but without the pods whose node gets a new pod if it recovers.
     pub fn pods_removed_for_good(&self) -> Vec<(DaemonPod<'a>, Mismatch<'_>)> {
-        let ailing = self.nodes.iter().filter(|node| self.is_eligible_once_recovered(node));
-        let returning: HashSet<&Text> = ailing.map(|node| node.name()).collect();
+        let recoverable = self.nodes.iter().filter(|node| self.is_eligible_once_recovered(node));
+        let returning: HashSet<&Text> = recoverable.map(|node| node.name()).collect();
         let mut pods = self.unwanted_pods();
         pods.retain(|(pod, _)| !returning.contains(&pod.node));
         pods
     }
 
-    /// A refusal that keeps a node bare now, and would meet any pod of this template. A full quota's is left out,
-    /// since a replacement gets its predecessor's share.
+    /// Returns the API server's refusal if an eligible node has no pod now, and the refusal would apply to any pod of
+    /// this template. An exceeded quota does not count, since a replacement reuses the quota that its predecessor held.
     pub fn refusal_of_every_pod(&self) -> Option<&'a Refusal> {
         let refusal = self.refusal.filter(|refusal| refusal.cause != RefusalCause::QuotaExceeded)?;
         if self.eligible_nodes().any(|node| node.own_pods.is_empty()) { Some(refusal) } else { None }
     }
 
+    /// Whether the node has an old pod, a new pod or both, and whether they are available, as a rolling update sees it.
     pub fn update_state(&self, node: &DaemonSetNode) -> UpdateState {
         let availability = |current: bool| {
-            // Of several pods the controller keeps a bound one, then the oldest.
+            // Of several pods, the controller prefers to keep a bound pod, and then the oldest.
             let pods = node.live_pods().filter(|pod| self.is_current(*pod) == current);
             let kept = pods.min_by_key(|pod| (!pod.bound, pod.daemon.created))?;
             Some(if self.is_available(kept) { Availability::Available } else { Availability::Unavailable })
@@ -247,8 +256,8 @@ impl<'a> DaemonSetInfo<'a> {
         }
     }
 
-    /// Whether the controller counts the node as unavailable for good although it wants no pod there. A dead node is
-    /// such a one: its taints make it ineligible, and no kubelet finishes its pod's deletion.
+    /// Whether the node uses up `maxUnavailable` indefinitely, although the controller wants no pod there. This happens
+    /// on a dead node: its taints make it ineligible, and no kubelet finishes the deletion of its pod.
     pub fn is_stranded(&self, node: &DaemonSetNode) -> bool {
         if node.eligible || node.state.is_real() || self.strategy.surges() {
             return false;
@@ -256,7 +265,7 @@ impl<'a> DaemonSetInfo<'a> {
         node.own_pods.iter().any(|pod| !pod.is_terminal() && (pod.deletion.is_some() || !self.is_available(*pod)))
     }
 
-    /// How many pods the controller starts at once to bring this DaemonSet about.
+    /// How many pods the controller starts at once when it rolls out this version of the DaemonSet.
     pub fn burst(&self) -> usize {
         let mut counts = NodeCounts::default();
         for node in &self.nodes {

@@ -1,4 +1,4 @@
-//! What every answer is computed from.
+//! The inputs from which every analysis, plan and explanation is computed.
 
 use super::{ClusterIndex, DaemonSetInfo, NextPod, Settings};
 use crate::{
@@ -6,7 +6,7 @@ use crate::{
     model::*,
 };
 
-/// The arguments of an analysis or a question. The functions below those take only the parts that they need.
+/// The arguments of an analysis or a question. Lower-level functions take only the fields that they need.
 pub struct Inputs<'a> {
     pub cluster: &'a Cluster,
     pub history: &'a History,
@@ -19,7 +19,7 @@ impl<'a> Inputs<'a> {
         Inputs { cluster, history, settings, clock: Clock::at(now) }
     }
 
-    /// The same question about a changed copy of the cluster.
+    /// Returns the same history, settings and time with a changed copy of the cluster.
     pub fn with_cluster<'b>(&'b self, cluster: &'b Cluster) -> Inputs<'b> {
         Inputs::new(cluster, self.history, self.settings, self.clock.now)
     }
@@ -28,7 +28,7 @@ impl<'a> Inputs<'a> {
         ClusterIndex::new(self.cluster, self.settings, &self.clock)
     }
 
-    /// `ds` may be a proposed one, which is not in the cluster.
+    /// Looks up the nodes and pods of `ds`, which may be a proposed DaemonSet that is not in the cluster.
     pub fn daemonset(&'a self, index: &'a ClusterIndex<'a>, ds: &'a DaemonSet) -> DaemonSetInfo<'a> {
         DaemonSetInfo::new(self.cluster, self.history, index, &self.clock, ds)
     }

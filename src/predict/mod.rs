@@ -1,4 +1,4 @@
-//! A DaemonSet's next pod, and its verdict on each node.
+//! Predicts a DaemonSet's next pod, and its verdict on each node.
 //!
 //! A question builds a [`ClusterIndex`] once, then for each DaemonSet a [`DaemonSetInfo`], its [`NextPod`] and a
 //! [`Judge`].
@@ -18,6 +18,7 @@ mod rivals;
 mod settings;
 mod siblings;
 mod sizer;
+mod trial;
 mod vpa;
 
 pub use cluster_index::{ClusterIndex, IndexedNode};

@@ -1,4 +1,4 @@
-//! What mutating webhooks will do to the next pod, judging by what they did to the latest ones.
+//! Predicts what mutating webhooks will do to the next pod, from what they did to the newest pods.
 
 use super::DaemonSetInfo;
 use crate::{
@@ -7,7 +7,8 @@ use crate::{
     model::*,
 };
 
-/// Adds what the newest pod has beyond its template. That holds for any revision.
+/// Adds the containers, limits, host ports and node selector that the newest pod has beyond its own template. Webhooks
+/// are assumed to inject these into every revision.
 pub(super) fn repeat_injections(next: &mut PodSpec, cluster: &Cluster, history: &History, daemonset: &DaemonSetInfo) {
     let Some(newest) = daemonset.newest_pod(|_| true) else { return };
     let Some(template) = daemonset.revisions.template_of(newest.daemon) else { return };
@@ -19,11 +20,12 @@ pub(super) fn repeat_injections(next: &mut PodSpec, cluster: &Cluster, history: 
             next.ports.push(port.clone());
         }
     }
-    // Such as a namespace's node selector. That of a RuntimeClass goes with its class.
+    // Admission may add to the node selector, for example from the namespace. A RuntimeClass's selector is not copied,
+    // since the next pod gets it only if it names the same class.
     let class = cluster.runtime_classes.named(&template.spec.runtime_class);
     let is_added = |key: &str| {
         template.spec.placement.node_selector.get(key).is_none()
-            && class.is_none_or(|it| it.node_selector.get(key).is_none())
+            && class.is_none_or(|class| class.node_selector.get(key).is_none())
     };
     next.placement.node_selector = real.placement.node_selector.filtered(is_added).with(&next.placement.node_selector);
 }
@@ -37,7 +39,8 @@ pub fn add_injected_containers(next: &mut PodResources, real: &PodResources, tem
     }
 }
 
-/// Webhooks add limits to satisfy quotas and LimitRanges. Without them we would predict a refusal.
+/// Copies the limits that webhooks added. Webhooks do that to satisfy quotas and LimitRanges, so without these limits
+/// we would wrongly predict a refusal.
 fn add_injected_limits(next: &mut PodResources, real: &PodResources, template: &PodResources) {
     for real in &real.containers {
         let (Some(next), Some(written)) = (next.container_mut(&real.name), template.container(&real.name)) else {
@@ -52,7 +55,7 @@ fn add_injected_limits(next: &mut PodResources, real: &PodResources, template: &
     }
 }
 
-/// The request that LimitRanger gave a container of this pod, if it gave one.
+/// Returns the default request that the LimitRanger admission plugin gave to this container, if any.
 pub fn request_from_limit_range(
     ranges: &Table<LimitRange>,
     pod: DaemonPod,
@@ -67,12 +70,14 @@ pub fn request_from_limit_range(
     if !pod.daemon.meta.limit_ranged.contains(&(container.name.clone(), resource.clone())) {
         return None;
     }
-    // Either the default has changed since, or a webhook wrote over it.
+    // LimitRanger set this request, but the value is not today's default. Either the default has changed since the pod
+    // was created, or a webhook overwrote the value.
     let has_changed = ranges.in_namespace(&pod.key.namespace).any(|range| range.changed > pod.daemon.created);
     if has_changed { Some(actual) } else { Some(defaults.into_iter().max().unwrap_or(actual)) }
 }
 
-/// Takes over the values that webhooks changed in a pod of the current revision.
+/// Copies the values that webhooks changed in the newest pod of the current revision. Older revisions are not used,
+/// since their values may depend on their template.
 pub(super) fn repeat_overrides(next: &mut PodSpec, cluster: &Cluster, history: &History, daemonset: &DaemonSetInfo) {
     let is_evidence = |pod: DaemonPod| daemonset.is_current(pod) && history.spec_as_admitted(pod.daemon).is_some();
     let Some(pod) = daemonset.newest_pod(is_evidence) else { return };
@@ -93,7 +98,8 @@ pub(super) fn repeat_overrides(next: &mut PodSpec, cluster: &Cluster, history: &
         next.resources.overhead = real.resources.overhead.clone();
         next.placement.node_selector = next.placement.node_selector.with(&real.placement.node_selector);
     }
-    // A class that the pod has but the template does not name is a webhook's, unless it was once the default.
+    // If the template names no PriorityClass and a global default exists, the pod's class may be an earlier default. In
+    // any other case, a different class was set by a webhook.
     let has_default_class = cluster.priority_classes.values().any(|class| class.global_default);
     let is_defaulted = template.priority_class.is_empty() && has_default_class;
     if !is_defaulted
@@ -104,7 +110,8 @@ pub(super) fn repeat_overrides(next: &mut PodSpec, cluster: &Cluster, history: &
     }
 }
 
-/// `real` is a container of `pod`, and `written` is what the template says of it.
+/// Copies the requests and limits that a webhook changed in one container. `real` is that container in `pod`, and
+/// `written` is its resources in the template.
 fn override_container(
     next: &mut ResourceRequirements,
     written: &ResourceRequirements,

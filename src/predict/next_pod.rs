@@ -13,30 +13,31 @@ use crate::{
     model::*,
 };
 
+/// The pod that the DaemonSet's controller would create now, after admission, webhooks and recommendations.
 #[derive(Clone)]
 pub struct NextPod {
-    /// A pod like any other in the Cluster, as yet without a name or a node. Where its size depends on the node, this
-    /// is the largest, and [`NextPod::pod_on`] gives the others.
+    /// The predicted pod, which has no name or node. If its size depends on the node, this is the largest size, and
+    /// [`NextPod::pod_on`] gives the pod for a particular node.
     pub pod: Pod,
     pub spec: Arc<PodSpec>,
     /// The resources after built-in admission alone.
     pub admitted: PodResources,
     pub sizer: Option<Sizer>,
-    /// A node of each kind that gets a size of its own, with its pod. Empty if all nodes get the same.
+    /// One node of each type, with the pod that such a node gets. Empty if all nodes get the same pod.
     sized: Vec<(Node, Pod)>,
-    /// By the position of each node, a position in `sized`.
+    /// Maps a node's position in the cluster index to a position in `sized`.
     sized_by_node: Vec<usize>,
-    /// What keeps us from being sure of the pod.
+    /// The things that are not modelled and could affect this pod. Any doubt turns `fits` or `preempts` into `unknown`.
     pub doubts: Vec<String>,
-    /// Its class could not be read, so it may or may not preempt.
+    /// The pod's PriorityClass could not be read, so we do not know whether the pod can preempt.
     pub has_unknown_priority: bool,
-    /// Why built-in admission would refuse it, whatever its resources.
+    /// Why built-in admission would refuse the pod, for reasons other than its requests and limits.
     pub refusals: Vec<String>,
-    /// The API server's answer to a dry run, which holds for every node.
+    /// The message with which the API server refused a dry run. The refusal applies to every node.
     pub dry_run_refusal: Option<Text>,
-    /// No pod has been made from this template, so earlier refusals were about another.
+    /// No pod has been created from this template yet, so earlier refusals were about another template.
     pub is_of_new_template: bool,
-    /// `pace` deletes the outdated pods, so they give way to this one under `OnDelete` too.
+    /// `pace` is deleting the outdated pods, so this pod replaces them even under `OnDelete`.
     pub is_paced: bool,
 }
 
@@ -45,7 +46,7 @@ pub struct NextPod {
 pub enum DryRun {
     Admitted(Pod),
     Refused(Text),
-    /// It could not be asked the right question, for the reason given.
+    /// The dry run says nothing about the pod, for the reason given.
     Inconclusive(String),
 }
 
@@ -90,6 +91,7 @@ impl NextPod {
         next
     }
 
+    /// Applies `sizer` to `spec`. If the size depends on the node, one pod is built for each type of node.
     fn size(&mut self, sizer: Option<Sizer>, mut spec: PodSpec, cluster: &Cluster, daemonset: &DaemonSetInfo) {
         (self.sized, self.sized_by_node) = (Vec::new(), Vec::new());
         if let Some(sizer) = &sizer {
@@ -118,13 +120,13 @@ impl NextPod {
             self.sized[position].1 = with_spec(&self.pod, Arc::new(spec));
         }
         let largest =
-            self.sized.iter().map(|(_, pod)| pod).max_by_key(|it| (it.info.request.cpu, it.info.request.memory));
+            self.sized.iter().map(|(_, pod)| pod).max_by_key(|pod| (pod.info.request.cpu, pod.info.request.memory));
         if let Some(largest) = largest.and_then(Pod::as_daemon_pod) {
             (self.pod, self.spec) = (largest.pod.clone(), largest.daemon.spec.clone());
         }
     }
 
-    /// The pod that there would be if `sizer` were in force.
+    /// Returns the pod that the DaemonSet would get if `sizer` set its requests.
     pub fn sized_by(&self, sizer: Sizer, cluster: &Cluster, daemonset: &DaemonSetInfo) -> NextPod {
         let mut other = self.clone();
         other.size(Some(sizer), PodSpec::clone(&self.spec), cluster, daemonset);
@@ -135,7 +137,7 @@ impl NextPod {
         self.sizer.as_ref().is_some_and(Sizer::depends_on_node)
     }
 
-    /// For any node, also one that does not exist yet.
+    /// The pod's resources on `node`, which need not exist yet.
     pub fn resources_on(&self, node: &Node) -> PodResources {
         let mut resources = self.spec.resources.clone();
         if let Some(sizer) = &self.sizer {
@@ -156,7 +158,7 @@ impl NextPod {
         self.pod_on(node).daemon.as_ref().map_or(&self.spec, |daemon| &daemon.spec)
     }
 
-    /// A node of each kind that gets a size of its own, with its pod.
+    /// One node of each type, with the pod that such a node gets. Empty if all nodes get the same pod.
     pub fn sizes(&self) -> &[(Node, Pod)] {
         &self.sized
     }
@@ -177,7 +179,7 @@ impl NextPod {
         edited
     }
 
-    /// Replaces the prediction with what the API server said.
+    /// Replaces the prediction with the result of a server-side dry run.
     pub fn adopt(&mut self, dry_run: &DryRun) {
         match dry_run {
             DryRun::Admitted(real) => {
@@ -185,7 +187,8 @@ impl NextPod {
                 // The dry run's pod is pinned to one node, so only its selector tells where others may go.
                 let mut placement = self.spec.placement.clone();
                 placement.node_selector = placement.node_selector.with(&daemon.spec.placement.node_selector);
-                // It also lacks the controller's labels, by which these may be narrowed.
+                // That pod also lacks the controller's labels, which `matchLabelKeys` may refer to, so we keep our own
+                // affinity and spread rules.
                 let (anti_affinity, constraints) = (self.spec.anti_affinity.clone(), self.spec.constraints.clone());
                 self.set_spec(PodSpec { placement, anti_affinity, constraints, ..PodSpec::clone(&daemon.spec) });
                 self.refusals.clear();
@@ -212,15 +215,16 @@ fn with_spec(pod: &Pod, spec: Arc<PodSpec>) -> Pod {
     pod
 }
 
-/// The template's, and those that the controller adds.
+/// The template's labels, plus those that the controller adds.
 fn pod_labels(daemonset: &DaemonSetInfo) -> Labels {
-    let or_new = |value: Option<&Text>| value.filter(|it| !it.is_empty()).cloned().unwrap_or_else(|| "new".into());
+    let or_new = |value: Option<&Text>| value.filter(|text| !text.is_empty()).cloned().unwrap_or_else(|| "new".into());
     daemonset.template.labels.with(&Labels::from_iter([
         ("controller-revision-hash".into(), or_new(daemonset.revisions.current.map(|revision| &revision.hash))),
         ("pod-template-generation".into(), or_new(Some(&daemonset.template_generation))),
     ]))
 }
 
+/// Merges `matchLabelKeys` and `mismatchLabelKeys` into the label selectors of affinity terms and spread constraints.
 fn narrow_selectors(spec: &mut PodSpec, labels: &Labels) {
     for term in spec.anti_affinity.iter_mut().chain(&mut spec.constraints.affinity) {
         term.label_keys.narrow(&mut term.selector, labels);
@@ -233,7 +237,8 @@ fn narrow_selectors(spec: &mut PodSpec, labels: &Labels) {
 fn refusal_by_pod_security(cluster: &Cluster, daemonset: &DaemonSetInfo) -> Option<String> {
     let namespace = cluster.namespaces.named(&daemonset.key.namespace)?;
     let refusal = pod_security::refusal(namespace, &daemonset.template, daemonset.release)?;
-    // A pod that broke the level and was let in under it shows an exemption, which we cannot see otherwise.
+    // Exemptions from Pod Security cannot be read from the API. We infer one if a pod that violates the level was
+    // admitted after the namespace last changed.
     let is_exempt = cluster.daemonsets.get(&daemonset.key).is_some_and(|stored| {
         let is_of_stored = |pod: DaemonPod| pod.daemon.meta.template_generation == stored.template_generation;
         daemonset.newest_pod(is_of_stored).is_some_and(|pod| pod.daemon.created > namespace.changed)

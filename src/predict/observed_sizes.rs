@@ -1,37 +1,41 @@
-//! Tells from a DaemonSet's pods whether a webhook sizes them by their node, and what size it gives on each.
+//! Infers from a DaemonSet's pods whether a webhook sizes them by their node, and which size each node gets.
 //!
-//! A recommendation that has just grown also leaves pods of two sizes, and must not pass for that. So two kinds of
-//! node count as evidence only if they got their different sizes at the same time, or in proportion to allocatable.
+//! A recommendation that has just grown also leaves pods of two sizes, and must not be mistaken for such a webhook. So
+//! two types of node count as evidence only if they got their different sizes during the same period, or in proportion
+//! to their allocatable.
 
 use std::{cmp::Reverse, collections::BTreeSet};
 
 use super::DaemonSetInfo;
 use crate::{history::History, model::*};
 
-/// Batches are compared in pairs, so only this many of the latest are.
-const MOST_COMPARED: usize = 64;
+/// Comparing batches in pairs takes quadratic time, so only this many of the latest are compared.
+const MAX_COMPARED_BATCHES: usize = 64;
 
 /// A container's name and a resource.
 type Entry<'a> = (&'a Text, &'static str);
 
+/// The sizes that such a webhook has given to the pods on each type of node.
 pub struct ObservedSizes {
-    /// The requests that follow the node.
+    /// The container requests that depend on the node.
     entries: Vec<(Text, &'static str)>,
-    /// A node of each kind, and the pod that it would get.
+    /// One node of each type, with the resources that a new pod would get there.
     by_node: Vec<(Node, PodResources)>,
+    /// The requests are a fixed share of allocatable, so they can be scaled to a node type that has no pod yet.
     is_proportional: bool,
 }
 
-/// Pods of one revision that got the same size on nodes that are alike.
+/// Pods of one revision that got the same size on nodes of the same type.
 struct Batch<'a> {
     node: &'a Node,
     revision: &'a Text,
     resources: &'a PodResources,
+    /// When the first and the last of these pods were created.
     first: Time,
     last: Time,
 }
 
-fn kind_of(node: &Node) -> (Option<&Text>, i64, i64) {
+fn node_type(node: &Node) -> (Option<&Text>, i64, i64) {
     (node.labels.get(INSTANCE_TYPE), node.allocatable.cpu, node.allocatable.memory)
 }
 
@@ -42,7 +46,7 @@ impl ObservedSizes {
             return None;
         }
         let batches = batches(history, daemonset);
-        let latest = &batches[..batches.len().min(MOST_COMPARED)];
+        let latest = &batches[..batches.len().min(MAX_COMPARED_BATCHES)];
         let (mut entries, mut is_proportional) = (BTreeSet::new(), false);
         for (position, one) in latest.iter().enumerate() {
             for other in latest[..position].iter().filter(|other| one.is_evidence_with(other, latest)) {
@@ -56,7 +60,7 @@ impl ObservedSizes {
         let entries = entries.into_iter().map(|(container, resource)| (container.clone(), resource)).collect();
         let mut sizes = ObservedSizes { entries, by_node: Vec::new(), is_proportional };
         let mut seen = HashSet::default();
-        for batch in batches.iter().filter(|batch| seen.insert(kind_of(batch.node))) {
+        for batch in batches.iter().filter(|batch| seen.insert(node_type(batch.node))) {
             let mut resources = batch.resources.clone();
             if let Some(grown) = batch.outdated_by(latest) {
                 sizes.copy(grown.resources, Some((grown.node, batch.node)), &mut resources);
@@ -66,19 +70,21 @@ impl ObservedSizes {
         Some(sizes)
     }
 
-    /// A kind of node that has no pod yet goes by the one that is nearest in size.
+    /// Sizes `pod` for `node`. A type of node that has no pod yet uses the known type that is nearest in size.
     pub(super) fn apply(&self, node: &Node, pod: &mut PodResources) {
-        let (instance_type, cpu, memory) = kind_of(node);
+        let (instance_type, cpu, memory) = node_type(node);
         let distance = |(known, _): &&(Node, PodResources)| {
-            let (known_type, known_cpu, known_memory) = kind_of(known);
+            let (known_type, known_cpu, known_memory) = node_type(known);
             (known_type != instance_type, known_cpu.abs_diff(cpu), known_memory.abs_diff(memory))
         };
         if let Some((nearest, resources)) = self.by_node.iter().min_by_key(distance) {
-            self.copy(resources, Some((nearest, node)).filter(|_| self.is_proportional), pod);
+            let scale = if self.is_proportional { Some((nearest, node)) } else { None };
+            self.copy(resources, scale, pod);
         }
     }
 
-    /// `scale` is the node that `from` is for, and the one that `to` is for.
+    /// Copies the requests and limits that depend on the node. If `scale` is `(old, new)`, they are scaled by the ratio
+    /// of those nodes' allocatable: 100m on 2 cores becomes 400m on 8.
     fn copy(&self, from: &PodResources, scale: Option<(&Node, &Node)>, to: &mut PodResources) {
         for (name, resource) in &self.entries {
             let (Some(from), Some(to)) = (from.container(name), to.container_mut(name)) else { continue };
@@ -98,14 +104,15 @@ impl ObservedSizes {
     }
 }
 
-/// The latest first.
+/// Groups the DaemonSet's pods into batches, with the batch of the newest pod first.
 fn batches<'a>(history: &'a History, daemonset: &DaemonSetInfo<'a>) -> Vec<Batch<'a>> {
     let (mut batches, mut positions) = (Vec::<Batch>::new(), HashMap::default());
-    for on in &daemonset.nodes {
-        for pod in on.own_pods.iter().filter(|pod| !pod.daemon.meta.set_by_vpa) {
+    for daemonset_node in &daemonset.nodes {
+        for pod in daemonset_node.own_pods.iter().filter(|pod| !pod.daemon.meta.set_by_vpa) {
             let Some(spec) = history.spec_as_admitted(pod.daemon) else { continue };
-            let (node, revision, created) = (on.indexed.node, &pod.daemon.meta.revision_hash, pod.daemon.created);
-            let position = *positions.entry((kind_of(node), revision, &spec.resources)).or_insert_with(|| {
+            let (node, revision, created) =
+                (daemonset_node.indexed.node, &pod.daemon.meta.revision_hash, pod.daemon.created);
+            let position = *positions.entry((node_type(node), revision, &spec.resources)).or_insert_with(|| {
                 batches.push(Batch { node, revision, resources: &spec.resources, first: created, last: created });
                 batches.len() - 1
             });
@@ -123,30 +130,34 @@ impl<'a> Batch<'a> {
     }
 
     fn differences(&self, other: &Batch) -> Vec<Entry<'a>> {
-        let entries = self.resources.containers.iter().flat_map(|it| [(&it.name, CPU), (&it.name, MEMORY)]);
+        let entries =
+            self.resources.containers.iter().flat_map(|container| [(&container.name, CPU), (&container.name, MEMORY)]);
         entries.filter(|entry| self.request(*entry).zip(other.request(*entry)).is_some_and(|(a, b)| a != b)).collect()
     }
 
-    fn has_node_like(&self, other: &Batch) -> bool {
-        kind_of(self.node) == kind_of(other.node)
+    fn has_same_node_type(&self, other: &Batch) -> bool {
+        node_type(self.node) == node_type(other.node)
     }
 
+    /// Whether the two batches together show that the size depends on the node. They do not if one of the two node
+    /// types has had both sizes.
     fn is_evidence_with(&self, other: &Batch, all: &[Batch]) -> bool {
-        if self.revision != other.revision || self.has_node_like(other) || self.differences(other).is_empty() {
+        if self.revision != other.revision || self.has_same_node_type(other) || self.differences(other).is_empty() {
             return false;
         }
         let has_both = |one: &Batch, another: &Batch| {
-            all.iter().any(|third| third.has_node_like(one) && third.differences(another).is_empty())
+            all.iter().any(|third| third.has_same_node_type(one) && third.differences(another).is_empty())
         };
         let overlaps = self.first <= other.last && other.first <= self.last;
         // Older pods that are in proportion by chance must not hide that the newest one has grown.
-        let concerns_newest = self.has_node_like(&all[0]) || other.has_node_like(&all[0]);
+        let concerns_newest = self.has_same_node_type(&all[0]) || other.has_same_node_type(&all[0]);
         (overlaps || (concerns_newest && self.is_proportional_to(other)))
             && !has_both(self, other)
             && !has_both(other, self)
     }
 
-    /// Whether they differ by nearly the same factor as their nodes, which differ clearly.
+    /// Whether the requests differ by the same factor as the nodes' allocatable, to within 3%. The nodes must differ by
+    /// at least 15%.
     fn is_proportional_to(&self, other: &Batch) -> bool {
         let follows_node = |entry: &Entry| {
             let request = |batch: &Batch| batch.request(*entry).unwrap_or_default().0 as f64;
@@ -158,11 +169,13 @@ impl<'a> Batch<'a> {
         !differences.is_empty() && differences.iter().all(follows_node)
     }
 
-    /// The latest batch, if it shows that the share which this one got has changed since.
+    /// Returns the newest batch if it shows that the webhook's share of a node has changed since this batch was
+    /// created.
     fn outdated_by<'b>(&self, all: &'b [Batch<'a>]) -> Option<&'b Batch<'a>> {
         let (newest, earlier) = all.split_first()?;
-        let had_this_share = earlier.iter().any(|old| old.has_node_like(newest) && old.is_proportional_to(self));
-        Some(newest).filter(|_| had_this_share && self.last < newest.first && !newest.is_proportional_to(self))
+        let had_this_share = earlier.iter().any(|old| old.has_same_node_type(newest) && old.is_proportional_to(self));
+        let has_changed = had_this_share && self.last < newest.first && !newest.is_proportional_to(self);
+        if has_changed { Some(newest) } else { None }
     }
 }
 
@@ -172,7 +185,7 @@ mod tests {
 
     use crate::{model::INSTANCE_TYPE, testing::*};
 
-    /// A node's cores, and its pod's millicores and age in minutes. No millicores stand for no pod.
+    /// A node's cores, its pod's request in millicores, and the pod's age in minutes. A request of 0 means no pod.
     type Host = (i64, i64, i64);
 
     fn next_cpu(hosts: &[Host]) -> Vec<i64> {

@@ -1,4 +1,4 @@
-//! What the [`Judge`](super::Judge) says about a node.
+//! The types in which the [`Judge`](super::Judge) gives its results.
 
 use std::fmt;
 
@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::DaemonSetNode;
 use crate::model::*;
 
-/// Whether the DaemonSet would have a running pod on a node. Whatever acts or advises goes by this.
+/// Whether the DaemonSet would have a running pod on a node. All code that acts or gives advice relies on this answer.
 #[derive(Clone, Debug)]
 pub enum Answer<'a> {
     Runs { preempts: bool },
@@ -15,6 +15,7 @@ pub enum Answer<'a> {
     NotKnown { why: Doubt<'a>, preempts: bool },
 }
 
+/// Why the answer for a node is not known.
 #[derive(Clone, Debug)]
 pub enum Doubt<'a> {
     /// This Pending pod may be given the room first.
@@ -43,13 +44,13 @@ impl Answer<'_> {
         )
     }
 
-    /// Whether the pod is blocked, and only by other pods.
+    /// Whether the pod is blocked only for reasons that evicting other pods could remove.
     pub fn lacks_only_room(&self) -> bool {
         matches!(self, Answer::DoesNotRun(reasons) if reasons.are_resolvable_by_eviction())
     }
 }
 
-/// The answers on all nodes, for the sentence that says how a change would go.
+/// Counts of the answers over all nodes, used to summarise how a change would go.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tally {
     /// Nodes on which the pod would be blocked, or would evict others.
@@ -63,16 +64,16 @@ impl Tally {
     }
 }
 
-/// The next pod's figures on one node. They are cheap enough to have for every node. Victims and words come with
-/// [`Judge::describe`](super::Judge::describe).
+/// The next pod's verdict and headroom on one node. This is cheap enough to compute for every node, unlike the victims
+/// and explanations that [`Judge::describe`](super::Judge::describe) adds.
 pub struct NodeOutcome<'a> {
     pub node: &'a DaemonSetNode<'a>,
     pub verdict: Verdict,
     pub reasons: Reasons,
-    /// What the pod asks for on this node.
+    /// What the pod requests on this node.
     pub request: &'a Resources,
     pub headroom: Resources,
-    /// The scheduler would evict pods for it, even if the kubelet then refuses it.
+    /// The scheduler would preempt other pods for this one, even if the kubelet then rejects it.
     pub evicts: bool,
 }
 
@@ -82,12 +83,13 @@ impl NodeOutcome<'_> {
         self.headroom.get(resource).saturating_add(self.request.get(resource))
     }
 
-    /// Sorts by verdict, then by [`NodeOutcome::share_left`].
+    /// A sort key that puts the worst node first: by verdict, then by [`NodeOutcome::share_left`].
     pub fn rank(&self) -> (Verdict, i64) {
         (self.verdict, self.share_left())
     }
 
-    /// The smallest share of the node that is left of a requested resource, in billionths.
+    /// The smallest ratio of headroom to allocatable among the requested resources, in billionths. For example, 100m
+    /// left of 4 cores is 25,000,000.
     pub fn share_left(&self) -> i64 {
         let allocatable = &self.node.node.allocatable;
         let requested = self.headroom.iter().filter(|left| self.request.get(left.0) > 0);
@@ -96,14 +98,14 @@ impl NodeOutcome<'_> {
     }
 }
 
-/// A [`NodeOutcome`] for people and for JSON.
+/// A [`NodeOutcome`] with its victims and explanations, for display and for JSON.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct NodeVerdict {
     pub node: Text,
     pub nodepool: Text,
     pub verdict: Verdict,
     pub reasons: Reasons,
-    /// `None` on a node with a pod that cannot be read.
+    /// `None` if a pod on the node cannot be decoded.
     pub headroom: Option<Resources>,
     pub victims: Vec<Key>,
     /// The shortfalls, who holds a port, what is not modelled, or why the node is left out.

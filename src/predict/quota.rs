@@ -1,7 +1,7 @@
-//! How many of a DaemonSet's pods its namespace's quotas can hold.
+//! Predicts how many of a DaemonSet's pods the ResourceQuotas of its namespace can hold.
 //!
-//! A quota is shared by all nodes, and the controller picks nodes at random. So the number of refused pods is
-//! predicted, while the nodes that they are charged to are our choice: those without a pod, then the last by name.
+//! A quota is shared by all nodes, and the controller picks nodes at random. So we can predict how many pods are
+//! refused, but not on which nodes. We assign the refusals to nodes without a pod first, and then to the last by name.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use crate::{kubernetes::admission::quota, model::*};
 #[derive(Default)]
 pub struct QuotaOutcome<'a> {
     pub refused_nodes: HashSet<&'a Text>,
-    /// Which quota is short of what.
+    /// A message for each quota entry that would refuse pods.
     pub shortages: Vec<String>,
 }
 
@@ -45,7 +45,8 @@ pub fn check_quotas<'a>(quotas: &Table<Quota>, daemonset: &DaemonSetInfo<'a>, ne
     outcome
 }
 
-/// For one entry of one quota, of which `unused` is left and a pod takes `usage`.
+/// Returns the nodes whose pod one quota entry, such as `requests.cpu`, would refuse. `unused` is what is left of the
+/// entry, and `usage` gives what a pod takes of it.
 fn refused_nodes<'a>(
     daemonset: &DaemonSetInfo<'a>,
     next: &NextPod,
@@ -64,7 +65,7 @@ fn refused_nodes<'a>(
 
     let mut refused = Vec::new();
     if daemonset.strategy.surges() {
-        // Each old pod gives its share back only after its successor has been admitted.
+        // With `maxSurge`, an old pod releases its quota only after its successor has been admitted.
         let mut room = unused;
         for (node, held, each) in nodes {
             if room < each {
@@ -84,7 +85,8 @@ fn refused_nodes<'a>(
     }
     let mut room = unused + nodes.iter().map(|(_, held, _)| held).sum::<i128>();
     for (node, held, each) in nodes {
-        // A lone restart finds only its own share, and a rollout at first only that of the pods that it begins with.
+        // Without `maxSurge`, old pods release their quota first. But a single restart frees only that pod's quota, and
+        // a rollout begins with only the quota of its first wave of pods.
         let cannot_begin = held > 0 && unused + held.max(first_wave) < each;
         if room < each || cannot_begin {
             refused.push(node);

@@ -1,4 +1,4 @@
-//! On which nodes the API server would refuse to create a DaemonSet's next pod, and why.
+//! Predicts on which nodes the API server would refuse to create a DaemonSet's next pod, and why.
 
 use super::{
     DaemonSetInfo, DaemonSetNode, NextPod,
@@ -10,11 +10,11 @@ pub(super) struct Refusals<'a> {
     /// Why built-in admission would refuse the pod.
     pub messages: Vec<String>,
     pub quota: QuotaOutcome<'a>,
-    /// Those of the pod's sizes that it would refuse, where the size depends on the node.
+    /// If the pod's size depends on the node, the sizes that admission would refuse.
     sizes: Vec<&'a Pod>,
     everywhere: Reasons,
-    /// Those that hold only where a pod is missing now.
-    on_bare_nodes: Reasons,
+    /// The reasons that apply only to nodes that have no pod of the DaemonSet now.
+    on_nodes_without_pod: Reasons,
 }
 
 impl<'a> Refusals<'a> {
@@ -25,7 +25,7 @@ impl<'a> Refusals<'a> {
         if next.sizes().is_empty() {
             messages.extend(refusals_of(&next.spec.resources));
         }
-        let (mut everywhere, mut on_bare_nodes) = (Reasons::default(), Reasons::default());
+        let (mut everywhere, mut on_nodes_without_pod) = (Reasons::default(), Reasons::default());
         if !messages.is_empty() {
             everywhere.add(Reason::Admission);
         }
@@ -45,17 +45,23 @@ impl<'a> Refusals<'a> {
             if let Some(refusal) = daemonset.refusal_of_every_pod() {
                 everywhere.add(refusal.cause.reason());
             } else if let Some(refusal) = daemonset.refusal {
-                on_bare_nodes.add(refusal.cause.reason());
+                on_nodes_without_pod.add(refusal.cause.reason());
             }
         }
-        Refusals { messages, quota: check_quotas(&cluster.quotas, daemonset, next), sizes, everywhere, on_bare_nodes }
+        Refusals {
+            messages,
+            quota: check_quotas(&cluster.quotas, daemonset, next),
+            sizes,
+            everywhere,
+            on_nodes_without_pod,
+        }
     }
 
-    /// `pod` is the next pod as it is sized for the node.
+    /// Returns the reasons for a refusal on `node`. `pod` is the next pod as sized for that node.
     pub fn on(&self, node: &DaemonSetNode, pod: &Pod) -> Reasons {
         let mut reasons = self.everywhere;
         if node.own_pods.is_empty() {
-            reasons.add_all(self.on_bare_nodes);
+            reasons.add_all(self.on_nodes_without_pod);
         }
         if self.quota.refused_nodes.contains(node.name()) {
             reasons.add(Reason::Quota);

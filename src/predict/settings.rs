@@ -19,19 +19,23 @@ pub const DEFAULT_POOL_LABELS: [&str; 10] = [
 
 #[derive(Clone, Debug)]
 pub struct Settings {
+    /// The node labels that may name a node's pool. The first one that a node has counts.
     pub pool_labels: Vec<String>,
+    /// How long a node counts as new after it has joined or become Ready.
     pub node_grace: Duration,
     /// The utilization above which Cluster Autoscaler keeps a node.
     pub scale_down_threshold: f64,
-    /// Empty for all.
+    /// The namespaces to report on. Empty means all.
     pub namespaces: Vec<String>,
     pub excluded_namespaces: Vec<String>,
+    /// The keys of the DaemonSet labels that are copied into reports and alerts.
     pub daemonset_labels: Vec<String>,
-    /// Keep pod headroom for every node, not only the worst.
+    /// Whether to keep the pod headroom of every node, and not only of the worst nodes.
     pub all_pod_headroom: bool,
     pub thresholds: Thresholds,
 }
 
+/// The values of the `--alert.*` flags. A hold is how long a condition must last before its alert fires.
 #[derive(Clone, Debug)]
 pub struct Thresholds {
     pub critical_hold: Duration,
@@ -47,7 +51,8 @@ pub struct Thresholds {
 }
 
 impl Thresholds {
-    /// The hold of `DaemonSetRevisionFailing`, by default 2 minutes. It is shorter, since the harm is spreading.
+    /// The hold of `DaemonSetRevisionFailing`: two fifths of the critical hold, so 2 minutes by default. It is shorter
+    /// because the rollout keeps spreading the failure.
     pub fn revision_hold(&self) -> Duration {
         self.critical_hold / 5 * 2
     }
@@ -56,7 +61,7 @@ impl Thresholds {
         pods >= self.herd_pods || (pods >= self.herd_min_pods && pods as f64 >= self.herd_ratio * eligible as f64)
     }
 
-    /// How many pods to replace at once: a tenth, or fewer if that would be a herd.
+    /// How many pods to replace at once: a tenth of the eligible nodes, rounded up, or fewer if that would be a herd.
     pub fn gentle_limit(&self, eligible: usize) -> usize {
         (1..=eligible.div_ceil(10)).rfind(|pods| !self.is_herd(*pods, eligible)).unwrap_or(1)
     }

@@ -1,4 +1,4 @@
-//! Rules by which a DaemonSet's pods bear on each other, so that no node can be judged by itself.
+//! Handles affinity and spread rules between a DaemonSet's own pods, under which no node can be judged by itself.
 
 use super::{DaemonSetInfo, DaemonSetNode};
 use crate::{kubernetes::scheduler::selects, model::*};
@@ -13,10 +13,11 @@ fn domains<'a>(daemonset: &DaemonSetInfo<'a>, key: &str) -> Vec<&'a Text> {
     daemonset.eligible_nodes().filter_map(|node| node.indexed.node.labels.get(key)).collect()
 }
 
-/// Domains in which the pod's anti-affinity to itself leaves room for one pod, and several nodes want one. Which node
-/// gets it is a race, so the first that asks is our choice.
+/// The topology domains that several eligible nodes share, although the pod's anti-affinity to its own kind allows only
+/// one pod in each. Which node gets the pod is a race, so we choose the first node that asks.
 pub(super) struct SharedDomains<'a> {
     keys: Vec<&'a Text>,
+    /// The pairs of topology key and value that have been given to a node.
     taken: HashSet<(&'a Text, &'a Text)>,
 }
 
@@ -30,7 +31,7 @@ impl<'a> SharedDomains<'a> {
         if keys.is_empty() { None } else { Some(SharedDomains { keys, taken: HashSet::default() }) }
     }
 
-    /// Whether the node gets its domains.
+    /// Gives the node its domains and returns true, unless an earlier node has taken one of them.
     pub fn take(&mut self, node: &DaemonSetNode<'a>) -> bool {
         let labels = &node.indexed.node.labels;
         let wanted: Vec<_> = self.keys.iter().filter_map(|key| Some((*key, labels.get(key)?))).collect();
@@ -42,7 +43,8 @@ impl<'a> SharedDomains<'a> {
     }
 }
 
-/// Takes out of `spec` what depends on the order in which the scheduler meets the pods, and returns the doubts.
+/// Returns a doubt for each rule whose result depends on the order in which the DaemonSet's pods are scheduled. Such a
+/// spread constraint is also relaxed in `spec`, so that it blocks no node.
 pub(super) fn remove_races(spec: &mut PodSpec, pod: &Pod, cluster: &Cluster, daemonset: &DaemonSetInfo) -> Vec<String> {
     let mut doubts = Vec::new();
     for constraint in &mut spec.constraints.spread {

@@ -1,15 +1,16 @@
-//! What sets the requests of a DaemonSet's pods in place of its template.
+//! The tools that set the requests of a DaemonSet's pods, overriding its template.
 
 use std::{fmt, sync::Arc};
 
 use super::{DaemonSetInfo, cast_ai, observed_sizes::ObservedSizes, vpa};
 use crate::{history::History, model::*};
 
+/// An autoscaler or webhook that sets a new pod's requests.
 #[derive(Clone)]
 pub enum Sizer {
     Vpa(Arc<Vpa>),
     CastAi(Arc<CastRecommendation>),
-    /// A webhook that goes by the node, and that we know only from its pods.
+    /// A webhook that sizes pods by their node, and that we infer from the pods alone.
     Observed(Arc<ObservedSizes>),
 }
 
@@ -24,7 +25,7 @@ impl Sizer {
         }
     }
 
-    /// Those that only advise, as they would be if they were switched on.
+    /// Returns the DaemonSet's recommendations that are not applied, such as a VPA in mode `Off`, as if they were.
     pub fn not_applied(cluster: &Cluster, daemonset: &DaemonSetInfo) -> Vec<Sizer> {
         let own = vpa::of_daemonset(&cluster.vpas, daemonset);
         let advising = own.filter(|vpa| vpa.is_off && !vpa.targets.is_empty());
@@ -35,7 +36,8 @@ impl Sizer {
         all
     }
 
-    /// Does what is the same on every node. `admitted` is the pod after built-in admission alone.
+    /// Applies the part of the sizing that is the same on every node. `admitted` is the pod after built-in admission
+    /// alone.
     pub(super) fn apply(&self, ranges: &Table<LimitRange>, admitted: &PodResources, pod: &mut PodResources) {
         match self {
             Sizer::Vpa(vpa) => vpa::apply(vpa, ranges, admitted, pod),
@@ -44,7 +46,7 @@ impl Sizer {
         }
     }
 
-    /// Does the rest.
+    /// Applies the part of the sizing that depends on the node.
     pub(super) fn apply_on(&self, node: &Node, pod: &mut PodResources) {
         match self {
             Sizer::Vpa(_) => {}
@@ -71,7 +73,7 @@ impl Sizer {
 }
 
 impl fmt::Display for Sizer {
-    /// As the subject of a sentence.
+    /// Names the sizer so that it can begin a sentence.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Sizer::Vpa(vpa) => write!(f, "VerticalPodAutoscaler {}", vpa.key),

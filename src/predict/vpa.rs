@@ -1,11 +1,11 @@
-//! What the VerticalPodAutoscaler's admission controller does to a new pod.
+//! Predicts how the VerticalPodAutoscaler's admission controller sizes a new pod.
 //!
 //! Mirrors `admission-controller/resource/pod` and `utils/vpa/capping.go` of VPA 1.7.
 
 use crate::model::*;
 
-/// Those that target the DaemonSet or its owner. The admission controller goes by a pod's topmost controller that can
-/// be scaled.
+/// Returns the VPAs that target the DaemonSet or its owner. The owner counts because the admission controller matches a
+/// pod by its topmost scalable controller.
 pub(super) fn of_daemonset<'a>(vpas: &'a Table<Vpa>, daemonset: &'a DaemonSet) -> impl Iterator<Item = &'a Vpa> {
     vpas.in_namespace(&daemonset.key.namespace).filter(|vpa| {
         let (kind, name) = &vpa.target;
@@ -13,13 +13,13 @@ pub(super) fn of_daemonset<'a>(vpas: &'a Table<Vpa>, daemonset: &'a DaemonSet) -
     })
 }
 
-/// The one that the admission controller goes by.
+/// Returns the VPA that the admission controller uses: the oldest that changes pods at all.
 pub(super) fn controlling<'a>(vpas: &'a Table<Vpa>, daemonset: &'a DaemonSet) -> Option<&'a Vpa> {
     let candidates = of_daemonset(vpas, daemonset);
     candidates.filter(|vpa| !vpa.is_off || vpa.has_boost()).min_by_key(|vpa| vpa.created)
 }
 
-/// `admitted` is the pod after built-in admission alone.
+/// Applies the VPA's target and its startup boost to `pod`. `admitted` is the pod after built-in admission alone.
 pub(super) fn apply(vpa: &Vpa, ranges: &Table<LimitRange>, admitted: &PodResources, pod: &mut PodResources) {
     if vpa.has_boost() {
         restore_cpu(admitted, pod);
@@ -30,16 +30,20 @@ pub(super) fn apply(vpa: &Vpa, ranges: &Table<LimitRange>, admitted: &PodResourc
     }
     for (container, before) in pod.containers.iter_mut().zip(&before.containers) {
         let policy = vpa.policy(&container.name).cloned().unwrap_or_default();
-        if let Some(boost) = policy.boost.or(vpa.boost).filter(|_| container.role == Role::App && !policy.is_off) {
+        if container.role == Role::App
+            && !policy.is_off
+            && let Some(boost) = policy.boost.or(vpa.boost)
+        {
             add_boost(boost, &policy, &before.resources, &mut container.resources);
         }
     }
 }
 
-/// What we repeat from the latest pod has been boosted once already.
+/// Resets CPU to its admitted value. The value copied from the newest pod is boosted already, and must not be boosted
+/// twice.
 fn restore_cpu(admitted: &PodResources, pod: &mut PodResources) {
     for container in &mut pod.containers {
-        let Some(original) = admitted.container(&container.name).map(|it| &it.resources) else { continue };
+        let Some(original) = admitted.container(&container.name).map(|original| &original.resources) else { continue };
         let ResourceRequirements { requests, limits } = &mut container.resources;
         for (amounts, original) in [(requests, &original.requests), (limits, &original.limits)] {
             match original.get(CPU) {
@@ -57,22 +61,29 @@ fn recommend(vpa: &Vpa, ranges: &Table<LimitRange>, pod: &mut PodResources) {
     }
     let items = || ranges.in_namespace(&vpa.key.namespace).flat_map(|range| &range.items);
     for resource in [CPU, MEMORY] {
-        let mut containers: Vec<&mut Container> = pod.containers.iter_mut().filter(|it| it.role == Role::App).collect();
+        let mut containers: Vec<&mut Container> =
+            pod.containers.iter_mut().filter(|container| container.role == Role::App).collect();
         let target_of = |container: &Container| match vpa.targets.iter().find(|(name, _)| *name == container.name) {
             Some((_, target)) => target.get(resource).copied(),
             None => container.resources.requests.get(resource).copied(),
         };
         let mut targets: Vec<_> = containers.iter().map(|container| target_of(container)).collect();
-        let present: Vec<_> = containers.iter().map(|container| Present::of(&container.resources, resource)).collect();
+        let present: Vec<_> =
+            containers.iter().map(|container| RequestAndLimit::of(&container.resources, resource)).collect();
         fit_pod(&mut targets, &present, Bounds::of(items().filter(|item| item.whole_pod), resource));
 
         let bounds = Bounds::of(items().filter(|item| !item.whole_pod), resource);
         for ((container, target), present) in containers.iter_mut().zip(targets).zip(present) {
             let policy = vpa.policy(&container.name).cloned().unwrap_or_default();
-            let Some(target) = target.filter(|_| !policy.is_off) else { continue };
+            if policy.is_off {
+                continue;
+            }
+            let Some(target) = target else { continue };
             let target = fit_container(target, present, bounds, &policy);
             container.resources.requests.insert(resource.into(), target);
-            if let Some(limit) = present.limit_for(target).filter(|_| !policy.requests_only) {
+            if !policy.requests_only
+                && let Some(limit) = present.limit_for(target)
+            {
                 container.resources.limits.insert(resource.into(), limit);
             }
         }
@@ -83,37 +94,37 @@ fn positive(quantities: &Quantities, resource: &str) -> Option<Quantity> {
     quantities.get(resource).copied().filter(|quantity| quantity.0 > 0)
 }
 
-/// One resource of a container, as the admission controller finds it.
+/// A container's request and limit for one resource, before the VPA changes them.
 #[derive(Clone, Copy)]
-struct Present {
+struct RequestAndLimit {
     resource: &'static str,
     request: Option<Quantity>,
     limit: Option<Quantity>,
 }
 
-impl Present {
-    fn of(resources: &ResourceRequirements, resource: &'static str) -> Present {
-        Present {
+impl RequestAndLimit {
+    fn of(resources: &ResourceRequirements, resource: &'static str) -> RequestAndLimit {
+        RequestAndLimit {
             resource,
             request: positive(&resources.requests, resource),
             limit: positive(&resources.limits, resource),
         }
     }
 
-    /// The limit that keeps its ratio to the request.
+    /// The limit for a new request, keeping their ratio. From 100m and a limit of 200m, a request of 700m gives 1400m.
     fn limit_for(self, request: Quantity) -> Option<Quantity> {
         let limit = self.limit?;
         Some(self.request.map_or(request, |before| limit.scaled(request, before).rounded_down(self.resource)))
     }
 
-    /// The request that keeps its ratio to the limit.
+    /// The request for a new limit, keeping their ratio. This is the inverse of `limit_for`.
     fn request_for(self, limit: Quantity) -> Option<Quantity> {
         let before = self.limit?;
         Some(self.request.map_or(limit, |request| request.scaled(limit, before).rounded_down(self.resource)))
     }
 }
 
-/// What the LimitRanges of one type allow together.
+/// The tightest minimum and maximum of all LimitRange items of one type, Pod or Container.
 #[derive(Clone, Copy)]
 struct Bounds {
     min: Quantity,
@@ -130,8 +141,9 @@ impl Bounds {
     }
 }
 
-/// Scales all targets alike, until the pod's requests and limits are within the bounds.
-fn fit_pod(targets: &mut [Option<Quantity>], present: &[Present], Bounds { min, max }: Bounds) {
+/// Scales all containers' targets by one factor, so that the pod's total request reaches `min` or its total limit stays
+/// within `max`.
+fn fit_pod(targets: &mut [Option<Quantity>], present: &[RequestAndLimit], Bounds { min, max }: Bounds) {
     let requests = Quantity(targets.iter().flatten().map(|target| target.0).sum());
     let limits = targets.iter().zip(present).filter_map(|(target, present)| present.limit_for((*target)?));
     let limits = Quantity(limits.map(|limit| limit.0).sum());
@@ -153,17 +165,18 @@ fn fit_pod(targets: &mut [Option<Quantity>], present: &[Present], Bounds { min, 
     }
 }
 
+/// Clamps a container's target to the LimitRange, then to the VPA's policy, then to a limit that must stay unchanged.
 /// Each later bound overrules the earlier ones.
-fn fit_container(target: Quantity, present: Present, bounds: Bounds, policy: &ContainerPolicy) -> Quantity {
+fn fit_container(target: Quantity, present: RequestAndLimit, bounds: Bounds, policy: &ContainerPolicy) -> Quantity {
     let at_most = |target: Quantity, most: Option<Quantity>| most.map_or(target, |most| target.min(most));
     let target = at_most(target.max(bounds.min), bounds.max.and_then(|max| present.request_for(max)));
     let target = target.max(positive(&policy.min_allowed, present.resource).unwrap_or_default());
     let target = at_most(target, positive(&policy.max_allowed, present.resource));
-    at_most(target, present.limit.filter(|_| policy.requests_only))
+    if policy.requests_only { at_most(target, present.limit) } else { target }
 }
 
 fn add_boost(boost: Boost, policy: &ContainerPolicy, before: &ResourceRequirements, next: &mut ResourceRequirements) {
-    let (present, base) = (Present::of(before, CPU), positive(&next.requests, CPU).unwrap_or_default());
+    let (present, base) = (RequestAndLimit::of(before, CPU), positive(&next.requests, CPU).unwrap_or_default());
     let mut boosted = match boost {
         Boost::Factor(factor) => base.scaled(Quantity(factor.into()), Quantity(1)),
         Boost::Add(more) => Quantity(base.0 + more.0),
@@ -171,7 +184,7 @@ fn add_boost(boost: Boost, policy: &ContainerPolicy, before: &ResourceRequiremen
     if !policy.requests_only {
         next.limits.extend(present.limit_for(boosted).map(|limit| (CPU.into(), limit)));
     } else if let Some(limit) = present.limit.filter(|limit| boosted > *limit) {
-        // Just below the limit, so that the pod's QoS class stays.
+        // The request stays just below the limit, so that the pod's QoS class does not change.
         boosted = Quantity((limit.0 - 1).max(1));
     }
     next.requests.insert(CPU.into(), boosted);

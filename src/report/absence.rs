@@ -1,4 +1,4 @@
-//! Why a node lacks a working pod, and since when.
+//! Works out why a node has no running pod of a DaemonSet, and since when.
 //!
 //! Causes come from our own model, because the scheduler's wording changes between patch releases. Its answer is
 //! used only as a cross-check.
@@ -24,13 +24,15 @@ pub struct Absence<'a> {
     pub reason: Reason,
     /// Why the kubelet rejected the last pod on this node.
     rejection: Option<&'a Text>,
-    /// For a pod that waits for the scheduler: what would be left of the node with it in place.
+    /// For an unbound pod, what would be left of the node's resources once the pod was bound.
     headroom: Option<Resources>,
-    /// Set if the node counts as uncovered because of this.
+    /// Since when the node has been uncovered. Only the node's primary absence has it, and only if it may raise an
+    /// alert.
     pub uncovered_since: Option<Time>,
 }
 
-/// Runs the filters for pods that exist. A DaemonSet's pods are mostly alike, and then share one preparation.
+/// Runs the scheduler's filters for pods that exist. Most of a DaemonSet's pods have the same spec and labels, and
+/// those share one prepared `Framework`.
 pub struct PodFilters<'a> {
     cache: &'a SchedulerCache<'a>,
     by_info_and_labels: HashMap<Likeness, Framework<'a>>,
@@ -41,7 +43,7 @@ impl<'a> PodFilters<'a> {
         PodFilters { cache, by_info_and_labels: HashMap::default() }
     }
 
-    /// The framework for `pod`, turned to its node without the pod itself.
+    /// Returns the filters for `pod`, set up for `node` as if the pod were not on it.
     pub(super) fn on_node(&mut self, pod: &'a Pod, node: &DaemonSetNode<'a>) -> &mut Framework<'a> {
         let alike = pod.likeness();
         let framework = self.by_info_and_labels.entry(alike).or_insert_with(|| Framework::new(pod, self.cache));
@@ -50,7 +52,8 @@ impl<'a> PodFilters<'a> {
     }
 }
 
-/// In the order of the nodes. Timers and refusals that go on are noted in `memory`.
+/// Returns the DaemonSet's absences in the order of the nodes. Timers and refusals that still apply are stored in
+/// `memory` for the next analysis.
 pub fn absences<'a>(judge: &Judge<'a>, filters: &mut PodFilters<'a>, memory: &mut AnalysisMemory) -> Vec<Absence<'a>> {
     let &Judge { inputs, daemonset, .. } = judge;
     let timers = UncoveredTimers {
@@ -84,10 +87,10 @@ pub fn absences<'a>(judge: &Judge<'a>, filters: &mut PodFilters<'a>, memory: &mu
         if !node.has_live_pod() && !node.has_unreadable_pod {
             found.push(absence(None, why_missing(inputs.history, daemonset, judge, node), None));
         }
-        if let Some(foremost) = found[first_of_node..].iter_mut().min_by_key(|absence| absence.reason)
+        if let Some(primary) = found[first_of_node..].iter_mut().min_by_key(|absence| absence.reason)
             && !node.is_covered()
         {
-            foremost.uncovered_since = timers.since(daemonset, foremost, memory);
+            primary.uncovered_since = timers.since(daemonset, primary, memory);
         }
     }
 
@@ -99,7 +102,7 @@ pub fn absences<'a>(judge: &Judge<'a>, filters: &mut PodFilters<'a>, memory: &mu
     found
 }
 
-/// `failed_filters` is empty for a pod that is bound.
+/// Picks the reason for a Pending pod. `failed_filters` is empty if the pod is bound.
 fn why_pending(node: &DaemonSetNode, pod: DaemonPod, failed_filters: Reasons) -> Reason {
     let trouble = pod.daemon.trouble.as_deref();
     if node.state == NodeState::Virtual {
@@ -111,7 +114,7 @@ fn why_pending(node: &DaemonSetNode, pod: DaemonPod, failed_filters: Reasons) ->
     } else if pod.nominated
         && (!failed_filters.is_empty() || node.info.pods.iter().any(|other| other.preempted && other.occupies_node()))
     {
-        // A pod is also nominated while it merely waits for its volume.
+        // Nomination alone does not prove preemption, since a pod is also nominated while it waits for a volume.
         Reason::Preempting
     } else if !pod.bound {
         failed_filters.first().unwrap_or(Reason::Unknown)
@@ -138,13 +141,13 @@ fn why_missing<'a>(
         return Reason::KubeletRejected;
     }
     if !node.own_pods.is_empty() {
-        // The controller waits for the last pod to go, and has not asked for a new one.
+        // The controller waits for the previous pod to go, and has not tried to create a new one.
         return Reason::NotCreated;
     }
     if let Some(refusal) = daemonset.refusal {
         return refusal.cause.reason();
     }
-    // Quotas are checked last, so another refusal is the one that the controller meets.
+    // Admission checks quotas last, so if both apply, the controller gets the other refusal.
     let predicted = judge.outcome(node).reasons;
     let refusal = [Reason::Admission, Reason::Quota].into_iter().find(|refusal| predicted.contains(*refusal));
     refusal.unwrap_or(Reason::NotCreated)
@@ -173,19 +176,20 @@ struct UncoveredTimers<'a> {
 }
 
 impl UncoveredTimers<'_> {
+    /// Returns since when the node has been uncovered, or `None` if this absence may raise no alert.
     fn since(&self, daemonset: &DaemonSetInfo, absence: &Absence, memory: &mut AnalysisMemory) -> Option<Time> {
         let on_node = (daemonset.uid, absence.node.name().clone());
-        let running = self.previous.and_then(|previous| previous.uncovered.get(&on_node)).copied();
+        let previous_since = self.previous.and_then(|previous| previous.uncovered.get(&on_node)).copied();
         if !may_alert(absence.node.state, absence.reason) {
-            // A node that flaps between ready and unready keeps its time.
-            if let Some(since) = running
+            // A node that flaps between Ready and NotReady keeps its timer.
+            if let Some(since) = previous_since
                 && absence.node.state == NodeState::Unready
             {
                 memory.uncovered.insert(on_node, since);
             }
             return None;
         }
-        let since = match running {
+        let since = match previous_since {
             Some(since) => since,
             None if self.previous.is_some() => self.clock.now,
             None => self.since_by_timestamps(daemonset, absence),
@@ -194,7 +198,8 @@ impl UncoveredTimers<'_> {
         Some(since)
     }
 
-    /// For the first analysis, which has not seen the absence begin.
+    /// Estimates from the objects' timestamps when the absence began. The first analysis needs this, having no timers
+    /// yet.
     fn since_by_timestamps(&self, daemonset: &DaemonSetInfo, absence: &Absence) -> Time {
         let now = self.clock.now;
         let pods = absence.node.own_pods.iter().filter(|pod| pod.deletion.is_none());
@@ -205,7 +210,7 @@ impl UncoveredTimers<'_> {
         let began = match (pods.map(down_since).min(), daemonset.refusal) {
             (Some(since), _) => since,
             (None, Some(refusal)) if absence.reason.blocks() => refusal.first,
-            // The next analysis tells a lasting absence from the instant between two pods.
+            // This may be just the moment between two pods. The following analyses will show whether it lasts.
             (None, _) if self.is_watching => now,
             (None, _) => wanted_since(daemonset, absence.node).unwrap_or(now),
         };
@@ -225,7 +230,8 @@ fn wanted_since(daemonset: &DaemonSetInfo, node: &DaemonSetNode) -> Option<Time>
 }
 
 impl<'a> Absence<'a> {
-    /// The reason under which the node is uncovered. Each attempt of a rejection loop passes through other states.
+    /// The reason under which the node counts as uncovered. While the kubelet rejects pod after pod, each new pod
+    /// passes through transient reasons such as `starting`, and those are reported as `kubelet_rejected` too.
     pub fn lasting_reason(&self) -> Reason {
         let is_looping = self.reason.is_transient() && self.node.eligible && self.rejection.is_some();
         if is_looping { Reason::KubeletRejected } else { self.reason }
@@ -247,7 +253,7 @@ impl<'a> Absence<'a> {
         terminating.filter(|pod| pod.info.priority < own.info.priority).collect()
     }
 
-    /// The specifics, in words.
+    /// Explains the absence in words, for example by naming the awaited victims or quoting a refusal.
     pub fn details(&self, daemonset: &DaemonSetInfo, judge: &Judge, filters: &mut PodFilters<'a>) -> Vec<String> {
         let node = self.node.node;
         let mut details: Vec<String> = match self.lasting_reason() {
@@ -289,7 +295,8 @@ impl<'a> Absence<'a> {
                 )]
             }
             _ => {
-                // Room is beside the point on a node that the pod may not go to, and the other way round.
+                // If the pod's selector or tolerations rule the node out, only that is shown. Otherwise only the other
+                // obstacles are.
                 let is_about_mismatch = self.reason == Reason::NodeMismatch;
                 let mut obstacles = filters.on_node(pod.pod, self.node).obstacles();
                 obstacles.retain(|obstacle| matches!(obstacle, Obstacle::Mismatch(_)) == is_about_mismatch);

@@ -1,25 +1,26 @@
-//! Nodes that share a problem.
+//! A summary of the nodes that share a problem.
 
 use serde::Serialize;
 
 use crate::model::*;
 
+/// The most nodes, or victims, that are listed by name.
 pub(super) const NAMED_NODES: usize = 10;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Affected {
     pub count: usize,
-    /// The first few.
+    /// The names of the first few nodes.
     pub nodes: Vec<Text>,
     pub victims: Vec<Key>,
-    /// The largest on any of them.
+    /// For each resource, the largest shortfall on any of the nodes.
     pub shortfall: Resources,
-    /// For the one that has had it longest.
+    /// When the problem began on the node that has had it longest.
     pub since: Option<Time>,
-    /// On one of them, a pod that seems to be starting is in fact crashing.
+    /// On at least one node, a pod that seems to be starting is in fact crashing.
     #[serde(skip)]
     pub has_crashing_pod: bool,
-    /// What they all have, and no node on which the pod works.
+    /// The attributes, such as a zone, that all these nodes have and no node with a working pod has.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub in_common: Vec<String>,
 }

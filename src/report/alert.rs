@@ -1,4 +1,4 @@
-//! What an alert is.
+//! The names of the alerts, and the type of a raised alert.
 
 use serde::Serialize;
 
@@ -6,7 +6,7 @@ use super::control_plane::Component;
 use crate::model::*;
 
 named_enum!(
-    /// Of equal severities, the first leads. `declarations.rs` says all the rest about each.
+    /// Among alerts of equal severity, the one listed first is shown first. `declarations.rs` defines each alert.
     AlertName {
     HeadroomExhausted = "DaemonSetHeadroomExhausted",
     BlocksNode = "DaemonSetBlocksNode",
@@ -26,7 +26,7 @@ named_enum!(
 });
 
 impl AlertName {
-    /// Of its section in the runbooks.
+    /// The anchor of the alert's section in the runbooks.
     pub fn anchor(self) -> String {
         self.name().to_lowercase()
     }
@@ -42,26 +42,27 @@ pub struct Alert {
     /// The DaemonSet's labels that are on the allow-list.
     pub labels: Labels,
     pub description: String,
-    /// The first few.
+    /// The names of the first few affected nodes.
     pub nodes: Vec<Text>,
-    /// How many nodes there are in all.
+    /// How many nodes are affected in all.
     pub node_count: usize,
-    /// What all of its nodes have, and no node on which the pod works.
+    /// The attributes, such as a zone, that all affected nodes have and no node with a working pod has.
     pub in_common: Vec<String>,
     pub victims: Vec<Key>,
     pub since: Time,
-    /// Its hold time has passed.
+    /// The condition has lasted for the alert's hold time.
     pub firing: bool,
-    /// Every starting pod goes through this.
+    /// Every starting pod passes through this condition, so it means nothing until it has lasted.
     #[serde(skip)]
     pub is_transient: bool,
-    /// Set in a finding that stands for all the alerts that a silent part of the control plane causes.
+    /// The control plane component that seems to be down. It is set only in the finding that replaces the alerts which
+    /// that outage causes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub component: Option<Component>,
 }
 
 impl Alert {
-    /// The DaemonSet or the pool.
+    /// Names what the alert is about: a DaemonSet, a pool or a control plane component.
     pub fn subject(&self) -> String {
         match (&self.daemonset, &self.nodepool) {
             (Some(daemonset), _) => daemonset.to_string(),
@@ -70,7 +71,7 @@ impl Alert {
         }
     }
 
-    /// False for what every starting pod goes through, until it has lasted.
+    /// False for a transient condition that has not yet lasted for its hold time.
     pub fn needs_attention(&self) -> bool {
         self.firing || !self.is_transient
     }

@@ -22,7 +22,7 @@ pub(super) struct AlertEvaluator<'a> {
     pub memory: &'a mut AnalysisMemory,
 }
 
-/// What needs attention about one DaemonSet, worst first.
+/// Returns the alerts that need attention for one DaemonSet, worst first.
 pub fn findings_of(inputs: &Inputs, daemonset: &DaemonSetReport) -> Vec<Alert> {
     let evaluator = AlertEvaluator {
         thresholds: &inputs.settings.thresholds,
@@ -36,7 +36,7 @@ pub fn findings_of(inputs: &Inputs, daemonset: &DaemonSetReport) -> Vec<Alert> {
 }
 
 impl AlertEvaluator<'_> {
-    /// Worst first. Those still within their hold time are included.
+    /// Returns the alerts whose condition holds, worst first, including those that are not firing yet.
     pub fn evaluate<'r>(mut self, daemonsets: impl Iterator<Item = &'r DaemonSetReport>, pools: &[Pool]) -> Vec<Alert> {
         let (mut alerts, thresholds) = (Vec::new(), self.thresholds);
         let daemonsets = Vec::from_iter(daemonsets);
@@ -61,7 +61,8 @@ impl AlertEvaluator<'_> {
         alerts
     }
 
-    /// Since when the alert's condition has held. If we have only just started, that is taken to be `began`.
+    /// Returns since when the alert's condition has held, and stores that for the next analysis. The first analysis has
+    /// no earlier timers, and uses `began`.
     fn timer(&mut self, alert: &Alert, began: Time) -> Time {
         let identity = format!("{} {} {:?}", alert.name, alert.subject(), alert.reason);
         let since = match self.previous {
@@ -72,6 +73,8 @@ impl AlertEvaluator<'_> {
         since
     }
 
+    /// Sets `since` and `firing`. With `ByNodeAndReason` and a hold of 5 minutes, the alert fires once a node has been
+    /// affected for 4 minutes, and the present reason has then held for 1 more.
     fn timed(&mut self, alert: Alert, timing: Timing, hold: Duration) -> Alert {
         let now = self.clock.now;
         let since = if timing == Timing::Whole { self.timer(&alert, now) } else { alert.since.min(now) };
@@ -88,14 +91,14 @@ impl AlertEvaluator<'_> {
     }
 }
 
-/// Whether the alert says only what follows from a silent part of the control plane.
+/// Whether the alert is only a consequence of the scheduler or the controller being down.
 pub(super) fn is_symptom(alert: &Alert, of: &DaemonSetReport) -> bool {
     of.neglect.is_some_and(|neglect| {
         alert.name == AlertName::RolloutStalled || alert.reason == Some(neglect.component.reason())
     })
 }
 
-/// One for each part of the control plane that has left some of these DaemonSets alone.
+/// Returns one finding for each control plane component that seems to be down for any of these DaemonSets.
 pub(super) fn control_plane_findings(daemonsets: &[DaemonSetReport]) -> Vec<Alert> {
     let finding = |component: Component| {
         let neglects = daemonsets.iter().filter_map(|ds| Some((ds.key(), ds.neglect?)));

@@ -18,15 +18,17 @@ use crate::{
     predict::{ClusterIndex, IndexedNode, Inputs, Judge},
 };
 
-/// What all DaemonSets together mean for one node.
+/// Sums over all DaemonSets for one node.
 #[derive(Clone, Default)]
 struct NodeTotals {
+    /// How much more the DaemonSets' next pods request than their present pods.
     growth: Resources,
     blocked_daemonsets: usize,
+    /// A DaemonSet has a problem here that raises no alert, because of the node's state.
     is_held_back: bool,
 }
 
-/// Returns the Report, and what the next analysis needs to know of this one.
+/// Returns the Report, and the timers and other state that the next analysis needs.
 pub fn analyze(inputs: &Inputs, previous: Option<&Report>) -> (Report, AnalysisMemory) {
     let Inputs { cluster, history, settings, clock } = inputs;
     let index = inputs.index();

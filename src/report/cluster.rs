@@ -13,44 +13,50 @@ use crate::{history::StartCounts, model::*};
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Report {
     pub time: Time,
-    /// Worst first. Those still within their hold time are included. In JSON, the presenter adds their commands.
+    /// The alerts, worst first, including those that are not firing yet. Serde skips them because the presenter writes
+    /// them to JSON itself, with their commands.
     #[serde(skip)]
     pub alerts: Vec<Alert>,
-    /// People are shown these in place of the alerts that follow from them. They are never sent as alerts.
+    /// Findings that a control plane component is down. They are displayed in place of the alerts that the outage
+    /// causes, and are never sent as alerts.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub control_plane: Vec<Alert>,
     pub notices: Vec<Notice>,
     #[serde(skip)]
     pub weaknesses: Vec<Weakness>,
     pub daemonsets: Vec<DaemonSetReport>,
-    /// DaemonSets that can no longer be decoded, as they were when they last could. Only their alerts are shown.
+    /// The last reports of DaemonSets that cannot be decoded any more. Only their alerts are shown.
     #[serde(skip)]
     pub last_known: Vec<DaemonSetReport>,
     pub nodepools: Vec<Pool>,
     pub totals: Totals,
     pub nodes: Vec<NodeReport>,
-    /// Nodes on which a pod is absent, unready or blocked, and which raise nothing because of their state.
+    /// By node state, how many nodes have an absent, unready or blocked pod and raise no alert because of that state.
     pub held_back: BTreeMap<NodeState, usize>,
-    /// Those that `make-room` has cordoned.
+    /// How many nodes `make-room` has cordoned.
     pub cordoned_nodes: usize,
+    /// How many objects of each kind could not be decoded.
     pub skipped_objects: BTreeMap<Kind, usize>,
     #[serde(skip)]
     pub pool_templates: Table<Box<PoolTemplate>>,
     #[serde(skip)]
     pub starts: StartCounts,
-    /// When the passing of time alone changes something in here.
+    /// When the Report must be computed again even if no object changes, because a timer runs out.
     #[serde(skip)]
     pub due: Option<Time>,
 }
 
 impl Report {
+    /// What people are shown: control plane outages, then the alerts that need attention and that no outage explains.
     pub fn findings(&self) -> impl Iterator<Item = &Alert> {
         let is_explained = |alert: &Alert| {
             let is_its_own = |ds: &&DaemonSetReport| ds.neglect.is_some() && alert.daemonset == Some(ds.key());
             !self.control_plane.is_empty()
                 && self.daemonsets.iter().find(is_its_own).is_some_and(|ds| is_symptom(alert, ds))
         };
-        self.control_plane.iter().chain(self.alerts.iter().filter(move |it| it.needs_attention() && !is_explained(it)))
+        self.control_plane
+            .iter()
+            .chain(self.alerts.iter().filter(move |alert| alert.needs_attention() && !is_explained(alert)))
     }
 
     pub fn unreadable_objects(&self) -> usize {
@@ -68,7 +74,7 @@ pub struct NodeReport {
     pub node: Text,
     pub nodepool: Text,
     pub state: NodeState,
-    /// `None` for dead and virtual nodes, and where it is not known.
+    /// `None` for a dead or virtual node, and for a node with a pod that cannot be decoded.
     pub headroom: Option<Resources>,
     /// The smaller of CPU and memory headroom, as a share of allocatable.
     pub headroom_ratio: Option<f64>,

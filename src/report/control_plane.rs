@@ -1,4 +1,4 @@
-//! Tells from the objects that the scheduler or the DaemonSet controller has stopped working.
+//! Infers from the cluster's objects that the scheduler or the DaemonSet controller has stopped working.
 
 use std::time::Duration;
 
@@ -8,13 +8,14 @@ use crate::{
     predict::{DaemonSetInfo, Inputs},
 };
 
-/// Either of them answers within seconds, and a new leader takes over within about 20.
+/// How long a component must be silent to count as down. Both normally react within seconds, and a new leader takes
+/// over within about 20 seconds.
 const SILENCE: Duration = Duration::from_secs(120);
 
 named_enum!(Component { Scheduler = "kube-scheduler", Controller = "kube-controller-manager" });
 
 impl Component {
-    /// Why nodes then lack their pod.
+    /// The reason under which pods are absent while this component is down.
     pub fn reason(self) -> Reason {
         match self {
             Component::Scheduler => Reason::Unknown,
@@ -23,7 +24,7 @@ impl Component {
     }
 }
 
-/// A component has had work to do for a DaemonSet, and has not touched it.
+/// A control plane component has had work to do for a DaemonSet since `since`, and has not done it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Neglect {
     pub component: Component,
@@ -38,30 +39,36 @@ pub(super) fn neglect(inputs: &Inputs, daemonset: &DaemonSetInfo, absences: &[Ab
         .or_else(|| lasting(Component::Scheduler, waits_for_scheduler(inputs, daemonset, absences)))
 }
 
+/// Returns since when the DaemonSet has waited for the controller, unless the controller has shown activity later.
 fn waits_for_controller(cluster: &Cluster, daemonset: &DaemonSetInfo, absences: &[Absence]) -> Option<Time> {
     let status = daemonset.status.as_ref()?;
     let since = match status.unobserved_change.filter(|_| status.has_been_observed) {
-        // Without managed fields the change has no time, and may have come after all that the controller has done.
-        Some(changed) if changed == daemonset.created => return Some(changed.max(last_sign_of_controller(cluster))),
+        // Without managedFields the change has no timestamp, so we assume that it came after the controller's last
+        // activity.
+        Some(changed) if changed == daemonset.created => return Some(changed.max(last_controller_activity(cluster))),
         Some(changed) => changed,
-        // A controller that is merely refused its pods still keeps the status right.
+        // A controller whose pods are refused still updates the status, so an accurate status means that it works.
         None if status.scheduled <= daemonset.pods.len() && status.desired >= daemonset.eligible => return None,
         None => {
-            let bare = absences.iter().filter(|it| it.reason == Reason::NotCreated && it.node.own_pods.is_empty());
-            bare.filter_map(|absence| absence.uncovered_since).min()?
+            let without_pod = absences
+                .iter()
+                .filter(|absence| absence.reason == Reason::NotCreated && absence.node.own_pods.is_empty());
+            without_pod.filter_map(|absence| absence.uncovered_since).min()?
         }
     };
-    (last_sign_of_controller(cluster) <= since + SILENCE).then_some(since)
+    (last_controller_activity(cluster) <= since + SILENCE).then_some(since)
 }
 
-/// When it last created a pod or a revision for any DaemonSet, or was refused one.
-fn last_sign_of_controller(cluster: &Cluster) -> Time {
+/// When the controller last created a pod or a revision for any DaemonSet, or was refused a pod.
+fn last_controller_activity(cluster: &Cluster) -> Time {
     let pods = cluster.pods().filter_map(Pod::as_daemon_pod).map(|pod| pod.daemon.created);
     let revisions = cluster.revisions.values().map(|revision| revision.created);
     let refusals = cluster.refusals.values().map(|refusal| refusal.last);
     pods.chain(revisions).chain(refusals).max().unwrap_or_default()
 }
 
+/// Returns since when a pod that fits has had no answer from the scheduler, unless the scheduler has handled a later
+/// pod.
 fn waits_for_scheduler(inputs: &Inputs, daemonset: &DaemonSetInfo, absences: &[Absence]) -> Option<Time> {
     if daemonset.template.unmodelled.contains(&OTHER_SCHEDULER) {
         return None;

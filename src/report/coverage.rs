@@ -34,7 +34,7 @@ pub(super) fn uncovered(
             affected.victims.truncate(NAMED_NODES);
         }
     }
-    with_what_they_share(index, daemonset, by_reason)
+    with_common_attributes(index, daemonset, by_reason)
 }
 
 pub(super) fn unhealthy(
@@ -50,10 +50,10 @@ pub(super) fn unhealthy(
         affected.add_node(pod.node.name());
         affected.add_since(since);
     }
-    with_what_they_share(index, daemonset, by_reason)
+    with_common_attributes(index, daemonset, by_reason)
 }
 
-fn with_what_they_share(
+fn with_common_attributes(
     index: &ClusterIndex,
     daemonset: &DaemonSetInfo,
     by_reason: BTreeMap<Reason, (Affected, Vec<&DaemonSetNode>)>,
@@ -65,7 +65,8 @@ fn with_what_they_share(
     described
 }
 
-/// The nodes that stay NotReady for want of this DaemonSet's pod. Timers that go on are noted in `memory`.
+/// Returns the nodes that stay NotReady because this network agent does not work on them. Their timers are stored in
+/// `memory` for the next analysis.
 pub(super) fn nodes_not_ready(
     inputs: &Inputs,
     index: &ClusterIndex,
@@ -75,7 +76,7 @@ pub(super) fn nodes_not_ready(
 ) -> Affected {
     let now = inputs.clock.now;
     let (mut affected, mut nodes) = (Affected::default(), Vec::new());
-    for blocked in without_network.iter().filter(|it| it.is_blocked_by(daemonset)) {
+    for blocked in without_network.iter().filter(|waiting| waiting.is_blocked_by(daemonset)) {
         let node = blocked.node.node;
         let on_node = (daemonset.uid, node.name.clone());
         let since = match inputs.history.last_analysis() {
@@ -96,28 +97,34 @@ pub(super) fn nodes_not_ready(
     affected
 }
 
-/// Whether nothing worse than a start is seen on the nodes that wait for this network agent.
+/// Whether the network agent's pod is merely starting on all the nodes that wait for it, as after a reboot.
 pub(super) fn is_only_starting(
     daemonset: &DaemonSetInfo,
     without_network: &[NodeWithoutNetwork],
     absences: &[Absence],
     unhealthy: &[UnhealthyPod],
 ) -> bool {
-    let blocked: HashSet<usize> =
-        without_network.iter().filter(|it| it.is_blocked_by(daemonset)).map(|it| it.node.position).collect();
+    let blocked: HashSet<usize> = without_network
+        .iter()
+        .filter(|waiting| waiting.is_blocked_by(daemonset))
+        .map(|waiting| waiting.node.position)
+        .collect();
     let is_kept_off = |node: &DaemonSetNode| !node.eligible && !node.has_live_pod();
-    let lasting_absences = absences.iter().filter(|it| !it.reason.is_transient() || it.is_crashing()).map(|it| it.node);
-    let crashing = unhealthy.iter().filter(|it| !it.reason.is_transient()).map(|it| it.node);
+    let lasting_absences = absences
+        .iter()
+        .filter(|absence| !absence.reason.is_transient() || absence.is_crashing())
+        .map(|absence| absence.node);
+    let crashing = unhealthy.iter().filter(|entry| !entry.reason.is_transient()).map(|entry| entry.node);
     !blocked.iter().any(|position| is_kept_off(&daemonset.nodes[*position]))
         && !lasting_absences.chain(crashing).any(|node| blocked.contains(&node.position))
 }
 
-/// The positions of the nodes whose trouble raises nothing because they are new, draining, not Ready or no longer
-/// eligible.
+/// Returns the positions of the nodes whose problem raises no alert because they are new, draining, not Ready or
+/// ineligible.
 pub(super) fn held_back(absences: &[Absence], unhealthy: &[UnhealthyPod], outcomes: &[NodeOutcome]) -> Vec<usize> {
-    let uncovered = absences.iter().filter(|it| it.uncovered_since.is_none()).map(|it| it.node);
-    let not_ready = unhealthy.iter().filter(|it| !it.pod.daemon.ready).map(|it| it.node);
-    let blocked = outcomes.iter().filter(|it| it.verdict == Verdict::Blocked).map(|it| it.node);
+    let uncovered = absences.iter().filter(|absence| absence.uncovered_since.is_none()).map(|absence| absence.node);
+    let not_ready = unhealthy.iter().filter(|entry| !entry.pod.daemon.ready).map(|entry| entry.node);
+    let blocked = outcomes.iter().filter(|outcome| outcome.verdict == Verdict::Blocked).map(|outcome| outcome.node);
     let is_muted = |node: &&DaemonSetNode| match node.state {
         NodeState::Healthy => !node.eligible && !node.paced && !node.is_covered(),
         NodeState::Virtual => false,

@@ -18,7 +18,7 @@ use super::{
     network::nodes_without_network,
     placement::{misscheduled, why_nowhere},
     requests::Requests,
-    rollout::{PATIENCE, Rollout},
+    rollout::{AVAILABILITY_TIMEOUT, Rollout},
 };
 use crate::{
     history::{AnalysisMemory, PreemptionCounts, StartCounts},
@@ -28,6 +28,7 @@ use crate::{
 
 const WORST_NODES: usize = 20;
 
+/// The result of one analysis for one DaemonSet.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct DaemonSetReport {
     #[serde(skip)]
@@ -38,11 +39,11 @@ pub struct DaemonSetReport {
     pub priority_class: Text,
     pub priority: i32,
     pub severity_override: Option<Severity>,
-    /// Only those on the allow-list.
+    /// The DaemonSet's labels that are on the allow-list.
     pub labels: Labels,
     pub eligible: usize,
     pub verdicts: BTreeMap<Verdict, usize>,
-    /// `None` where there is no node to measure, or one whose free room is not known.
+    /// `None` if there is no node to measure, or if one of the nodes has a pod that cannot be decoded.
     pub headroom: Option<Resources>,
     pub headroom_by_nodepool: BTreeMap<Text, Resources>,
     /// The worst nodes on which the next pod does not simply fit.
@@ -56,41 +57,45 @@ pub struct DaemonSetReport {
     pub unhealthy_pods: BTreeMap<Reason, usize>,
     /// Nodes that may raise alerts, and whose pod has started and does not work.
     pub unhealthy: BTreeMap<Reason, Affected>,
-    /// Pods that are Ready now and have crashed lately, which raises no alert so far.
+    /// Pods that are Ready now but have crashed recently, and raise no alert so far.
     pub restarting_pods: usize,
-    /// Nodes that stay NotReady for want of its pod.
+    /// Nodes that stay NotReady because this network agent does not work on them.
     pub nodes_not_ready: Affected,
-    /// Its pod is merely starting on all of those, as after a reboot.
+    /// On all of `nodes_not_ready` the pod is merely starting, as after a reboot.
     #[serde(skip)]
     pub is_starting_where_not_ready: bool,
     pub misscheduled_pods: usize,
-    /// The positions of the nodes that have trouble, and raise nothing because of their state.
+    /// The positions of the nodes that have a problem, but raise no alert because of their state.
     #[serde(skip)]
     pub held_back: Vec<usize>,
-    /// Nodes whose running pod could not be replaced.
+    /// Nodes that have a running pod, but on which its replacement would be blocked.
     pub next_pod_blocked: BTreeMap<Reason, Affected>,
+    /// How many nodes run a workload pod of a higher priority than the next pod.
     pub outranked_nodes: usize,
+    /// On how many nodes a workload pod can displace the DaemonSet's pod. See [`is_contested`].
     pub contested_nodes: usize,
-    /// For CPU and for memory, the node that sets the headroom, if that has very little left, and its number of equals.
+    /// For CPU and for memory: the node with the least headroom, and how many other nodes tie with it. `None` unless
+    /// that headroom is under a tenth of the node's allocatable.
     #[serde(skip)]
     pub limiting_nodes: [Option<(Text, usize)>; 2],
     pub prediction_mismatches: usize,
     pub requests: Requests,
     pub drift: Option<Drift>,
     pub vpa: Option<Key>,
-    /// What sets its requests in place of the template.
+    /// The autoscaler or webhook that sets the pods' requests, overriding the template.
     pub sized_by: Option<String>,
     pub rollout: Rollout,
     /// Nodes on which the rollout has replaced a working pod with a failing one, unless it has stopped by itself.
     pub revision_failing: Affected,
-    /// Nodes on which the kubelet has evicted or rejected its pod again and again in the last hour.
+    /// On how many nodes the kubelet has repeatedly evicted or rejected the pod in the last hour.
     pub eviction_loops: usize,
-    /// The controller has not seen its latest generation.
+    /// The controller has not observed the DaemonSet's latest generation.
     #[serde(skip)]
     pub awaits_controller: bool,
+    /// Set if the scheduler or the controller seems to be down, judging by this DaemonSet.
     #[serde(skip)]
     pub neglect: Option<Neglect>,
-    /// What keeps it off the nodes, if it runs on none.
+    /// If the DaemonSet runs on no node, the selector or taint that keeps it off.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub runs_nowhere: Option<String>,
     #[serde(skip)]
@@ -108,7 +113,7 @@ impl DaemonSetReport {
         self.verdicts.get(&verdict).copied().unwrap_or(0)
     }
 
-    /// Timers that go on are noted in `memory`.
+    /// Analyses one DaemonSet. Timers that keep running are stored in `memory` for the next analysis.
     pub fn new(judge: &Judge, memory: &mut AnalysisMemory) -> Self {
         let &Judge { inputs, index, daemonset, next, .. } = judge;
         let outcomes = judge.outcomes();
@@ -120,8 +125,8 @@ impl DaemonSetReport {
 
         let observed = daemonset.newest_pod(|pod| pod.is_running());
         let requests = Requests::new(&daemonset.template, next, observed.map(|pod| &pod.pod.info.request));
-        let harmless = settings.thresholds.herd_min_pods - 1;
-        let mut starts = history.starts.of_daemonset(daemonset.uid, daemonset.budget(), harmless, clock.now);
+        let largest_non_herd = settings.thresholds.herd_min_pods - 1;
+        let mut starts = history.starts.of_daemonset(daemonset.uid, daemonset.budget(), largest_non_herd, clock.now);
         if !history.is_watching {
             starts.herd = starts.herd.max(herd_by_timestamps(inputs, daemonset));
         }
@@ -142,8 +147,8 @@ impl DaemonSetReport {
             .eligible_nodes()
             .filter(|node| node.needs_pod() && node.highest_workload_priority > Some(next.priority()));
         let rollout = Rollout::of(daemonset, &absences, history.last_analysis(), clock, memory);
-        // A pod that is Ready again must not go on counting towards a page.
-        let leeway = Leeway { to_start: PATIENCE, to_recover: std::time::Duration::ZERO };
+        // There is no recovery period, since a pod that is Ready again must not keep counting towards a critical alert.
+        let leeway = Leeway { to_start: AVAILABILITY_TIMEOUT, to_recover: std::time::Duration::ZERO };
         let failures = failures(inputs, daemonset, &absences, leeway, memory);
 
         let mut report = DaemonSetReport {
@@ -170,7 +175,7 @@ impl DaemonSetReport {
             uncovered: coverage::uncovered(index, daemonset, &absences),
             unhealthy_pods: BTreeMap::new(),
             unhealthy: coverage::unhealthy(index, daemonset, &unhealthy),
-            restarting_pods: unhealthy.iter().filter(|it| it.pod.daemon.ready && it.since.is_none()).count(),
+            restarting_pods: unhealthy.iter().filter(|entry| entry.pod.daemon.ready && entry.since.is_none()).count(),
             nodes_not_ready: coverage::nodes_not_ready(inputs, index, daemonset, &without_network, memory),
             is_starting_where_not_ready: coverage::is_only_starting(daemonset, &without_network, &absences, &unhealthy),
             misscheduled_pods: misscheduled(daemonset).map(|(node, _)| node.live_pods().count()).sum(),
@@ -195,7 +200,7 @@ impl DaemonSetReport {
             preemptions,
         };
         report.count_absences(&absences);
-        for pod in unhealthy.iter().filter(|it| !it.pod.daemon.ready) {
+        for pod in unhealthy.iter().filter(|entry| !entry.pod.daemon.ready) {
             *report.unhealthy_pods.entry(pod.reason).or_default() += 1;
         }
         report.count_pods_without_node(cluster, daemonset.pods_without_node);
@@ -218,8 +223,8 @@ impl DaemonSetReport {
     }
 }
 
-/// Whether a workload pod can displace the pod that runs on the node: a queued one at its next restart, or one of a
-/// higher priority at any time.
+/// Whether a workload pod can displace the DaemonSet's running pod on the node. A queued pod can take its room when it
+/// is next replaced, and a pod of higher priority can preempt it at any time.
 pub fn is_contested<'a>(judge: &Judge<'a>, outcome: &NodeOutcome<'a>) -> bool {
     let node = outcome.node;
     let is_outranked = node.highest_ordinary_priority > Some(judge.next.priority());
@@ -227,7 +232,7 @@ pub fn is_contested<'a>(judge: &Judge<'a>, outcome: &NodeOutcome<'a>) -> bool {
     is_at_risk && node.state == NodeState::Healthy && node.is_covered()
 }
 
-/// Those on which the pod does not simply fit, worst first.
+/// Returns the outcomes that are blocked, preempt or are unknown, worst first.
 fn worst_outcomes<'o, 'a>(outcomes: &'o [NodeOutcome<'a>]) -> Vec<&'o NodeOutcome<'a>> {
     let mut troubled: Vec<_> = outcomes.iter().filter(|outcome| outcome.verdict.is_trouble()).collect();
     troubled.sort_by_cached_key(|outcome| outcome.rank());

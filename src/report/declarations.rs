@@ -1,5 +1,5 @@
-//! Each alert in one place: its severity, its condition, its hold, and what mends it. `alerts/rules.yaml` says the same
-//! in PromQL, and an end-to-end test keeps the two alike.
+//! Declares each alert's severity, condition, hold time and kind of remedy. `alerts/rules.yaml` has the same alerts in
+//! PromQL, and an end-to-end test checks that the two agree.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -23,29 +23,30 @@ pub struct Declaration {
 
 pub(super) enum Condition {
     PerDaemonSet(fn(&DaemonSetReport, &Thresholds) -> Vec<Alert>, Timing),
-    /// It is given the instance types of one pool.
+    /// The function receives all instance types of one pool.
     PerPool(fn(&[Pool]) -> Option<Alert>),
-    /// Direct alerting raises it, since there may be no Report.
+    /// The alert is raised by direct alerting and not by an analysis, since there may be no Report.
     AboutExporter,
 }
 
+/// How an alert's hold time is measured.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Timing {
     /// The condition must hold for the whole time, on whichever nodes.
     Whole,
     /// One node must be affected for the whole time.
     ByNode,
-    /// The last fifth of that time must also pass under one reason, or a pod that finally starts would raise an alert
-    /// for `starting` on its way.
+    /// Like `ByNode`, but the reason must also stay the same for the last fifth of that time. Otherwise a long-blocked
+    /// pod that finally starts would briefly raise an alert for `starting`.
     ByNodeAndReason,
 }
 
 /// Which search for remedies an alert gets.
 #[derive(Clone, Copy, PartialEq)]
 pub enum MendedBy {
-    /// That for pods that are blocked or refused.
+    /// The search for pods that are blocked or refused.
     Fit,
-    /// That for pods that fail, or are kept off their nodes.
+    /// The search for pods that fail, or are kept off their nodes.
     Health,
     Nothing,
 }
@@ -207,7 +208,7 @@ impl Alert {
     }
 }
 
-/// The evaluator takes a time that is yet to come for now.
+/// Without a start time this returns the far future, which the evaluator clamps to the present.
 fn since(affected: &Affected) -> Time {
     affected.since.unwrap_or(Time(i64::MAX))
 }
@@ -227,53 +228,58 @@ fn about(ds: &DaemonSetReport, name: AlertName, description: String) -> Alert {
     Alert { daemonset: Some(ds.key()), labels: ds.labels.clone(), severity, ..alert }
 }
 
-fn about_nodes(ds: &DaemonSetReport, name: AlertName, reason: Reason, on: &Affected) -> Alert {
+fn about_nodes(ds: &DaemonSetReport, name: AlertName, reason: Reason, affected: &Affected) -> Alert {
     let what = match name {
         AlertName::PodsUnhealthy => format!("The pod of {} has started but does not work", ds.key()),
         AlertName::NextPodWontFit => format!("After a restart or rollout, the pod of {} would not start", ds.key()),
         _ => format!("{} has no running pod", ds.key()),
     };
-    let short = if on.shortfall.is_zero() { String::new() } else { format!(", short by up to {}", on.shortfall) };
-    let alert = about(ds, name, format!("{what} on {} ({reason}){short}.", count(on.count, "node")));
+    let short =
+        if affected.shortfall.is_zero() { String::new() } else { format!(", short by up to {}", affected.shortfall) };
+    let alert = about(ds, name, format!("{what} on {} ({reason}){short}.", count(affected.count, "node")));
     Alert {
         reason: Some(reason),
-        since: since(on),
-        nodes: on.nodes.clone(),
-        node_count: on.count,
-        in_common: on.in_common.clone(),
-        victims: on.victims.clone(),
-        is_transient: reason.is_transient() && !on.has_crashing_pod,
+        since: since(affected),
+        nodes: affected.nodes.clone(),
+        node_count: affected.count,
+        in_common: affected.in_common.clone(),
+        victims: affected.victims.clone(),
+        is_transient: reason.is_transient() && !affected.has_crashing_pod,
         ..alert
     }
 }
 
 fn blocks_node(ds: &DaemonSetReport) -> Option<Alert> {
-    let on = &ds.nodes_not_ready;
-    if on.count == 0 {
+    let affected = &ds.nodes_not_ready;
+    if affected.count == 0 {
         return None;
     }
-    let (key, nodes) = (ds.key(), count(on.count, "node"));
+    let (key, nodes) = (ds.key(), count(affected.count, "node"));
     let description =
         format!("The network agent {key} does not work on {nodes}, which cannot become Ready without it.");
     let alert = about(ds, AlertName::BlocksNode, description);
     Some(Alert {
-        nodes: on.nodes.clone(),
-        node_count: on.count,
-        in_common: on.in_common.clone(),
-        since: since(on),
+        nodes: affected.nodes.clone(),
+        node_count: affected.count,
+        in_common: affected.in_common.clone(),
+        since: since(affected),
         is_transient: ds.is_starting_where_not_ready,
         ..alert
     })
 }
 
 fn revision_failing(ds: &DaemonSetReport) -> Option<Alert> {
-    let on = &ds.revision_failing;
-    if on.count == 0 {
+    let affected = &ds.revision_failing;
+    if affected.count == 0 {
         return None;
     }
-    let (key, nodes) = (ds.key(), count(on.count, "node"));
+    let (key, nodes) = (ds.key(), count(affected.count, "node"));
     let description = format!("The rollout of {key} has replaced a working pod with one that fails on {nodes}.");
-    Some(Alert { nodes: on.nodes.clone(), node_count: on.count, ..about(ds, AlertName::RevisionFailing, description) })
+    Some(Alert {
+        nodes: affected.nodes.clone(),
+        node_count: affected.count,
+        ..about(ds, AlertName::RevisionFailing, description)
+    })
 }
 
 fn preempted_pods(ds: &DaemonSetReport, thresholds: &Thresholds) -> Option<Alert> {
@@ -351,7 +357,7 @@ fn request_drift(ds: &DaemonSetReport, thresholds: &Thresholds) -> Option<Alert>
     Some(about(ds, AlertName::RequestDrift, description))
 }
 
-/// `types` are the instance types of one pool.
+/// Raises the alert if any instance type is too small. `types` are the instance types of one pool.
 fn pool_too_small(types: &[Pool]) -> Option<Alert> {
     let too_small: Vec<_> = types.iter().filter(|pool| pool.is_too_small()).collect();
     let nodepool = too_small.first()?.nodepool.clone();

@@ -1,4 +1,4 @@
-//! Why running pods request something else than their template says.
+//! Works out why running pods request something other than what their template says.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,7 @@ use crate::{
 };
 
 named_enum!(
-    /// In the order in which they are applied.
+    /// The causes of drift, in the order in which they are applied to a pod.
     DriftCause {
         Outdated = "outdated",
         LimitsDefault = "limits_default",
@@ -25,7 +25,7 @@ named_enum!(
 );
 
 impl DriftCause {
-    /// Whether it makes pods larger than the owner of the template has reason to expect.
+    /// Whether this cause makes pods larger than the template's owner has reason to expect.
     fn is_excess(self, is_autoscaled: bool) -> bool {
         match self {
             Self::Outdated | Self::LimitsDefault | Self::LimitRange | Self::RuntimeOverhead => false,
@@ -39,21 +39,22 @@ impl DriftCause {
 pub struct Drift {
     /// The newest running pod, which `parts` are about.
     pub pod: Key,
-    /// They add up to `observed` minus `template`.
+    /// The drift by cause. The parts add up to the `observed` request minus the `template` request.
     pub parts: BTreeMap<DriftCause, Resources>,
-    /// Over all running pods.
+    /// The smallest and largest request for each resource, over all running pods.
     pub smallest: Resources,
     pub largest: Resources,
     pub drifted_pods: usize,
-    /// The most that webhooks and resizes other than an autoscaler's add to one of the newest or the largest pods.
+    /// The most that webhooks and resizes add to a pod, not counting an autoscaler's changes. Three pods are examined:
+    /// the newest, the one with the most CPU, and the one with the most memory.
     pub excess: Resources,
-    /// The most that injected containers add to one of those pods.
+    /// The most that injected containers add to any of the same three pods.
     #[serde(skip)]
     pub injected: Resources,
 }
 
 impl Drift {
-    /// Every figure lists the resources that `listed` does.
+    /// `observed` is the newest running pod. The reported amounts name exactly the resources that `listed` names.
     pub(super) fn of(
         ranges: &Table<LimitRange>,
         history: &History,
@@ -115,7 +116,7 @@ fn split_by_cause(
         before = after;
     };
     let Some(template) = daemonset.revisions.template_of(pod.daemon) else {
-        // Its template is gone, so all that we know is that it was another.
+        // The pod's ControllerRevision is gone, so the whole difference is put down to an earlier template.
         step(DriftCause::Outdated, pod.info.request.clone());
         return parts;
     };
@@ -147,7 +148,8 @@ fn split_by_cause(
     parts
 }
 
-/// For a pod that was resized before we saw it, an untouched pod of the same revision stands in.
+/// Returns the pod's spec as it left admission. If the pod was resized before we saw it, another pod of the same
+/// revision stands in.
 fn spec_as_admitted<'a>(
     history: &'a History,
     daemonset: &DaemonSetInfo<'a>,

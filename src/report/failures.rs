@@ -1,5 +1,5 @@
-//! Where the pods of a DaemonSet's current revision fail, and whether the revision is to blame. `wait` and
-//! `DaemonSetRevisionFailing` both go by this.
+//! Finds where the pods of a DaemonSet's current revision fail, and whether the revision is to blame. Both `wait` and
+//! `DaemonSetRevisionFailing` rely on this.
 
 use std::time::Duration;
 
@@ -17,14 +17,16 @@ use crate::{
     predict::{DaemonSetInfo, DaemonSetNode, Inputs},
 };
 
-/// The controller replaces every unavailable pod within this time of a change, which covers the usual grace period.
+/// After a template change the controller replaces all unavailable pods at once. This allows for their usual grace
+/// period, so a pod that was created later must have replaced an available one.
 const FIRST_WAVE: Duration = Duration::from_secs(60);
 
-/// The alert needs at least this many failing nodes, and one in this many of those that have the new pod.
-const FEWEST_NODES: usize = 2;
+/// The alert needs at least `MIN_FAILING_NODES` failing nodes, and at least one in `ONE_IN` of the nodes with the new
+/// pod.
+const MIN_FAILING_NODES: usize = 2;
 const ONE_IN: usize = 10;
 
-/// What a pod is allowed before it counts as failing, and what it must show before that is forgotten.
+/// How long a pod may take before it counts as failing, and before it counts as recovered.
 #[derive(Clone, Copy)]
 pub struct Leeway {
     /// How long a pod that shows no error may take to become Ready.
@@ -36,7 +38,7 @@ pub struct Leeway {
 /// A node on which the pod of the current revision fails, or has crashed lately.
 pub struct Failure<'a> {
     pub node: &'a DaemonSetNode<'a>,
-    /// `None` between two pods that the kubelet rejects.
+    /// `None` if the kubelet keeps rejecting the pods, and the node has no current one at this moment.
     pub pod: Option<DaemonPod<'a>>,
     /// `NodeNotReady` if the node itself went down after it got the pod.
     pub reason: Reason,
@@ -44,11 +46,12 @@ pub struct Failure<'a> {
 }
 
 impl Failure<'_> {
-    /// From the first sign of failure to the latest. It stays zero for a pod that has restarted once and works.
+    /// The time from the first sign of failure to the latest. It stays zero for a pod that restarted once and works.
     pub fn lasted(&self) -> Duration {
         self.memory.last_seen - self.memory.since
     }
 
+    /// Whether the node itself went down, as opposed to the pod failing.
     pub fn is_of_node(&self) -> bool {
         self.reason == Reason::NodeNotReady
     }
@@ -59,7 +62,7 @@ impl Failure<'_> {
     }
 }
 
-/// In the order of the nodes. Timers that go on are noted in `memory`.
+/// Returns the failures in the order of the nodes, and stores them in `memory` for the next analysis.
 pub fn failures<'a>(
     inputs: &Inputs,
     daemonset: &'a DaemonSetInfo<'a>,
@@ -99,7 +102,7 @@ pub fn failures<'a>(
     found
 }
 
-/// A pod that has lately lost its readiness, and is Ready again.
+/// Returns the node's pod if it is Ready again, but was unready less than `to_recover` ago.
 fn recovering<'a>(
     inputs: &Inputs,
     daemonset: &DaemonSetInfo,
@@ -112,6 +115,7 @@ fn recovering<'a>(
     is_recent.then_some((Some(pod), Symptom { reason: Reason::NotReady, is_present: false }))
 }
 
+/// How a pod fails.
 struct Symptom {
     reason: Reason,
     /// False for a crash after which the container runs again.
@@ -157,24 +161,26 @@ fn symptom(inputs: &Inputs, pod: DaemonPod, patience: Duration) -> Option<Sympto
     (!pod.daemon.ready && (was_ready || is_overdue())).then_some(Symptom { reason, is_present: true })
 }
 
+/// Whether the pod that `pod` replaced was working, or `None` if that is not known.
 fn old_pod_worked(inputs: &Inputs, daemonset: &DaemonSetInfo, node: &DaemonSetNode, pod: DaemonPod) -> Option<bool> {
     if let Some(update) = inputs.history.starts.updates.of(pod) {
         return Some(update.old_pod_worked);
     }
-    // We did not see the update. The controller puts off only the nodes whose pod is available, so a late pod tells.
-    // After a rollback, the revision's timestamp is not that of the change.
+    // We did not see the update, so we infer it. The controller defers only nodes whose pod is available, so a pod
+    // created after the first wave had a working predecessor. That does not hold after a rollback, where the revision's
+    // timestamp is not the time of the change.
     let began = daemonset.revisions.current?.created;
     let is_rollback = daemonset.revisions.all().any(|other| other.created > began);
     let is_update = daemonset.revisions.all().count() > 1 && node.node.created < began;
-    let was_put_off = daemonset.strategy != Strategy::OnDelete && pod.daemon.created > began + FIRST_WAVE;
+    let was_deferred = daemonset.strategy != Strategy::OnDelete && pod.daemon.created > began + FIRST_WAVE;
     let is_recent = inputs.clock.now < pod.daemon.created + SUSPECT_FOR;
     let is_under_way = || daemonset.pods.iter().any(|other| other.is_ready() && !daemonset.is_current(*other));
     let is_of_rollout = || pod.daemon.created < began + SUSPECT_FOR || is_under_way();
-    (is_update && !is_rollback && was_put_off && is_recent && is_of_rollout()).then_some(true)
+    (is_update && !is_rollback && was_deferred && is_recent && is_of_rollout()).then_some(true)
 }
 
-/// The nodes on which a failing pod has replaced a working one. There are none if the update strategy has contained
-/// the failure, or if it is too rare to be the revision's.
+/// Returns the nodes on which a failing pod has replaced a working one. The result is empty if the update strategy has
+/// contained the failure, or if too few nodes fail to blame the revision.
 pub fn spread(inputs: &Inputs, daemonset: &DaemonSetInfo, failures: &[Failure], rollout: &Rollout) -> Affected {
     if failures.is_empty() && lost_nodes(inputs, daemonset).next().is_none() {
         return Affected::default();
@@ -187,15 +193,16 @@ pub fn spread(inputs: &Inputs, daemonset: &DaemonSetInfo, failures: &[Failure], 
         let counts = if failure.is_of_node() { counts_downed_nodes } else { node.state == NodeState::Healthy };
         counts && !keeps_old_pod && failure.memory.old_pod_worked == Some(true) && keeps_failing(inputs, failure)
     };
-    let mut harmed = Vec::from_iter(failures.iter().filter(is_harm).map(|it| (it.node.name(), &it.memory)));
+    let mut harmed =
+        Vec::from_iter(failures.iter().filter(is_harm).map(|failure| (failure.node.name(), &failure.memory)));
     if counts_downed_nodes {
         harmed.extend(lost_nodes(inputs, daemonset).filter(|(_, lost)| lost.old_pod_worked == Some(true)));
     }
     let mut affected = Affected::default();
-    if harmed.len() < FEWEST_NODES || harmed.len() * ONE_IN < outages.reached {
+    if harmed.len() < MIN_FAILING_NODES || harmed.len() * ONE_IN < outages.reached {
         return affected;
     }
-    let has_gone_on = match daemonset.strategy {
+    let has_continued = match daemonset.strategy {
         _ if rollout.outdated == 0 => true,
         Strategy::Replace(_) => harmed.len() > rollout.budget,
         // A node that has lost its old pod does not count against maxSurge.
@@ -206,13 +213,15 @@ pub fn spread(inputs: &Inputs, daemonset: &DaemonSetInfo, failures: &[Failure], 
             updates.filter(|update| update.old_pod_worked).map(|update| update.at).max() > first_failure
         }
     };
-    for (node, _) in harmed.iter().filter(|_| has_gone_on) {
-        affected.add_node(node);
+    if has_continued {
+        for (node, _) in &harmed {
+            affected.add_node(node);
+        }
     }
     affected
 }
 
-/// A pod that is Ready counts only between the crashes of a loop.
+/// Whether the failure is still going on. A Ready pod counts only if it is between two crashes of a loop.
 fn keeps_failing(inputs: &Inputs, failure: &Failure) -> bool {
     if failure.is_down() {
         return true;

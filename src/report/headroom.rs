@@ -1,4 +1,4 @@
-//! Headroom of a DaemonSet over its nodes, and what a DaemonSet adds to one node.
+//! Computes a DaemonSet's headroom over its nodes, and a node's headroom over its DaemonSets.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,8 @@ use crate::{
     predict::{ClusterIndex, DaemonSetNode, IndexedNode, NodeOutcome},
 };
 
-/// The smallest pod headroom overall and by pool. A node with an unreadable pod withholds its pool's, and the overall.
+/// Returns the smallest pod headroom, overall and by pool. If a node has a pod that cannot be decoded, its pool's
+/// figure and the overall figure are withheld.
 pub(super) fn smallest_headroom(
     pools: &[Text],
     outcomes: &[NodeOutcome],
@@ -33,7 +34,8 @@ pub(super) fn smallest_headroom(
     if is_withheld.contains(&true) { (None, by_pool) } else { (overall, by_pool) }
 }
 
-/// A node with the least headroom, if that is under a tenth of it, and how many others have as little.
+/// Returns the node with the least headroom, and how many other nodes tie with it. Returns `None` unless that headroom
+/// is under a tenth of the node's allocatable.
 pub(super) fn tight_limiting_node(outcomes: &[NodeOutcome], resource: &str) -> Option<(Text, usize)> {
     let counted = || outcomes.iter().filter(|outcome| outcome.node.needs_pod());
     let least = counted().min_by_key(|outcome| outcome.headroom.get(resource))?;
@@ -46,8 +48,8 @@ fn lower(smallest: &mut Option<Resources>, headroom: &Resources) {
     smallest.get_or_insert_with(|| headroom.clone()).merge(headroom, i64::min);
 }
 
-/// What a node would have left once its DaemonSets have grown by `growth`. `None` for a dead or virtual node, and for
-/// one with a pod that cannot be read.
+/// What a node would have left once its DaemonSets have grown by `growth`. `None` for a dead or virtual node, and for a
+/// node with a pod that cannot be decoded.
 pub fn node_headroom(
     cluster: &Cluster,
     index: &ClusterIndex,
@@ -58,7 +60,8 @@ pub fn node_headroom(
         return None;
     }
     let mut left = &node.info.free - growth;
-    for Amount(resource, _) in growth.iter().filter(|it| node.node.allocatable.get(it.0) == 0) {
+    // An extended resource that a DRA DeviceClass supplies is not in allocatable, so it must not show as a shortfall.
+    for Amount(resource, _) in growth.iter().filter(|amount| node.node.allocatable.get(amount.0) == 0) {
         if class_supplying(cluster, index.release(), resource).is_some() {
             left.set(resource, 0);
         }
@@ -66,7 +69,7 @@ pub fn node_headroom(
     Some(left)
 }
 
-/// How much more than its present pod a DaemonSet's next pod takes on a node.
+/// How much more a DaemonSet's next pod requests than its present pod on the node. It is never negative.
 pub fn growth(node: &DaemonSetNode, next: &Resources) -> Resources {
     let mut growth = next.clone();
     for pod in node.own_pods.iter().filter(|pod| pod.occupies_node()) {

@@ -1,4 +1,4 @@
-//! Pods that have started and do not work, and since when their nodes have been in that state.
+//! Finds the pods that have started but do not work, and since when each node has had such a pod.
 
 use std::time::Duration;
 
@@ -14,11 +14,12 @@ pub struct UnhealthyPod<'a> {
     pub node: &'a DaemonSetNode<'a>,
     pub pod: DaemonPod<'a>,
     pub reason: Reason,
-    /// Set if the node counts towards the alert because of this pod.
+    /// Since when the node has counted towards the alert. `None` if this pod does not make it count.
     pub since: Option<Time>,
 }
 
-/// In the order of the nodes. Timers that go on are noted in `memory`.
+/// Returns the unhealthy pods in the order of the nodes. Timers that keep running are stored in `memory` for the next
+/// analysis.
 pub fn unhealthy_pods<'a>(
     inputs: &Inputs,
     daemonset: &'a DaemonSetInfo<'a>,
@@ -27,42 +28,42 @@ pub fn unhealthy_pods<'a>(
     let previous = inputs.history.last_analysis();
     let mut found = Vec::new();
     for node in daemonset.nodes.iter().filter(|node| node.eligible || !node.own_pods.is_empty()) {
-        let (first_of_node, mut has_sound_pod) = (found.len(), false);
+        let (first_of_node, mut has_healthy_pod) = (found.len(), false);
         for pod in node.live_pods().filter(|pod| pod.is_running()) {
             match why_unhealthy(pod, inputs) {
                 Some(reason) => found.push(UnhealthyPod { node, pod, reason, since: None }),
-                None => has_sound_pod = true,
+                None => has_healthy_pod = true,
             }
         }
-        if has_sound_pod || !matches!(node.state, NodeState::Healthy | NodeState::Unready) {
+        if has_healthy_pod || !matches!(node.state, NodeState::Healthy | NodeState::Unready) {
             continue;
         }
         let on_node = (daemonset.uid, node.name().clone());
-        let running = previous.and_then(|previous| previous.unhealthy.get(&on_node)).copied();
-        // Without a started pod, or on a node that flaps, the time goes on and raises nothing.
-        let mut timer = running;
+        let previous_since = previous.and_then(|previous| previous.unhealthy.get(&on_node)).copied();
+        // While the node has no started pod, or is NotReady, its timer is kept but raises no alert.
+        let mut timer = previous_since;
         if node.state == NodeState::Healthy
-            && let Some(foremost) = found[first_of_node..].iter_mut().min_by_key(|it| it.reason)
+            && let Some(primary) = found[first_of_node..].iter_mut().min_by_key(|entry| entry.reason)
         {
-            let since = running.unwrap_or_else(|| beginning(inputs, foremost));
-            foremost.since = counted_since(foremost, since, inputs);
+            let since = previous_since.unwrap_or_else(|| timer_start(inputs, primary));
+            primary.since = counted_since(primary, since, inputs);
             timer = Some(since);
         }
         if let Some(since) = timer {
             memory.unhealthy.insert(on_node, since);
         }
     }
-    found.retain(|it| !it.pod.daemon.ready || it.since.is_some() || has_restarted_often(it.pod.daemon));
+    found.retain(|entry| !entry.pod.daemon.ready || entry.since.is_some() || has_restarted_often(entry.pod.daemon));
     found
 }
 
-/// The reason stays the same through all phases of a crash loop.
+/// Returns why a pod does not work, if it does not. The reason stays the same through all phases of a crash loop.
 pub fn why_unhealthy(pod: DaemonPod, inputs: &Inputs) -> Option<Reason> {
     if let Some(container) = pod.daemon.container_trouble() {
         let is_recent = |exit: &&Termination| {
             let finished_at = exit.finished_at.unless_far_ahead_of(inputs.clock.now);
-            let was_lately = || !inputs.clock.has_passed(finished_at + BACKOFF_RESET);
-            exit.is_crash() && (container.is_down || (was_lately() && !was_reboot(inputs.cluster, pod, exit)))
+            let was_recent = || !inputs.clock.has_passed(finished_at + BACKOFF_RESET);
+            exit.is_crash() && (container.is_down || (was_recent() && !was_reboot(inputs.cluster, pod, exit)))
         };
         match container.last_exit.as_ref().filter(is_recent) {
             Some(exit) if &*exit.reason == "OOMKilled" => return Some(Reason::OomKilled),
@@ -71,48 +72,51 @@ pub fn why_unhealthy(pod: DaemonPod, inputs: &Inputs) -> Option<Reason> {
             None => {}
         }
     }
-    let says_nothing = pod.daemon.ready_changed == Time::default();
-    if pod.daemon.ready || says_nothing { None } else { Some(Reason::NotReady) }
+    let has_no_ready_timestamp = pod.daemon.ready_changed == Time::default();
+    if pod.daemon.ready || has_no_ready_timestamp { None } else { Some(Reason::NotReady) }
 }
 
-/// Whether most containers of the node ended in that second. Some runtimes report that as an error of each.
+/// Whether most other pods on the node had a container end within a second of `exit`, which indicates a reboot. Some
+/// runtimes report a reboot as an error of each container.
 fn was_reboot(cluster: &Cluster, pod: DaemonPod, exit: &Termination) -> bool {
     let was_there = |other: &&Pod| other.is_running() && other.started.is_none_or(|started| started < exit.finished_at);
     let others = || cluster.pods_on(&pod.node).iter().filter(was_there).filter(|other| other.key != pod.key);
     let second = exit.finished_at.short_second();
     let ended_too =
         others().filter(|other| other.last_exit_second != 0 && other.last_exit_second.abs_diff(second) <= 1);
-    // Agents that lose a shared backend also end together, and soon after each start.
+    // Agents that lose a shared backend also end together, but soon after each start. So a short run is no reboot.
     let was_short = exit.started_at != Time::default() && exit.finished_at < exit.started_at + BACKOFF_RESET;
     &*exit.reason != "OOMKilled" && !was_short && 2 * ended_too.count() > others().count()
 }
 
-/// For a node whose timer does not run yet.
-fn beginning(inputs: &Inputs, it: &UnhealthyPod) -> Time {
+/// Returns the start time for a node's new timer. Only the first analysis dates it back from the objects' timestamps.
+fn timer_start(inputs: &Inputs, unhealthy: &UnhealthyPod) -> Time {
     let now = inputs.clock.now;
-    if inputs.history.last_analysis().is_some() || it.pod.daemon.ready {
+    if inputs.history.last_analysis().is_some() || unhealthy.pod.daemon.ready {
         return now;
     }
-    it.unready_since(now).max(it.node.node.settles_at(now, inputs.settings.node_grace)).min(now)
+    unhealthy.unready_since(now).max(unhealthy.node.node.settles_at(now, inputs.settings.node_grace)).min(now)
 }
 
-fn counted_since(it: &UnhealthyPod, timer: Time, inputs: &Inputs) -> Option<Time> {
+/// Returns since when the pod counts towards the alert, given the start of its node's `timer`, or `None` if it does
+/// not.
+fn counted_since(unhealthy: &UnhealthyPod, timer: Time, inputs: &Inputs) -> Option<Time> {
     let hold = inputs.settings.thresholds.warning_hold;
-    if it.pod.daemon.ready && !inputs.history.is_watching {
+    if unhealthy.pod.daemon.ready && !inputs.history.is_watching {
         // There is no later analysis to see the next crash.
-        return if has_crashed_repeatedly(it.pod.daemon) { Some(timer) } else { None };
+        return if has_crashed_repeatedly(unhealthy.pod.daemon) { Some(timer) } else { None };
     }
-    if it.pod.daemon.ready {
-        // It may have recovered. So it can keep an alert firing, and cannot make one fire.
-        let last_crash = it.pod.daemon.container_trouble()?.last_exit.as_ref()?.finished_at;
+    if unhealthy.pod.daemon.ready {
+        // The pod may have recovered, so it can keep an alert firing but cannot make one fire.
+        let last_crash = unhealthy.pod.daemon.container_trouble()?.last_exit.as_ref()?.finished_at;
         return if last_crash >= timer + hold { Some(timer) } else { None };
     }
-    if it.reason != Reason::NotReady {
+    if unhealthy.reason != Reason::NotReady {
         return Some(timer);
     }
-    // The successor of a pod that crashed gets a fifth of the hold in which to become Ready.
+    // The successor of a crashed pod gets a fifth of the hold to become Ready: 3 minutes of the default 15.
     let head_start: Duration = hold - hold / 5;
-    let unready_since = it.unready_since(inputs.clock.now);
+    let unready_since = unhealthy.unready_since(inputs.clock.now);
     Some(if unready_since > timer + head_start { unready_since - head_start } else { timer })
 }
 
@@ -122,7 +126,7 @@ impl UnhealthyPod<'_> {
     }
 }
 
-/// The container that was lately killed for its memory, with the limit that it had. It may be an init container.
+/// Returns the name and memory limit of the container that was recently OOM-killed. It may be an init container.
 pub fn killed_container<'a>(pod: DaemonPod<'a>, inputs: &Inputs) -> Option<(&'a Text, Option<Quantity>)> {
     if why_unhealthy(pod, inputs) != Some(Reason::OomKilled) {
         return None;

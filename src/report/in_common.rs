@@ -1,4 +1,4 @@
-//! What the nodes on which a DaemonSet fails share, and none of those on which it works.
+//! Finds the attributes that all nodes with a failing pod share, and that no node with a working pod has.
 
 use crate::{
     model::*,
@@ -27,7 +27,8 @@ fn value_of<'a>(index: &'a ClusterIndex, node: &DaemonSetNode<'a>, attribute: At
     if value.is_empty() { None } else { Some(value) }
 }
 
-/// Such as "architecture arm64". Empty if it works nowhere, since then there is nothing to compare with.
+/// Returns entries such as "architecture arm64". Empty if the pod works nowhere, since there is nothing to compare
+/// with.
 pub fn in_common(index: &ClusterIndex, daemonset: &DaemonSetInfo, failing: &[&DaemonSetNode]) -> Vec<String> {
     let failing_positions: HashSet<usize> = failing.iter().map(|node| node.position).collect();
     let works = |node: &&DaemonSetNode| {
@@ -37,8 +38,8 @@ pub fn in_common(index: &ClusterIndex, daemonset: &DaemonSetInfo, failing: &[&Da
     let mut shared = Vec::new();
     for &attribute in Attribute::ALL {
         let Some(value) = failing.first().and_then(|first| value_of(index, first, attribute)) else { continue };
-        let has_it = |node: &&DaemonSetNode| value_of(index, node, attribute) == Some(value);
-        if !working.is_empty() && failing.iter().all(has_it) && !working.iter().any(has_it) {
+        let has_value = |node: &&DaemonSetNode| value_of(index, node, attribute) == Some(value);
+        if !working.is_empty() && failing.iter().all(has_value) && !working.iter().any(has_value) {
             shared.push(format!("{attribute} {value}"));
         }
     }

@@ -1,4 +1,4 @@
-//! Keeps an alert raised when the object that it rests on can no longer be decoded.
+//! Keeps an alert raised while the object that caused it cannot be decoded.
 //!
 //! Such an object drops out of every figure, which would look as if the trouble had ended.
 
@@ -11,7 +11,7 @@ use crate::{
     predict::DaemonSetInfo,
 };
 
-/// The last figures of the DaemonSets that needed attention when they became unreadable.
+/// Returns the last reports of the DaemonSets that needed attention when they became unreadable.
 pub(super) fn of_unreadable_daemonsets(cluster: &Cluster, previous: &Report) -> Vec<DaemonSetReport> {
     let mut kept = Vec::new();
     for ds in previous.daemonsets.iter().chain(&previous.last_known) {
@@ -23,7 +23,7 @@ pub(super) fn of_unreadable_daemonsets(cluster: &Cluster, previous: &Report) -> 
         if findings.is_empty() {
             continue;
         }
-        // What passes by itself must not be frozen until it fires.
+        // Transient conditions are dropped. Frozen in place, they would outlast their hold and fire.
         let mut ds =
             DaemonSetReport { starts: StartCounts::default(), preemptions: PreemptionCounts::default(), ..ds.clone() };
         for by_reason in [&mut ds.uncovered, &mut ds.unhealthy] {
@@ -34,7 +34,7 @@ pub(super) fn of_unreadable_daemonsets(cluster: &Cluster, previous: &Report) -> 
     kept
 }
 
-/// Puts back the trouble that has vanished from `report` only because its nodes, or pods on them, are unreadable.
+/// Restores the problems that are missing from `report` only because their nodes, or pods on them, are unreadable.
 pub(super) fn keep_unreadable_nodes(
     cluster: &Cluster,
     daemonset: &DaemonSetInfo,
@@ -44,7 +44,7 @@ pub(super) fn keep_unreadable_nodes(
     let Some(before) = previous.daemonsets.iter().find(|before| before.uid == report.uid) else { return };
     let is_unreadable = |name: &Text| cluster.unreadable(Kind::Node, &Key::new("", name)).is_some();
     let with_unreadable_pod =
-        |name: &Text| daemonset.nodes.iter().find(|it| it.has_unreadable_pod && it.name() == name);
+        |name: &Text| daemonset.nodes.iter().find(|node| node.has_unreadable_pod && node.name() == name);
 
     let hides_own_pod = |name: &Text| {
         is_unreadable(name) || with_unreadable_pod(name).is_some_and(|node| node.eligible && !node.has_live_pod())
@@ -59,6 +59,7 @@ pub(super) fn keep_unreadable_nodes(
     });
 }
 
+/// Carries each lasting reason over from `before` for the nodes that `is_hidden` accepts, unless `now` has that reason.
 fn keep(before: &BTreeMap<Reason, Affected>, now: &mut BTreeMap<Reason, Affected>, is_hidden: impl Fn(&Text) -> bool) {
     for (reason, affected) in before.iter().filter(|(reason, _)| !reason.is_transient()) {
         let nodes: Vec<Text> = affected.nodes.iter().filter(|node| is_hidden(node)).cloned().collect();
@@ -69,7 +70,7 @@ fn keep(before: &BTreeMap<Reason, Affected>, now: &mut BTreeMap<Reason, Affected
     }
 }
 
-/// Lets the timers of what was kept run on, so that the alert does not start again once the object is readable.
+/// Keeps the timers of unreadable objects running, so that an alert's hold does not restart once they are readable.
 pub(super) fn keep_timers(
     cluster: &Cluster,
     kept: &[DaemonSetReport],
@@ -117,7 +118,8 @@ mod tests {
                     watched.put(changed);
                 }
                 let report = watched.analyze();
-                let pages = report.alerts.iter().filter(|it| it.firing && it.name == AlertName::HeadroomExhausted);
+                let pages =
+                    report.alerts.iter().filter(|alert| alert.firing && alert.name == AlertName::HeadroomExhausted);
                 pages.map(|alert| alert.since).collect::<Vec<_>>()
             };
             let first = pages(None, 0);

@@ -1,4 +1,4 @@
-//! What has just happened to a DaemonSet's pods, as far as the objects and events alone tell.
+//! Detects eviction loops and herds from the current objects and events alone, without the exporter's history.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -7,12 +7,14 @@ use crate::{
     predict::{DaemonSetInfo, Inputs},
 };
 
-/// As long as the API server keeps an Event.
+/// The API server keeps an Event for this long by default.
 const LOOP_WINDOW: Duration = Duration::from_secs(3600);
-const FEWEST_TURNS: usize = 3;
+/// This many failed pods on one node make an eviction loop.
+const MIN_FAILED_PODS: usize = 3;
 const HERD_WINDOW: Duration = Duration::from_secs(60);
 
-/// The nodes on which the kubelet keeps ending the pod, with the pods that it has ended, oldest first.
+/// Returns the nodes on which the kubelet keeps evicting or rejecting the pod, each with its `FailedDaemonPod` events,
+/// oldest first.
 pub fn eviction_loops<'a>(inputs: &'a Inputs, daemonset: &'a DaemonSet) -> BTreeMap<&'a Text, Vec<&'a FailedPod>> {
     let mut by_node = BTreeMap::<_, Vec<&FailedPod>>::new();
     for event in inputs.cluster.failed_pods.in_namespace(&daemonset.key.namespace) {
@@ -23,17 +25,17 @@ pub fn eviction_loops<'a>(inputs: &'a Inputs, daemonset: &'a DaemonSet) -> BTree
     }
     by_node.retain(|_, events| {
         events.sort_by_key(|event| event.last);
-        turns(events) >= FEWEST_TURNS
+        count_failed_pods(events) >= MIN_FAILED_PODS
     });
     by_node
 }
 
-pub(super) fn turns(events: &[&FailedPod]) -> usize {
+pub(super) fn count_failed_pods(events: &[&FailedPod]) -> usize {
     events.iter().fold(0, |sum, event| sum.saturating_add(event.times))
 }
 
-/// For a cluster that is read once: on how many nodes, new ones aside, a pod has started in the last minute, unless so
-/// few are still starting that it may be an orderly rollout.
+/// Estimates a herd from the pods' ages, for a cluster that is read only once. It counts the pods created in the last
+/// minute, except on new nodes. It returns 0 if so few are unready that this may be an orderly rollout.
 pub(super) fn herd_by_timestamps(inputs: &Inputs, daemonset: &DaemonSetInfo) -> usize {
     let is_recent = |pod: &&DaemonPod| pod.is_live() && inputs.clock.now < pod.daemon.created + HERD_WINDOW;
     let is_on_older_node = |pod: &&DaemonPod| {
@@ -71,7 +73,7 @@ mod tests {
             };
             let revisions = [revision(&old, "old", 1), revision(&agent, "new", 2).created(40), agent.clone()];
             let explanation = explain((0..30).flat_map(on_node).chain(revisions), "agent");
-            assert_eq!(explanation.findings.iter().any(|it| it.name == AlertName::ThunderingHerd), is_herd);
+            assert_eq!(explanation.findings.iter().any(|alert| alert.name == AlertName::ThunderingHerd), is_herd);
             assert!(explanation.remedies.iter().all(|remedy| remedy.kind.name() != "roll_back"));
         }
     }

@@ -10,13 +10,13 @@ use crate::{
     predict::{DaemonSetInfo, Judge},
 };
 
-/// How long the scheduler may take to come round to our answer.
+/// A disagreement counts only after this long, since the scheduler needs time to retry a pod.
 const SETTLING: Duration = Duration::from_secs(30);
 
-/// A pod about which the scheduler and we disagree, and since when, as far as the pod itself tells.
+/// A pod on which our model and the scheduler disagree, and since when according to the pod's own status.
 pub(super) type Disagreement = (Uid, Time);
 
-/// Pods that the scheduler calls unschedulable, and that we would place.
+/// Returns the pods that the scheduler has marked Unschedulable, although our model would place them.
 pub(super) fn refused_by_scheduler<'a>(
     absences: &[Absence<'a>],
     judge: &Judge<'a>,
@@ -55,7 +55,7 @@ pub(super) fn bound_without_room<'a>(
     }
     for node in &daemonset.nodes {
         for pod in node.live_pods().filter(|pod| history.bound_without_room.contains(&pod.daemon.uid)) {
-            // Affinity and spread are not kept up once a pod is bound.
+            // Only resources and ports count, since affinity and spread are not enforced once a pod is bound.
             let reasons = filters.on_node(pod.pod, node).run().reasons;
             if reasons.iter().any(|reason| reason.is_shortage() || reason == Reason::HostPort) {
                 found.push((pod.daemon.uid, now));
@@ -65,6 +65,7 @@ pub(super) fn bound_without_room<'a>(
     found
 }
 
+/// Counts the disagreements that have lasted for `SETTLING`, and stores their timers in `memory`.
 pub(super) fn count_lasting(
     disagreements: &[Disagreement],
     previous: Option<&AnalysisMemory>,

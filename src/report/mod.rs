@@ -1,4 +1,4 @@
-//! The standing Report on a whole cluster: headroom, coverage, health, drift, rollouts, pools and alerts.
+//! Builds the Report on a whole cluster: headroom, coverage, health, drift, rollouts, pools and alerts.
 
 pub mod absence;
 mod affected;

@@ -1,4 +1,4 @@
-//! Which DaemonSet keeps a node NotReady, by being the network agent that does not work there.
+//! Finds the network agent whose failure keeps a node NotReady.
 
 use super::health::why_unhealthy;
 use crate::{
@@ -7,15 +7,16 @@ use crate::{
     predict::{ClusterIndex, DaemonSetInfo, DaemonSetNode, IndexedNode, Inputs},
 };
 
-/// Plugins that are chained to another one. They write to the same folders, and fail for as long as that one does.
+/// CNI plugins that are chained to a main plugin. They write to the same folders and fail whenever it does, so they are
+/// never blamed.
 const CHAINED_PLUGINS: &[&str] = &["whereabouts", "istio-cni", "linkerd-cni", "kuma-cni", "cni-plugins"];
-/// Multus waits for another plugin too, but the node cannot do without it.
+/// Multus also waits for another plugin, but the node needs it. So it is blamed only if no other agent fails.
 const META_PLUGIN: &str = "multus";
 
-/// A node past its grace that is NotReady for its network plugin.
+/// A node that is past `--node-grace`, and is NotReady because its network plugin is not ready.
 pub struct NodeWithoutNetwork<'a> {
     pub node: &'a IndexedNode<'a>,
-    /// The network agents that do not work there. Only if there is just one do we know the cause.
+    /// The network agents that do not work on the node. The cause is known only if there is exactly one.
     pub suspects: Vec<&'a DaemonSet>,
 }
 
@@ -53,7 +54,8 @@ fn fails_on(inputs: &Inputs, daemonset: &DaemonSetInfo, node: &DaemonSetNode) ->
     !node.live_pods().any(|pod| pod.is_running() && why_unhealthy(pod, inputs).is_none())
 }
 
-/// Whether nothing else keeps it off the node. It then waits for the node, which waits for it.
+/// Whether the `not-ready` taint alone keeps the pod off the node. For a network agent that is a deadlock: the agent
+/// waits for the node to be Ready, and the node waits for the agent.
 pub fn is_kept_off_by_not_ready_taint(placement: &Placement, node: &Node) -> bool {
     let mut when_ready = node.clone();
     when_ready.taints.retain(|taint| &*taint.key != NOT_READY_TAINT);

@@ -1,4 +1,4 @@
-//! What a notice is.
+//! The type of a notice: something worth knowing that raises no alert.
 
 use std::fmt::Display;
 
@@ -14,12 +14,12 @@ pub struct Notice {
     pub shared: Option<SharedWording>,
 }
 
-/// How a notice is said when several DaemonSets have it.
+/// The wording with which the same notice for several DaemonSets is merged into one.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SharedWording {
-    /// The sentence about all of them.
+    /// The sentence that covers all of the DaemonSets.
     pub topic: String,
-    /// What is particular to this one, such as "3 nodes".
+    /// The detail for this DaemonSet, such as "3 nodes".
     pub extent: String,
 }
 

@@ -1,4 +1,4 @@
-//! Things worth knowing that are no reason to alert.
+//! Finds the notices: things worth knowing that are no reason to alert.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     daemonset::DaemonSetReport,
-    lately::{eviction_loops, turns},
+    lately::{count_failed_pods, eviction_loops},
     network::nodes_without_network,
     notice::Notice,
     placement::{held_startup_taints, misscheduled_notices, near_miss_notice},
@@ -18,8 +18,8 @@ use crate::{
     predict::{ClusterIndex, DaemonSetInfo, Inputs},
 };
 
-/// A startup taint that is still there this long after the node settled has been forgotten.
-const STARTUP: Duration = Duration::from_secs(600);
+/// A startup taint counts as forgotten if it is still there this long after the node stopped being new.
+const STARTUP_TAINT_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub const AVOID_VIRTUAL_NODES: &str = "Exclude those nodes by required node affinity: eks.amazonaws.com/compute-type \
                                        NotIn [fargate], type NotIn [virtual-kubelet].";
@@ -27,14 +27,16 @@ pub const AVOID_VIRTUAL_NODES: &str = "Exclude those nodes by required node affi
 pub fn of_daemonset(inputs: &Inputs, daemonset: &DaemonSetInfo, report: &DaemonSetReport) -> Vec<Notice> {
     let key = &daemonset.key;
     let mut notices = misscheduled_notices(daemonset);
-    notices.extend(
-        report.runs_nowhere.as_ref().and_then(|_| near_miss_notice(daemonset)).map(|text| Notice::new(key, text)),
-    );
+    if report.runs_nowhere.is_some()
+        && let Some(text) = near_miss_notice(daemonset)
+    {
+        notices.push(Notice::new(key, text));
+    }
     let mut add = |text: String, topic: &str, extent: String| {
         notices.push(Notice::of_daemonset(key, text, topic.into(), extent));
     };
     let loops = eviction_loops(inputs, daemonset);
-    if let Some(most) = loops.values().map(|events| turns(events)).max() {
+    if let Some(most) = loops.values().map(|events| count_failed_pods(events)).max() {
         let nodes = format!("{} ({})", count(loops.len(), "node"), some_of(loops.keys(), 3));
         let text = format!(
             "The kubelet keeps evicting or rejecting its pod on {nodes}: up to {most} times, the last within the hour."
@@ -74,7 +76,7 @@ pub fn of_daemonset(inputs: &Inputs, daemonset: &DaemonSetInfo, report: &DaemonS
     notices
 }
 
-/// `report` has these under "Worth changing".
+/// Returns the warnings about the next pod that `explain` shows. `report` lists the same under "Worth changing".
 pub fn of_next_pod(report: &DaemonSetReport) -> Vec<String> {
     let on = |nodes: usize| (nodes > 0).then(|| count(nodes, "node"));
     let all = [
@@ -133,7 +135,7 @@ fn left_cordoned(cluster: &Cluster) -> Vec<Notice> {
 
 fn unexplained_lack_of_network(inputs: &Inputs, index: &ClusterIndex) -> Vec<Notice> {
     let mut nodes_by_suspects = BTreeMap::<Vec<&Key>, Vec<&Text>>::new();
-    for waiting in nodes_without_network(inputs, index).into_iter().filter(|it| it.suspects.len() != 1) {
+    for waiting in nodes_without_network(inputs, index).into_iter().filter(|waiting| waiting.suspects.len() != 1) {
         let suspects = waiting.suspects.iter().map(|ds| &ds.key).collect();
         nodes_by_suspects.entry(suspects).or_default().push(&waiting.node.node.name);
     }
@@ -154,7 +156,7 @@ fn forgotten_startup_taints(Inputs { cluster, settings, clock, .. }: &Inputs, in
         let node = indexed.node;
         for taint in &node.taints {
             if is_startup_taint(taint, cluster.karpenter_pools.named(index.pool_of(indexed)))
-                && clock.has_passed(node.settles_at(clock.now, settings.node_grace) + STARTUP)
+                && clock.has_passed(node.settles_at(clock.now, settings.node_grace) + STARTUP_TAINT_TIMEOUT)
             {
                 nodes_by_taint.entry(taint).or_default().push(&node.name);
             }
@@ -186,10 +188,10 @@ fn port_conflicts(pools: &[Pool]) -> Vec<Notice> {
 }
 
 fn unknown_to_karpenter(pools: &[Pool]) -> Vec<Notice> {
-    let (mut notices, mut said) = (Vec::new(), HashSet::default());
+    let (mut notices, mut reported) = (Vec::new(), HashSet::default());
     for pool in pools {
         for share in pool.daemonsets.iter().filter(|share| !share.undeclared_labels.is_empty()) {
-            if said.insert((&pool.nodepool, &share.daemonset, &share.undeclared_labels)) {
+            if reported.insert((&pool.nodepool, &share.daemonset, &share.undeclared_labels)) {
                 let (name, labels) = (&pool.nodepool, all_of(&share.undeclared_labels));
                 let text = format!(
                     "Karpenter does not count it when it sizes nodes of NodePool {name}, which does not declare the label \

@@ -1,4 +1,4 @@
-//! Nodes that went down soon after they got a DaemonSet's new pod. An agent can be what kills a node.
+//! Finds the nodes that went down soon after they got a DaemonSet's new pod, since an agent can take its node down.
 
 use std::time::Duration;
 
@@ -8,17 +8,18 @@ use crate::{
     predict::{DaemonSetInfo, DaemonSetNode, Inputs},
 };
 
-/// The kubelet first reports a pod as not Ready within this time of taking it. A later change means that it was Ready.
+/// The kubelet first reports a pod as not Ready within this time of accepting it. So a later transition to not Ready
+/// means that the pod had been Ready.
 pub(super) const FIRST_REPORT: Duration = Duration::from_secs(5);
 
-/// Nodes also go down by themselves, so fewer than this prove little.
-const FEWEST_NODES: usize = 3;
+/// Nodes also go down for unrelated reasons, so fewer outages than this prove little.
+const MIN_DOWNED_NODES: usize = 3;
 
 #[derive(Clone, Copy)]
 pub struct Outages {
-    /// The nodes that are down, or were deleted while they were.
+    /// How many nodes went down after they got the new pod, including those that have since been deleted.
     pub downed: usize,
-    /// The nodes that have got the new pod, those included.
+    /// How many nodes got the new pod, including the `downed` ones.
     pub reached: usize,
 }
 
@@ -34,16 +35,18 @@ impl Outages {
         }
     }
 
+    /// Whether at least half of the nodes that got the new pod went down.
     pub fn are_half(self) -> bool {
         self.downed > 0 && 2 * self.downed >= self.reached
     }
 
+    /// Whether too many nodes went down for it to be a coincidence.
     pub fn are_no_chance(self) -> bool {
-        self.are_half() && self.downed >= FEWEST_NODES
+        self.are_half() && self.downed >= MIN_DOWNED_NODES
     }
 }
 
-/// What the last analysis found of the current revision on the node.
+/// Returns the failure of the current revision that the previous analysis found on the node.
 pub(super) fn remembered_failure<'i>(
     inputs: &'i Inputs,
     daemonset: &DaemonSetInfo,
@@ -56,7 +59,8 @@ pub(super) fn remembered_failure<'i>(
     failures.get(&(daemonset.uid, node.clone())).filter(|earlier| earlier.digest == daemonset.template.digest)
 }
 
-/// The nodes that were deleted while they were down. Node repair would otherwise erase the evidence.
+/// Returns the nodes that went down with the new pod and were then deleted. They are remembered because automatic node
+/// repair would otherwise erase the evidence.
 pub fn lost_nodes<'i>(
     inputs: &'i Inputs,
     daemonset: &'i DaemonSetInfo,
@@ -72,7 +76,8 @@ pub fn lost_nodes<'i>(
     lost.map(|((_, node), failure)| (node, failure))
 }
 
-/// The new pod that started on the node shortly before the node went down. An announced removal is no outage.
+/// Returns the new pod that started on the node shortly before the node went down. A removal that was announced, for
+/// example by a taint, is not an outage.
 pub(super) fn pod_that_preceded_outage<'a>(
     inputs: &Inputs,
     daemonset: &DaemonSetInfo,
@@ -81,7 +86,7 @@ pub(super) fn pod_that_preceded_outage<'a>(
     if node.node.readiness == Readiness::Ready || node.state == NodeState::Virtual {
         return None;
     }
-    // Autoscalers also taint a node because it is dead, which announces nothing.
+    // Autoscalers also taint a node for removal because it is dead. So an outage that we saw first still counts.
     let earlier = remembered_failure(inputs, daemonset, node.name());
     if node.node.is_being_removed() && earlier.is_none_or(|earlier| earlier.reason != Reason::NodeNotReady) {
         return None;
@@ -89,7 +94,8 @@ pub(super) fn pod_that_preceded_outage<'a>(
     let down_since = node.node.readiness_since.unless_far_ahead_of(inputs.clock.now);
     let preceded = |pod: &DaemonPod| {
         let has_started = pod.is_running() || pod.started.is_some();
-        // A silent kubelet starts nothing, whatever the timestamps say. A joining node has never been Ready.
+        // A dead kubelet starts no pods, so a pod that started did so before the outage, whatever the timestamps say. A
+        // NotReady node must have been Ready before, which a joining node has not.
         let was_up_then = node.node.readiness == Readiness::Unknown
             || (down_since >= pod.daemon.created && down_since > node.node.created + FIRST_REPORT);
         has_started && was_up_then && down_since < pod.daemon.created + SUSPECT_FOR

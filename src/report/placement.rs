@@ -1,4 +1,5 @@
-//! Where a DaemonSet's selector and tolerations no longer fit the nodes, or never did.
+//! Finds where a DaemonSet's selector and tolerations do not match the nodes: misscheduled pods, near misses and
+//! startup taints.
 
 use std::collections::BTreeMap;
 
@@ -9,24 +10,24 @@ use crate::{
     predict::{DaemonSetInfo, DaemonSetNode},
 };
 
-/// The ends of the labels that say what machine a node is. Charts ship a DaemonSet for each kind of machine, and most
-/// are meant to select nothing.
+/// The suffixes of the labels that describe a node's platform. Charts ship a DaemonSet for each platform, and most of
+/// those are meant to select no node.
 const PLATFORM_LABELS: &[&str] =
     &["/os", "/arch", "/instance-type", "/instance-family", "/instance-category", "/machine-family", "/sku-name"];
 
-/// Words in a DaemonSet's name or a taint's key that do not say whose it is.
+/// Words that are too common to link a taint's key to a DaemonSet's name.
 const GENERIC_WORDS: &str =
     "agent autoscaler aws cluster cni csi daemon daemonset gke io k8s kube kubernetes node not ready startup taint";
 
-/// Agents whose names do not tell, with the taint that each removes, if any.
-const KNOWN_HOLDERS: &[(&str, &str)] = &[
+/// Agents whose name does not reveal which startup taint they remove, each with that taint, or "" for none.
+const KNOWN_TAINT_OWNERS: &[(&str, &str)] = &[
     ("anetd", "node.cilium.io/agent-not-ready"),
     ("cilium-envoy", ""),
     ("cloud-node-manager", "node.cloudprovider.kubernetes.io/uninitialized"),
 ];
 
-/// Nodes that have a pod and are no longer eligible, with why. The controller will not replace those pods. A node
-/// that is not Ready is left out, since its taints go when it returns.
+/// Returns the ineligible nodes that still have a pod, each with the rule that excludes it. The controller will not
+/// replace those pods. A node that is not Ready is left out, since its taints go when it recovers.
 pub fn misscheduled<'a>(
     daemonset: &'a DaemonSetInfo<'a>,
 ) -> impl Iterator<Item = (&'a DaemonSetNode<'a>, Mismatch<'a>)> {
@@ -37,7 +38,7 @@ pub fn misscheduled<'a>(
     nodes.filter_map(|node| Some((node, mismatch(&daemonset.placement, node.indexed.node)?)))
 }
 
-/// One notice for each taint or label. A node that an autoscaler is removing is no news.
+/// Returns one notice for each taint or label. Draining nodes are left out, since they are about to go anyway.
 pub(super) fn misscheduled_notices(daemonset: &DaemonSetInfo) -> Vec<Notice> {
     let mut by_cause = BTreeMap::<String, Vec<&Text>>::new();
     for (node, why) in misscheduled(daemonset).filter(|(node, _)| node.state != NodeState::Draining) {
@@ -53,8 +54,8 @@ pub(super) fn misscheduled_notices(daemonset: &DaemonSetInfo) -> Vec<Notice> {
     by_cause.into_iter().map(describe).collect()
 }
 
-/// For a DaemonSet that has no node and no pod: the taint of a node with the right labels, or else the rule that keeps
-/// it off the most nodes.
+/// Explains why a DaemonSet has no eligible node and no pod. It names a taint on a node whose labels match, or else the
+/// rule that excludes the most nodes.
 pub(super) fn why_nowhere(daemonset: &DaemonSetInfo) -> Option<String> {
     if daemonset.nodes.iter().any(|node| node.eligible || node.paced || node.has_live_pod()) {
         return None;
@@ -72,20 +73,20 @@ pub(super) fn why_nowhere(daemonset: &DaemonSetInfo) -> Option<String> {
         .map(|(why, _)| why.to_string())
 }
 
-/// The taints that stay on a node until this DaemonSet's pod works there, with the settled nodes on which it does not.
-/// Only the taint's name tells whose it is.
+/// Returns the startup taints that wait for this DaemonSet's pod, each with the nodes that have the taint and no Ready
+/// pod. New nodes are left out. A taint is linked to the DaemonSet only by its key.
 pub(super) fn held_startup_taints<'a>(daemonset: &'a DaemonSetInfo) -> BTreeMap<&'a Taint, Vec<&'a Text>> {
     let name = &daemonset.key.name;
     let is_its_own = |taint: &Taint| {
-        if let Some((_, key)) = KNOWN_HOLDERS.iter().find(|(holder, _)| name == holder) {
+        if let Some((_, key)) = KNOWN_TAINT_OWNERS.iter().find(|(holder, _)| name == holder) {
             return taint.key == *key;
         }
         let in_key = |word: &str| taint.key.split(['.', '/', '-']).any(|part| part == word);
         let is_named = taint.key.ends_with(&format!("/{}.{name}", daemonset.key.namespace))
             || name.split('-').any(|word| GENERIC_WORDS.split(' ').all(|generic| generic != word) && in_key(word));
-        let says_so =
+        let looks_like_startup_taint =
             is_startup_taint(taint, None) || taint.key.ends_with("not-ready") || taint.key.contains("startup");
-        is_named && says_so && taint.effect != Effect::PreferNoSchedule
+        is_named && looks_like_startup_taint && taint.effect != Effect::PreferNoSchedule
     };
     let mut by_taint = BTreeMap::<_, Vec<_>>::new();
     for node in daemonset.nodes.iter().filter(|node| node.eligible && !node.node.taints.is_empty()) {
@@ -100,7 +101,7 @@ pub(super) fn held_startup_taints<'a>(daemonset: &'a DaemonSetInfo) -> BTreeMap<
     by_taint
 }
 
-/// For a DaemonSet that selects no node: one that it misses by a single label or taint.
+/// For a DaemonSet that selects no node, describes a node that it misses by a single label or taint.
 pub(super) fn near_miss_notice(daemonset: &DaemonSetInfo) -> Option<String> {
     let mut nodes = daemonset.nodes.iter().filter(|node| node.state == NodeState::Healthy);
     let near_miss = nodes.find_map(|node| near_miss(&daemonset.placement, node.node))?;
@@ -115,8 +116,10 @@ fn near_miss(placement: &Placement, node: &Node) -> Option<String> {
         }
         return Some(format!("Node {} has the right labels, and the taint {taint}.", node.name));
     }
-    let listed = placement.requirements().filter(|it| matches!(it.operator, Operator::In | Operator::Exists));
-    let by_affinity = listed.map(|it| (it.key.clone(), it.values.first().cloned().unwrap_or_default()));
+    let listed =
+        placement.requirements().filter(|requirement| matches!(requirement.operator, Operator::In | Operator::Exists));
+    let by_affinity =
+        listed.map(|requirement| (requirement.key.clone(), requirement.values.first().cloned().unwrap_or_default()));
     for (key, value) in placement.node_selector.iter().cloned().chain(by_affinity) {
         let Some((actual_key, actual_value)) = similar_label(&node.labels, &key, &value) else { continue };
         let corrected = Labels::from_iter([(key.clone(), value.clone())]);
@@ -128,7 +131,7 @@ fn near_miss(placement: &Placement, node: &Node) -> Option<String> {
     None
 }
 
-/// The same key with another value, or the same value under a key that is easily confused with it.
+/// Finds a node label with the same key and another value, or with the same value and an easily confused key.
 fn similar_label<'a>(labels: &'a Labels, key: &str, value: &str) -> Option<&'a (Text, Text)> {
     let is_misspelt = |wanted: &str, actual: &str| closest(wanted, [actual]).is_some();
     if let Some(label @ (_, actual)) = labels.iter().find(|(actual, _)| &**actual == key) {
@@ -161,7 +164,7 @@ mod tests {
         ] {
             let notices = analyze([node("a").labels(labels), daemonset("agent", "").on(selector)]).notices;
             assert_eq!(notices.len(), usize::from(expected.is_some()), "{selector}: {notices:?}");
-            assert!(notices.iter().all(|it| it.text.ends_with(expected.unwrap())), "{notices:?}");
+            assert!(notices.iter().all(|notice| notice.text.ends_with(expected.unwrap())), "{notices:?}");
         }
     }
 

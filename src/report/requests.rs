@@ -4,13 +4,14 @@ use serde::Serialize;
 
 use crate::{model::*, predict::NextPod};
 
+/// The five versions of a DaemonSet's request. `docs/figures.md` defines them under "Requests".
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Requests {
     pub template: Resources,
     pub admitted: Resources,
     pub observed: Option<Resources>,
     pub next: Resources,
-    /// The largest of the last three, by which new nodes are sized.
+    /// For each resource, the largest of `admitted`, `observed` and `next`. New nodes are sized by this.
     pub planning: Resources,
 }
 
@@ -22,7 +23,7 @@ impl Requests {
         if let Some(observed) = observed {
             planning.merge(observed, i64::max);
         }
-        // Every basis lists the same resources.
+        // This changes no amount. It only adds the template's resource names, so that every basis lists the same ones.
         planning.merge(&template, |planning, _| planning);
         Requests {
             template: template.only(&planning),

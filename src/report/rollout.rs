@@ -1,4 +1,4 @@
-//! How far a rollout is, and what holds it.
+//! Works out how far a rollout has come, and which nodes hold it up.
 
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// How long past `minReadySeconds` a pod may take to become available.
-pub(super) const PATIENCE: Duration = Duration::from_secs(600);
+pub(super) const AVAILABILITY_TIMEOUT: Duration = Duration::from_secs(600);
 
 named_enum!(RolloutState {
     Complete = "complete",
@@ -34,12 +34,13 @@ pub struct Rollout {
     /// The field that sets `budget`.
     #[serde(skip)]
     pub limiting_field: &'static str,
+    /// How many pods the controller would start at once if the template changed now.
     pub next_burst: usize,
     /// Eligible nodes with an available pod of the current revision.
     pub updated: usize,
     /// Nodes with a pod of an earlier revision.
     pub outdated: usize,
-    /// Nodes that use up the budget with no prospect of giving it back.
+    /// The nodes that count against `budget`, and whose pod is not expected to become available.
     pub holders: Vec<StuckNode>,
 }
 
@@ -50,7 +51,7 @@ pub struct StuckNode {
 }
 
 impl StuckNode {
-    /// False where the node would hold any revision up.
+    /// False if the node is dead or virtual or its pod is stuck terminating, which would hold up any revision.
     pub fn blames_the_pod(&self) -> bool {
         ![Reason::NodeNotReady.name(), Reason::VirtualNode.name(), "terminating"].contains(&self.why)
     }
@@ -63,6 +64,7 @@ struct RolloutProgress<'a> {
     outdated: usize,
     /// Nodes whose pod is absent, terminating, or new and not yet available.
     in_flight: Vec<(&'a DaemonSetNode<'a>, UpdateState)>,
+    /// The nodes as the controller would count them if the template changed now.
     after_edit: NodeCounts,
 }
 
@@ -105,7 +107,7 @@ impl Rollout {
     ) -> Rollout {
         let (strategy, budget) = (daemonset.strategy, daemonset.budget());
         let progress = RolloutProgress::of(daemonset);
-        let mut remembered = recall(daemonset, &progress, previous, clock.now);
+        let mut remembered = remembered_rollout(daemonset, &progress, previous, clock.now);
         // Once a revision has reached every node it stays complete, whatever happens to single pods afterwards.
         let is_complete = progress.outdated == 0
             && (remembered.complete || !awaits_a_node(daemonset, &progress, remembered.began, clock));
@@ -141,8 +143,8 @@ impl Rollout {
     }
 }
 
-/// When the current revision's rollout began, and whether it has been complete.
-fn recall(
+/// Returns when the current revision's rollout began, and whether it has ever been complete.
+fn remembered_rollout(
     daemonset: &DaemonSetInfo,
     progress: &RolloutProgress,
     previous: Option<&AnalysisMemory>,
@@ -151,7 +153,7 @@ fn recall(
     let digest = daemonset.template.digest.clone();
     let Some(previous) = previous else {
         let began = daemonset.revisions.current.map_or(daemonset.created, |revision| revision.created);
-        let complete = progress.updated > 0 && began + daemonset.min_ready + PATIENCE <= now;
+        let complete = progress.updated > 0 && began + daemonset.min_ready + AVAILABILITY_TIMEOUT <= now;
         return RolloutMemory { digest, began, complete };
     };
     match previous.rollouts.get(&daemonset.uid) {
@@ -160,11 +162,14 @@ fn recall(
     }
 }
 
+/// Whether the rollout still waits for the new pod on some node.
 fn awaits_a_node(daemonset: &DaemonSetInfo, progress: &RolloutProgress, began: Time, clock: &Clock) -> bool {
-    // Nodes that joined later are scale-out, and a pod that runs but never becomes ready has been rolled out.
+    // A node that joined later is scale-out, and not part of the rollout. A pod that runs but never becomes Ready
+    // counts as rolled out.
     let was_there = |node: &DaemonSetNode| node.node.created <= began;
-    let is_given_up =
-        |pod: DaemonPod| pod.is_running() && clock.has_passed(pod.daemon.created + daemonset.min_ready + PATIENCE);
+    let is_given_up = |pod: DaemonPod| {
+        pod.is_running() && clock.has_passed(pod.daemon.created + daemonset.min_ready + AVAILABILITY_TIMEOUT)
+    };
     let is_awaited = |node: &DaemonSetNode| {
         node.needs_pod() && (was_there(node) || progress.updated == 0) && !node.live_pods().any(is_given_up)
     };
@@ -172,6 +177,7 @@ fn awaits_a_node(daemonset: &DaemonSetInfo, progress: &RolloutProgress, began: T
         || daemonset.nodes.iter().any(|node| node.paced && was_there(node))
 }
 
+/// Returns why the node's pod is not expected to become available, or `None` if it still may.
 fn why_stuck(
     daemonset: &DaemonSetInfo,
     node: &DaemonSetNode,
@@ -195,7 +201,7 @@ fn why_stuck(
     let unavailable = node.own_pods.iter().filter(|pod| !daemonset.is_available(**pod) || pod.deletion.is_some());
     let by_pods = unavailable.map(|pod| unavailable_since(*pod, clock.now)).max();
     let since = [by_pods, absence.and_then(|absence| absence.uncovered_since)].into_iter().flatten().min()?;
-    if !clock.has_passed(since + daemonset.min_ready + PATIENCE) {
+    if !clock.has_passed(since + daemonset.min_ready + AVAILABILITY_TIMEOUT) {
         return None;
     }
     if node.own_pods.iter().any(|pod| pod.deletion.is_some()) && !node.has_live_pod() {
@@ -210,7 +216,7 @@ fn unavailable_since(pod: DaemonPod, now: Time) -> Time {
     } else if pod.is_running() && pod.daemon.restarts < MANY_RESTARTS {
         pod.daemon.created.max(pod.daemon.ready_changed.unless_far_ahead_of(now))
     } else {
-        // Each turn of a crash loop would start the time anew.
+        // The Ready condition is no use here, since each turn of a crash loop would restart the timer.
         pod.daemon.created
     }
 }

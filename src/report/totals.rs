@@ -1,4 +1,4 @@
-//! What DaemonSets' pods take of today's nodes, by pool and in all.
+//! Adds up what DaemonSets' pods request on the present nodes, by pool and for the whole cluster.
 
 use std::collections::BTreeMap;
 
@@ -9,6 +9,7 @@ use crate::{
     predict::{ClusterIndex, DaemonSetInfo},
 };
 
+/// How many DaemonSets are listed in [`Total::largest`].
 const LARGEST: usize = 3;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -17,7 +18,7 @@ pub struct Totals {
     pub nodepools: BTreeMap<Text, Total>,
 }
 
-/// Of CPU, memory and pod slots, on nodes that are neither dead nor virtual.
+/// Sums of CPU, memory and pod slots over the nodes that are neither dead nor virtual.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Total {
     pub nodes: usize,
@@ -27,16 +28,17 @@ pub struct Total {
     pub largest: Vec<Taker>,
 }
 
+/// One DaemonSet, and what its pods request in total.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Taker {
     pub daemonset: Key,
     pub requested: Resources,
 }
 
-/// Adds up one DaemonSet after another.
+/// Builds the [`Totals`], one DaemonSet at a time.
 pub(super) struct Tally {
     cluster: Total,
-    /// By the position of each pool.
+    /// The totals of each pool, in the order of [`ClusterIndex::pools`].
     pools: Vec<Total>,
 }
 
@@ -107,7 +109,7 @@ mod tests {
         let totals = analyze(nodes.into_iter().chain(pods).chain([cpu, memory])).totals;
         assert_eq!(totals.cluster.requested.to_string(), "2000m CPU, 4096Mi memory, 3 pod slots");
         assert_eq!(
-            Vec::from_iter(totals.nodepools["one"].largest.iter().map(|it| &it.daemonset.name)),
+            Vec::from_iter(totals.nodepools["one"].largest.iter().map(|share| &share.daemonset.name)),
             ["memory", "cpu"]
         );
         assert_eq!(totals.nodepools["two"].largest_share(&totals.nodepools["two"].requested), 0.25);

@@ -1,4 +1,4 @@
-//! What is worth changing although nothing is broken. This finds it; `simulate/suggestions` works out the change.
+//! Finds what is worth changing although nothing is broken. `simulate/suggestions` works out the change itself.
 
 use std::cmp::Reverse;
 
@@ -7,11 +7,11 @@ use serde::Serialize;
 use super::{daemonset::DaemonSetReport, pools::Pool, rollout::RolloutState};
 use crate::{model::*, predict::Thresholds};
 
-/// From this share of CPU or memory on, a node serves its agents more than it should.
+/// A node counts as too small once its DaemonSets and static pods take this share of its CPU or memory.
 pub const TOO_LARGE_SHARE: f64 = 0.4;
 
 named_enum!(
-    /// What can take an agent or a workload down comes before what costs money.
+    /// Topics that can take an agent or a workload down are listed before those that only cost money.
     Topic {
         Priority = "priority",
         RolloutEvicts = "rollout_evicts",
@@ -30,7 +30,7 @@ pub struct Weakness {
     pub nodes: usize,
 }
 
-/// The most pressing first.
+/// Returns the weaknesses, most pressing first.
 pub(super) fn weaknesses(daemonsets: &[DaemonSetReport], pools: &[Pool], thresholds: &Thresholds) -> Vec<Weakness> {
     let mut all = Vec::new();
     for ds in daemonsets {
@@ -39,9 +39,10 @@ pub(super) fn weaknesses(daemonsets: &[DaemonSetReport], pools: &[Pool], thresho
         let asks_for_herd = rollout.state != RolloutState::OnDelete
             && rollout.next_burst <= rollout.budget
             && thresholds.is_herd(rollout.next_burst, ds.eligible);
-        // The end to surging that is suggested then sets a lower limit too, and two patches would clash.
+        // In this case we suggest turning `maxSurge` off, which also sets a lower limit. A second patch for the herd
+        // would clash with that.
         let evicts_by_surging = rollout.limiting_field == "maxSurge" && ds.nodes(Verdict::Preempts) > 0;
-        // A negative priority is meant to give way, and the highest cannot be raised.
+        // A negative priority is meant to be preempted, and the highest user priority cannot be raised.
         let can_be_raised = (0..HIGHEST_USER_PRIORITY).contains(&ds.priority);
         for (topic, nodes) in [
             (Topic::Priority, if can_be_raised { ds.contested_nodes } else { 0 }),
@@ -53,8 +54,9 @@ pub(super) fn weaknesses(daemonsets: &[DaemonSetReport], pools: &[Pool], thresho
         }
     }
     // A pool that cannot hold its DaemonSets at all raises an alert. A pool of one node cannot shrink.
-    let is_one_of_several =
-        |pool: &Pool| pools.iter().filter(|it| it.nodepool == pool.nodepool).map(|it| it.nodes).sum::<usize>() > 1;
+    let is_one_of_several = |pool: &Pool| {
+        pools.iter().filter(|other| other.nodepool == pool.nodepool).map(|other| other.nodes).sum::<usize>() > 1
+    };
     for pool in pools.iter().filter(|pool| !pool.is_too_small() && is_one_of_several(pool)) {
         let is_small = pool.largest_share() >= Some(TOO_LARGE_SHARE) && !is_control_plane(&pool.labels);
         for (topic, holds) in [(Topic::NeverScalesDown, pool.is_never_scaled_down), (Topic::SmallNodes, is_small)] {

@@ -20,7 +20,10 @@ fn firing(watched: &mut Watched, minute: u64, change: Option<Value>) -> Vec<Reas
         watched.put(change);
     }
     let alerts = watched.analyze().alerts.into_iter();
-    alerts.filter(|alert| alert.firing && alert.name == AlertName::PodsUnhealthy).flat_map(|it| it.reason).collect()
+    alerts
+        .filter(|alert| alert.firing && alert.name == AlertName::PodsUnhealthy)
+        .flat_map(|alert| alert.reason)
+        .collect()
 }
 
 #[test]

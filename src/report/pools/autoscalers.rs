@@ -1,4 +1,4 @@
-//! Which autoscaler may manage a pool, and what Cluster Autoscaler makes of its nodes. Only labels tell.
+//! Infers from node labels which autoscaler may manage a pool, and models how Cluster Autoscaler sees its nodes.
 
 use std::ops::RangeInclusive;
 
@@ -21,7 +21,7 @@ fn has_label_under(labels: &Labels, prefixes: &[&str]) -> bool {
     labels.iter().any(|(key, _)| prefixes.iter().any(|prefix| key.starts_with(prefix)))
 }
 
-/// `None` for a static NodePool, for the control plane's nodes, and for those of CAST AI, whose rules are not public.
+/// Returns `None` for a static NodePool, for control plane nodes, and for CAST AI's nodes, whose rules are not public.
 pub(super) fn autoscaler_of(labels: &Labels, node_pool: Option<&KarpenterPool>) -> Option<Autoscaler> {
     let is_of_cast_ai = has_label_under(labels, &["scheduling.cast.ai/", "provisioner.cast.ai/"]);
     if node_pool.is_some_and(|pool| pool.is_static) || is_of_cast_ai || is_control_plane(labels) {
@@ -53,7 +53,8 @@ pub(super) fn cloud_of(labels: &Labels) -> Option<Cloud> {
     clouds.into_iter().find(|(_, prefixes)| has_label_under(labels, prefixes)).map(|(cloud, _)| cloud)
 }
 
-/// What it takes for allocatable when it has no node of the group to look at: on AWS and Azure, the whole machine.
+/// The allocatable that Cluster Autoscaler assumes when it scales a node group from zero. On AWS and Azure that is the
+/// whole machine, with nothing reserved.
 ///
 /// Mirrors `buildNodeFromTemplate` of those two providers.
 pub(super) fn allocatable_from_zero(cloud: Option<Cloud>, real: &Resources, sample: Option<&Node>) -> Resources {
@@ -62,7 +63,9 @@ pub(super) fn allocatable_from_zero(cloud: Option<Cloud>, real: &Resources, samp
         believed.set(PODS, 110);
     }
     if matches!(cloud, Some(Cloud::Aws | Cloud::Azure)) {
-        // The kubelet keeps back a part of one core, and up to a third of the memory. The kernel keeps a few percent.
+        // We estimate the machine's nominal size. The kubelet reserves part of one core and up to a third of the
+        // memory, and the kernel hides a few percent from capacity. So nominal memory is at most 1/8 above capacity, or
+        // 1/2 above allocatable.
         let (cpu, memory, hidden_part) = match sample {
             Some(node) => (node.cpu_capacity.max(real.cpu), node.memory_capacity.max(real.memory), 8),
             None => (real.cpu.saturating_add(999) / 1000 * 1000, real.memory, 2),
@@ -73,24 +76,26 @@ pub(super) fn allocatable_from_zero(cloud: Option<Cloud>, real: &Resources, samp
     believed
 }
 
-/// Most types have a power of two for each core.
+/// Returns the likely nominal memory within `possible`, or else its lower end. Most instance types have a power of two
+/// per core: 4 cores with a capacity of 15700Mi are taken to have 16Gi.
 fn nominal_memory(cpu: i64, possible: RangeInclusive<i64>) -> i64 {
     let mut sizes = (0..8).map(|doublings| (cpu / 1000).saturating_mul((256 * MI) << doublings));
     sizes.find(|size| possible.contains(size)).unwrap_or(*possible.start())
 }
 
-/// The names of its GPUs and their like.
+/// Returns the names of the resources that are GPUs or similar accelerators.
 pub fn accelerators(allocatable: &Resources) -> Vec<&str> {
     let is_accelerator =
         |name: &str| ["/gpu", "/mig-", "/neuron", "/tpu", "/gaudi"].iter().any(|part| name.contains(part));
     allocatable.iter().filter(|amount| amount.1 > 0 && is_accelerator(amount.0)).map(|amount| amount.0).collect()
 }
 
-/// Whether `share`, of CPU or memory, is enough to keep a node. Its release is taken to be the cluster's.
+/// Whether a CPU or memory utilization of `share` stops Cluster Autoscaler from removing the node. We assume that its
+/// release is the same as the cluster's.
 ///
 /// Mirrors `core/scaledown/eligibility` and `simulator/utilization`.
 pub(super) fn keeps_node(template: &NodeTemplate, share: f64, threshold: f64, Release(minor): Release) -> bool {
-    // On such a node, only the use of the GPUs or devices counts.
+    // On a node with GPUs or DRA devices, only their utilization counts.
     let has_gpu = !accelerators(&template.allocatable).is_empty();
     let is_above = share > threshold || (share == threshold && minor < 35);
     is_above && threshold < 1.0 && !has_gpu && template.devices.is_empty()

@@ -1,4 +1,4 @@
-//! What DaemonSets compete for on a new node beside its resources: host ports and DRA devices.
+//! Finds the conflicts between DaemonSets on a new node over host ports and DRA devices.
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
@@ -7,8 +7,8 @@ use serde::Serialize;
 use super::size::DaemonSetSize;
 use crate::{kubernetes::dra::Claims, model::*};
 
-/// No node has more of one driver, and a mistyped count must not fill the memory.
-const MOST_DEVICES: u64 = 4096;
+/// A cap on one driver's devices. No real node has more, and a mistyped count must not exhaust our memory.
+const MAX_DEVICES: u64 = 4096;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct PortConflict {
@@ -33,7 +33,7 @@ pub(super) fn port_conflicts(sizes: &[&DaemonSetSize]) -> Vec<PortConflict> {
     conflicts
 }
 
-/// A DaemonSet whose claims a new node cannot meet, or may not.
+/// A DaemonSet whose DRA claims a new node cannot meet, or may not meet if `is_certain` is false.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct UnmetClaim {
     pub daemonset: Key,
@@ -41,7 +41,8 @@ pub struct UnmetClaim {
     pub why: String,
 }
 
-/// Serves the DaemonSets by priority. Returns the devices that are left by driver, and who went without.
+/// Allocates the node's devices to the DaemonSets, highest priority first. Returns how many devices of each driver are
+/// left, and the claims that were not met.
 pub(super) fn allocate_devices(
     node: &Node,
     template: &NodeTemplate,
@@ -70,14 +71,15 @@ pub(super) fn allocate_devices(
     (left, unmet)
 }
 
-/// As many of each driver as the template counts. Those beyond the described ones are like the last.
+/// Lists as many devices of each driver as the template counts. If it describes fewer, the last description is
+/// repeated.
 fn devices(template: &NodeTemplate) -> Vec<Device> {
     let mut devices = Vec::new();
     for (driver, count) in &template.devices {
         let described = || template.device_details.iter().filter(|device| device.driver == *driver).cloned();
         let bare = Device { driver: driver.clone(), is_plain: true, ..Device::default() };
         let further = std::iter::repeat(described().next_back().unwrap_or(bare));
-        devices.extend(described().chain(further).take(MOST_DEVICES.min(*count) as usize));
+        devices.extend(described().chain(further).take(MAX_DEVICES.min(*count) as usize));
     }
     devices
 }

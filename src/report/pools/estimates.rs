@@ -15,13 +15,13 @@ use crate::{kubernetes::admission::defaults::copy_limits_to_requests, model::*, 
 #[derive(Clone, Debug, Serialize)]
 pub struct AutoscalerEstimate {
     pub autoscaler: &'static str,
-    /// Those that it leaves out are absent.
+    /// The request that the autoscaler counts for each DaemonSet. DaemonSets that it ignores are absent.
     pub daemonsets: BTreeMap<Key, Resources>,
     pub overhead: Resources,
     pub room: Option<Resources>,
 }
 
-/// For the autoscaler that may manage the pool. `daemonsets` are all of the cluster's.
+/// Returns the estimates for the autoscaler that may manage the pool. `daemonsets` are all of the cluster's DaemonSets.
 pub fn estimates(
     cluster: &Cluster,
     pool: &Pool,
@@ -36,7 +36,9 @@ pub fn estimates(
             let charged = charged_by_karpenter(declared.map(|(_, daemonset)| *daemonset));
             let compatible = |node_pool| {
                 charged_by_karpenter(
-                    daemonsets.values().filter(|it| is_compatible(node_pool, &Labels::default(), &it.placement)),
+                    daemonsets
+                        .values()
+                        .filter(|daemonset| is_compatible(node_pool, &Labels::default(), &daemonset.placement)),
                 )
             };
             let earlier = node_pool.map(compatible).filter(|earlier| *earlier != charged);
@@ -61,13 +63,20 @@ fn estimate(
     allocatable: Option<&Resources>,
 ) -> AutoscalerEstimate {
     let overhead: Resources = daemonsets.values().chain([static_pods]).sum();
-    AutoscalerEstimate { autoscaler, room: allocatable.map(|it| it - &overhead), overhead, daemonsets }
+    AutoscalerEstimate {
+        autoscaler,
+        room: allocatable.map(|allocatable| allocatable - &overhead),
+        overhead,
+        daemonsets,
+    }
 }
 
 fn of_cluster_autoscaler(cluster: &Cluster, pool: &Pool, coming: &[&DaemonSetInfo]) -> Vec<AutoscalerEstimate> {
     let mut all = Vec::new();
-    if let Some(node) = pool.sample_node.as_ref().filter(|_| pool.source == TemplateSource::Live) {
-        let seen = coming.iter().filter_map(|it| Some((it.key.clone(), request_by_live_node(it, node)?))).collect();
+    if pool.source == TemplateSource::Live
+        && let Some(node) = &pool.sample_node
+    {
+        let seen = coming.iter().filter_map(|ds| Some((ds.key.clone(), request_by_live_node(ds, node)?))).collect();
         all.push(estimate("Cluster Autoscaler (live node)", seen, &pool.static_pods, pool.allocatable.as_ref()));
     }
 
@@ -79,12 +88,12 @@ fn of_cluster_autoscaler(cluster: &Cluster, pool: &Pool, coming: &[&DaemonSetInf
         if cloud.is_some() && !has_dataplane_v2 { Resources::new(100, 0, 1) } else { Resources::default() };
     let sample = pool.sample_node.as_ref().and_then(|name| cluster.node(name));
     let allocatable = pool.allocatable.as_ref().map(|real| allocatable_from_zero(cloud, real, sample));
-    let templates = coming.iter().map(|it| (it.key.clone(), it.template.spec.resources.request())).collect();
+    let templates = coming.iter().map(|ds| (ds.key.clone(), ds.template.spec.resources.request())).collect();
     all.push(estimate("Cluster Autoscaler (from zero)", templates, &kube_proxy, allocatable.as_ref()));
     all
 }
 
-/// By default it leaves out a DaemonSet that has a DRA claim.
+/// The requests that Karpenter counts. By default it leaves out a DaemonSet that has a DRA claim.
 fn charged_by_karpenter<'a>(daemonsets: impl Iterator<Item = &'a DaemonSetInfo<'a>>) -> BTreeMap<Key, Resources> {
     let has_claim = |template: &Template| {
         !template.spec.constraints.claim_templates.is_empty() || template.unmodelled.contains(&NAMED_DRA_CLAIM)
@@ -93,7 +102,7 @@ fn charged_by_karpenter<'a>(daemonsets: impl Iterator<Item = &'a DaemonSetInfo<'
     counted.map(|daemonset| (daemonset.key.clone(), request_by_karpenter(daemonset))).collect()
 }
 
-/// Karpenter takes the newest pod, and else the template.
+/// Karpenter uses the request of the newest pod, or that of the template if there is no pod.
 fn request_by_karpenter(daemonset: &DaemonSetInfo) -> Resources {
     if let Some(newest) = daemonset.newest_pod(|_| true) {
         return newest.info.request.clone();
@@ -103,8 +112,8 @@ fn request_by_karpenter(daemonset: &DaemonSetInfo) -> Resources {
     defaulted.request()
 }
 
-/// Cluster Autoscaler copies the pods of a live node, and from 1.33 adds a missing one that is critical.
-/// Its release is taken to be the cluster's.
+/// Cluster Autoscaler copies the pods of a live node. From 1.33 it also adds a missing pod that is
+/// `system-node-critical`. We assume that its release is the same as the cluster's.
 fn request_by_live_node(daemonset: &DaemonSetInfo, node: &Text) -> Option<Resources> {
     let template = &daemonset.template.spec;
     let is_forced =

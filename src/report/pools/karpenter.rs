@@ -1,4 +1,4 @@
-//! Which DaemonSets Karpenter expects on a new node. It goes by the labels that the NodePool declares.
+//! Predicts which DaemonSets Karpenter expects on a new node, going by the labels that the NodePool declares.
 
 use crate::{
     kubernetes::node_matching::{mismatch, untolerated_taint},
@@ -13,7 +13,7 @@ fn is_well_known(key: &str) -> bool {
         "node.kubernetes.io" => matches!(name, "instance-type" | "windows-build"),
         "beta.kubernetes.io" | "failure-domain.beta.kubernetes.io" => true,
         "eks.amazonaws.com" => {
-            ["instance-", "compute-type", "capacity-reservation"].iter().any(|it| name.starts_with(it))
+            ["instance-", "compute-type", "capacity-reservation"].iter().any(|prefix| name.starts_with(prefix))
         }
         "kubernetes.azure.com" => matches!(
             name,
@@ -23,13 +23,15 @@ fn is_well_known(key: &str) -> bool {
     }
 }
 
-/// What Karpenter expects of a node that will really have these labels.
+/// Returns a new node as Karpenter pictures it: of the real node's `labels`, it knows only the well-known and declared
+/// ones.
 pub(super) fn expected_node(pool: &KarpenterPool, labels: &Labels) -> Node {
     let known = labels.filtered(|key| is_well_known(key) || pool.declares(key));
     Node::planned(&known.with(&pool.labels), &pool.taints)
 }
 
-/// The labels for want of which Karpenter thinks that the DaemonSet will not run on the `real` node.
+/// Returns the labels that the DaemonSet selects and the `real` node has, but the `expected` node lacks. Because of
+/// them, Karpenter wrongly assumes that the DaemonSet will not run there.
 pub(super) fn undeclared_labels(placement: &Placement, real: &Node, expected: &Node) -> Vec<Text> {
     if mismatch(placement, expected).is_none() {
         return Vec::new();
@@ -37,7 +39,7 @@ pub(super) fn undeclared_labels(placement: &Placement, real: &Node, expected: &N
     selected_labels(placement, |key| real.labels.get(key).is_some() && expected.labels.get(key).is_none())
 }
 
-/// Sorted.
+/// Returns the label keys in the node selector and node affinity that `wanted` accepts, sorted.
 pub(super) fn selected_labels(placement: &Placement, wanted: impl Fn(&str) -> bool) -> Vec<Text> {
     let selected = placement.node_selector.iter().map(|(key, _)| key).chain(placement.requirements().map(|r| &r.key));
     let mut keys: Vec<_> = selected.filter(|key| wanted(key)).cloned().collect();
@@ -57,12 +59,14 @@ pub(super) fn is_compatible(pool: &KarpenterPool, known: &Labels, placement: &Pl
             return requirement.matches(&node.labels);
         }
         let all: Vec<_> = pool.requirements.iter().filter(|own| own.key == *key).chain([requirement]).collect();
-        // A value that meets them all is one that some of them lists, next to a bound, any other, or none.
-        let listed = all.iter().flat_map(|it| &it.values).map(ToString::to_string);
+        // If any value meets all the requirements, one of these does: a listed value, a number next to a bound, a value
+        // that nothing lists, or the label's absence.
+        let listed = all.iter().flat_map(|rule| &rule.values).map(ToString::to_string);
         let bounds = listed.clone().filter_map(|value| value.parse::<i64>().ok());
-        let near_bounds = bounds.flat_map(|it| [it.saturating_sub(1), it.saturating_add(1)]).map(|it| it.to_string());
+        let near_bounds =
+            bounds.flat_map(|bound| [bound.saturating_sub(1), bound.saturating_add(1)]).map(|value| value.to_string());
         let mut values = listed.chain(near_bounds).map(Some).chain([Some("any other".into()), None]);
-        values.any(|value| all.iter().all(|it| it.accepts(value.as_deref())))
+        values.any(|value| all.iter().all(|rule| rule.accepts(value.as_deref())))
     };
     let is_selected = placement.node_selector.iter().all(|(key, value)| {
         can_be_met(&Requirement { key: key.clone(), operator: Operator::In, values: vec![value.clone()] })

@@ -1,4 +1,4 @@
-//! What a new node of each pool will really hold.
+//! Predicts which DaemonSets a new node of each pool will run, and how much room they leave.
 
 mod autoscalers;
 mod contention;

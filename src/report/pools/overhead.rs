@@ -1,4 +1,4 @@
-//! Which DaemonSets come to a new node, and what they leave of it.
+//! Works out which DaemonSets run on a new node, and how much of the node they leave for workloads.
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
@@ -21,7 +21,7 @@ use crate::{
     predict::{ClusterIndex, Inputs},
 };
 
-/// One instance type of one pool.
+/// The figures for a new node of one instance type in one pool.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Pool {
     pub nodepool: Text,
@@ -31,23 +31,24 @@ pub struct Pool {
     pub sample_node: Option<Text>,
     pub labels: Labels,
     pub taints: Vec<Taint>,
-    /// `None` for a NodePool without nodes, whose size nobody has told us. So are `room` and `fits`.
+    /// `None` for a Karpenter NodePool that has no nodes and no stated size. `room` and `fits` are then `None` too.
     pub allocatable: Option<Resources>,
     pub devices: BTreeMap<Text, u64>,
     #[serde(skip)]
     pub device_details: Vec<Device>,
     pub static_pods: Resources,
-    /// Largest first.
+    /// The DaemonSets that run or may run on the node, largest request first.
     pub daemonsets: Vec<DaemonSetShare>,
-    /// What DaemonSets and static pods take.
+    /// The total request of the DaemonSets and static pods.
     pub overhead: Resources,
+    /// Allocatable minus `overhead`.
     pub room: Option<Resources>,
     pub devices_left: BTreeMap<Text, u64>,
-    /// Also `None` where it depends on which of the DaemonSets come.
+    /// Whether the node can hold its DaemonSets. Also `None` if that depends on which labels the node gets.
     pub fits: Option<bool>,
     /// The overhead alone is above the utilization at which Cluster Autoscaler keeps a node.
     pub is_never_scaled_down: bool,
-    /// Those of its nodes that have settled, and run no workload.
+    /// How many of the nodes are healthy and run no workload. Control plane nodes do not count.
     pub idle_nodes: usize,
     pub port_conflicts: Vec<PortConflict>,
     pub unmet_claims: Vec<UnmetClaim>,
@@ -60,20 +61,20 @@ pub struct Pool {
 pub struct DaemonSetShare {
     pub daemonset: Key,
     pub request: Resources,
-    /// Labels that it needs and that the pool's Karpenter NodePool does not declare.
+    /// Labels that the DaemonSet selects and that the pool's Karpenter NodePool does not declare.
     pub undeclared_labels: Vec<Text>,
-    /// Labels that the NodePool leaves open, so that it comes to some new nodes only.
+    /// Labels that the DaemonSet selects and that only some of the pool's new nodes will have.
     pub depends_on_labels: Vec<Text>,
 }
 
-/// Sorted by pool, then instance type. Samples of nodes are noted in `memory`.
+/// Returns every pool's figures, sorted by pool and then instance type. Samples of nodes are stored in `memory`.
 pub fn pools(inputs: &Inputs, index: &ClusterIndex, sizes: &[DaemonSetSize], memory: &mut AnalysisMemory) -> Vec<Pool> {
     let templates = templates(inputs.cluster, index, inputs.history.last_analysis(), &inputs.clock, memory);
-    let arrivals = Arrivals::new(inputs, index, sizes);
-    templates.into_iter().map(|template| arrivals.on(template)).collect()
+    let candidates = Candidates::new(inputs, index, sizes);
+    templates.into_iter().map(|template| candidates.pool_for(template)).collect()
 }
 
-/// A node of this size in the pool, if there is such a pool.
+/// Returns the figures for a hypothetical node with this allocatable in the pool `name`, if that pool exists.
 pub fn with_size(
     inputs: &Inputs,
     index: &ClusterIndex,
@@ -88,20 +89,20 @@ pub fn with_size(
         of_new_type(&known.first()?.pool, "custom".into(), &known, inputs.cluster.karpenter_pools.named(name));
     tried.template.allocatable.merge(allocatable, |inherited, given| if given == 0 { inherited } else { given });
     tried.has_open_labels = known.iter().all(|template| template.has_open_labels);
-    Some(Arrivals::new(inputs, index, sizes).on(tried))
+    Some(Candidates::new(inputs, index, sizes).pool_for(tried))
 }
 
-/// Every DaemonSet that might come to a new node.
-struct Arrivals<'a> {
+/// All DaemonSets that might run on a new node, prepared once for all pools.
+struct Candidates<'a> {
     cluster: &'a Cluster,
     release: Release,
     scale_down_threshold: f64,
     sizes: &'a [DaemonSetSize],
-    /// With the doubt that holds for every node.
+    /// Each DaemonSet's DRA claims, with the doubt about them that applies on every node, if there is one.
     claims: HashMap<&'a Key, (Claims<'a>, Option<Objection<'a>>)>,
 }
 
-impl<'a> Arrivals<'a> {
+impl<'a> Candidates<'a> {
     fn new(inputs: &'a Inputs, index: &ClusterIndex, sizes: &'a [DaemonSetSize]) -> Self {
         let (cluster, mut claims) = (inputs.cluster, HashMap::default());
         for size in sizes {
@@ -110,7 +111,7 @@ impl<'a> Arrivals<'a> {
                 claims.insert(&size.key, (own, doubt));
             }
         }
-        Arrivals {
+        Candidates {
             cluster,
             release: index.release(),
             scale_down_threshold: inputs.settings.scale_down_threshold,
@@ -119,13 +120,14 @@ impl<'a> Arrivals<'a> {
         }
     }
 
-    fn on(&self, of_type: TypeTemplate) -> Pool {
+    /// Computes the figures for a new node that is built from `of_type`.
+    fn pool_for(&self, of_type: TypeTemplate) -> Pool {
         let template = of_type.template;
         let node =
             Node { allocatable: template.allocatable.clone(), ..Node::planned(&template.labels, &template.taints) };
         let karpenter = self.cluster.karpenter_pools.named(&of_type.pool);
         let karpenters_node = karpenter.map(|pool| karpenter::expected_node(pool, &template.labels));
-        let open_pool = karpenter.filter(|_| of_type.has_open_labels);
+        let open_pool = if of_type.has_open_labels { karpenter } else { None };
         let possible_node = Node::planned(&of_type.possible_labels.with(&template.labels), &template.taints);
         let (mut daemonsets, mut certain) = (Vec::new(), Vec::new());
         for size in self.sizes {
@@ -151,7 +153,8 @@ impl<'a> Arrivals<'a> {
         daemonsets.sort_by_key(|share| Reverse((share.request.cpu, share.request.memory)));
 
         let overhead: Resources = daemonsets.iter().map(|share| &share.request).chain([&template.static_pods]).sum();
-        let allocatable = Some(template.allocatable.clone()).filter(|_| of_type.source != TemplateSource::NodePool);
+        let allocatable =
+            if of_type.source == TemplateSource::NodePool { None } else { Some(template.allocatable.clone()) };
         let room = allocatable.as_ref().map(|allocatable| allocatable - &overhead);
         let (devices_left, mut unmet_claims) = self.devices(&node, &template, &certain);
         if of_type.sample.is_none() && template.devices.is_empty() {
@@ -172,7 +175,7 @@ impl<'a> Arrivals<'a> {
             && [CPU, MEMORY]
                 .into_iter()
                 .filter_map(share)
-                .any(|it| keeps_node(&template, it, self.scale_down_threshold, self.release));
+                .any(|utilization| keeps_node(&template, utilization, self.scale_down_threshold, self.release));
         Pool {
             is_never_scaled_down,
             idle_nodes: of_type.idle_nodes,
@@ -198,6 +201,7 @@ impl<'a> Arrivals<'a> {
         }
     }
 
+    /// The DaemonSet's request on `node`. An extended resource that DRA supplies is counted as devices, and not here.
     fn share(&self, size: &DaemonSetSize, node: &Node) -> DaemonSetShare {
         let mut request = size.request_on(node);
         let of_devices = self.claims.get(&size.key).into_iter().flat_map(|(claims, _)| claims.extended_resources());
@@ -248,9 +252,10 @@ impl Pool {
         self.fits == Some(false)
     }
 
-    /// Such as "120m CPU, devices for kube-system/dcgm".
+    /// Describes what a new node lacks, such as "120m CPU, devices for kube-system/dcgm".
     pub fn lacking(&self) -> String {
-        let resources = self.room.iter().flat_map(|room| room.shortfalls(&self.overhead)).map(|it| it.to_string());
+        let resources =
+            self.room.iter().flat_map(|room| room.shortfalls(&self.overhead)).map(|amount| amount.to_string());
         let unmet = self.unmet_claims.iter().filter(|claim| claim.is_certain);
         all_of(resources.chain(unmet.map(|claim| format!("devices for {}", claim.daemonset))))
     }

@@ -1,15 +1,15 @@
-//! Makes a template for new nodes out of a pool's live ones.
+//! Builds a template for a pool's new nodes from its live nodes.
 
 use std::cmp::Reverse;
 
 use super::taints::lasting_taints;
 use crate::{kubernetes::dra::Inventory, model::*, predict::IndexedNode};
 
-/// How many nodes vote on which labels are the pool's.
+/// At most this many nodes vote on which labels belong to the pool, and not to a single node.
 const VOTERS: usize = 9;
 
-/// Picks the most typical of the best nodes, and strips it of what is its own. Also returns that node's state.
-/// There must be a node.
+/// Picks the most typical of the healthiest nodes, and removes what is particular to it, such as its hostname and
+/// temporary taints. Also returns that node's state. `nodes` must not be empty.
 pub(super) fn sample(
     cluster: &Cluster,
     pool: &str,
@@ -24,16 +24,16 @@ pub(super) fn sample(
         *nodes_with_taints.entry(taints.clone()).or_default() += 1;
     }
     nodes.sort_by_cached_key(|(indexed, taints)| {
-        let passing_taints = indexed.node.taints.len() - taints.len();
-        let typicality = (Reverse(nodes_with_taints[taints]), taints.len(), passing_taints);
+        let temporary_taints = indexed.node.taints.len() - taints.len();
+        let typicality = (Reverse(nodes_with_taints[taints]), taints.len(), temporary_taints);
         (indexed.state, indexed.has_unreadable_pod, typicality, Reverse(indexed.node.created))
     });
     let (best, taints) = &nodes[0];
 
     let voters: Vec<_> = nodes.iter().take(VOTERS).filter(|(indexed, _)| indexed.state == best.state).collect();
-    let is_the_pools = |key: &str| {
+    let is_pool_label = |key: &str| {
         let votes = voters.iter().filter(|(indexed, _)| indexed.node.labels.get(key).is_some()).count();
-        // Two voters cannot outvote each other.
+        // With two voters a tie cannot be broken, so the label is kept.
         let has_majority = 2 * votes > voters.len() || voters.len() == 2;
         has_majority && key != HOSTNAME && !key.starts_with(GATE_PREFIX)
     };
@@ -49,7 +49,7 @@ pub(super) fn sample(
         node_created: best.node.created,
         settled: best.state == NodeState::Healthy,
         template: NodeTemplate {
-            labels: best.node.labels.filtered(is_the_pools),
+            labels: best.node.labels.filtered(is_pool_label),
             taints: taints.iter().copied().cloned().collect(),
             allocatable: best.node.allocatable.clone(),
             devices: count_by_driver(&device_details),
@@ -60,7 +60,8 @@ pub(super) fn sample(
     (sample, best.state)
 }
 
-/// The node's devices, with a placeholder for text, such as a serial number, that differs between the voters.
+/// Returns the node's devices. A string attribute that differs between the voters, such as a serial number, is replaced
+/// by a placeholder.
 fn typical_devices<'a>(
     inventory: &Inventory,
     node: &IndexedNode,
@@ -79,7 +80,7 @@ fn typical_devices<'a>(
     devices
 }
 
-/// A pod whose DaemonSet we could not read still comes with every node.
+/// Whether the pod seems to belong to a DaemonSet that cannot be decoded. Such a pod still comes with every new node.
 fn has_unreadable_owner(cluster: &Cluster, pod: &Pod) -> bool {
     let is_owner = |ds: &Unreadable| ds.key.namespace == pod.key.namespace && pod.key.name.starts_with(&*ds.key.name);
     pod.daemon.is_some() && cluster.unreadable_of(Kind::DaemonSet).any(is_owner)

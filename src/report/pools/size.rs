@@ -1,4 +1,4 @@
-//! A DaemonSet as far as new nodes are concerned.
+//! A DaemonSet reduced to what matters for a new node: where it runs, and what it requests.
 
 use crate::{
     kubernetes::node_matching::mismatch,
@@ -9,9 +9,10 @@ use crate::{
 
 pub struct DaemonSetSize {
     pub key: Key,
-    /// The controller's, without gates: held-back pods will come too.
+    /// The controller's placement without `pace`'s gates, since the pods that `pace` holds back will come too.
     pub(super) placement: Placement,
     pub(super) next: NextPod,
+    /// The `planning` request: for each resource, the largest of the admitted, observed and next requests.
     planning: Resources,
 }
 
@@ -38,7 +39,8 @@ impl DaemonSetSize {
             && with_admission.iter().all(|(key, value)| node.labels.has(key, value))
     }
 
-    /// A node whose size is not known gets the largest.
+    /// The request to count on `node`. If the node's size is not known, that is the `planning` request, which is the
+    /// largest.
     pub(super) fn request_on(&self, node: &Node) -> Resources {
         if self.next.depends_on_node() && node.allocatable.cpu > 0 {
             self.next.resources_on(node).request()

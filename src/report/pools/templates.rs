@@ -1,5 +1,5 @@
-//! Where the template of a pool's new node comes from: a live node, a remembered one, a NodePoolTemplate, or
-//! Karpenter's NodePool.
+//! Builds the template of each pool's new node from a live node, a remembered node, a NodePoolTemplate, or Karpenter's
+//! NodePool.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -11,7 +11,8 @@ use crate::{
     predict::{ClusterIndex, IndexedNode},
 };
 
-/// Nothing tells a deleted pool from an empty one, so without a NodePoolTemplate it is forgotten after this long.
+/// A deleted pool looks the same as an empty one. So an empty pool without a NodePoolTemplate is forgotten after this
+/// long.
 const MEMORY_SPAN: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// The template for one instance type of one pool.
@@ -23,15 +24,15 @@ pub(super) struct TypeTemplate {
     pub idle_nodes: usize,
     pub sample: Option<NodeSample>,
     pub template: NodeTemplate,
-    /// Only the NodePool tells its labels, and leaves some to be chosen for each node.
+    /// The labels are known only from the Karpenter NodePool, which leaves some of them to be chosen for each node.
     pub has_open_labels: bool,
-    /// Labels that describe another type of the pool, and that this one may have too.
+    /// Labels that describe another instance type of the pool, and that this type may have too.
     pub possible_labels: Labels,
 }
 
 type NodesByType<'a> = BTreeMap<&'a str, Vec<&'a IndexedNode<'a>>>;
 
-/// Sorted by pool, then instance type.
+/// Returns the templates of all pools, sorted by pool and then instance type.
 pub(super) fn templates(
     cluster: &Cluster,
     index: &ClusterIndex,
@@ -58,7 +59,8 @@ pub(super) fn templates(
         let mut found = Vec::new();
         for (instance_type, nodes) in &live {
             let (sample, state) = sample(cluster, pool, instance_type, nodes, &inventory);
-            // A node that is starting or leaving lacks labels, resources or pods that a settled one had.
+            // A node that is starting or leaving may lack labels, resources or pods, so an earlier sample can be
+            // better.
             let better = earlier.iter().find(|old| {
                 old.instance_type == sample.instance_type
                     && ((old.settled && !sample.settled) || !state.is_in_service())
@@ -91,9 +93,12 @@ pub(super) fn templates(
             for known in &mut found {
                 follow_node_pool(&mut known.template, karpenter);
             }
-            // A planned NodePool may rule today's types out.
+            // In a plan, the changed NodePool may rule out instance types that the pool has today.
             let allows = |labels: &Labels| {
-                karpenter.requirements.iter().all(|it| labels.get(&it.key).is_none() || it.matches(labels))
+                karpenter
+                    .requirements
+                    .iter()
+                    .all(|requirement| labels.get(&requirement.key).is_none() || requirement.matches(labels))
             };
             found.retain(|known| karpenter.replaces.is_none() || allows(&known.template.labels));
         }
@@ -115,7 +120,8 @@ pub(super) fn templates(
     all
 }
 
-/// One that has nodes is a pool by their label, or goes under another name.
+/// Returns the Karpenter NodePools without nodes. A NodePool with nodes is already covered through them, possibly under
+/// the name that another pool label gives it.
 fn empty_node_pools(cluster: &Cluster) -> impl Iterator<Item = &Text> {
     let names = cluster.karpenter_pools.keys().map(|key| &key.name);
     names.filter(|name| !cluster.nodes().any(|node| node.labels.has("karpenter.sh/nodepool", name)))
@@ -129,7 +135,8 @@ fn live_nodes_by_pool<'a>(index: &'a ClusterIndex<'a>) -> BTreeMap<&'a Text, Nod
     index.pools.iter().zip(by_position).collect()
 }
 
-/// The pool's last samples. What its NodePoolTemplates' status holds wins a tie, so that replicas agree.
+/// Returns the pool's latest samples, from our memory or from its NodePoolTemplates' status. The status wins a tie, so
+/// that the exporter's replicas agree.
 fn earlier_samples<'a>(remembered: Option<&'a PoolMemory>, objects: &[&'a PoolTemplate]) -> Vec<&'a NodeSample> {
     let own: Vec<_> = remembered.into_iter().flat_map(|memory| &memory.samples).collect();
     let mut stored: Vec<_> = objects.iter().flat_map(|object| &object.samples).collect();
@@ -154,7 +161,8 @@ fn from_sample(pool: &Text, sample: &NodeSample, source: TemplateSource, nodes: 
     }
 }
 
-/// A new node is made from the NodePool as it is now, also where today's nodes are from an earlier version.
+/// Applies the NodePool's labels and taints. A new node gets the current ones, even if today's nodes were made from an
+/// earlier version of the NodePool.
 fn follow_node_pool(template: &mut NodeTemplate, pool: &KarpenterPool) {
     if let Some(earlier) = &pool.replaces {
         let is_dropped = |key: &str| earlier.labels.get(key).is_some() && !pool.declares(key) && !is_of_every_node(key);
@@ -171,7 +179,7 @@ fn is_of_every_node(key: &str) -> bool {
     ["kubernetes.io/", "node.kubernetes.io/", "topology.", "karpenter."].iter().any(|prefix| key.starts_with(prefix))
 }
 
-/// Adds the instance types that only a spec describes.
+/// Adds the instance types that are known only from a NodePoolTemplate's `scaleFromZero`.
 fn add_specified_types(
     pool: &Text,
     specs: &[&PoolSpec],
@@ -181,7 +189,8 @@ fn add_specified_types(
     let sampled = found.len();
     for spec in specs {
         let Some(described) = &spec.scale_from_zero else { continue };
-        let labelled = described.labels.get(INSTANCE_TYPE).or(karpenter.and_then(|it| it.labels.get(INSTANCE_TYPE)));
+        let labelled =
+            described.labels.get(INSTANCE_TYPE).or(karpenter.and_then(|node_pool| node_pool.labels.get(INSTANCE_TYPE)));
         let named = spec.instance_type.as_ref().or(labelled);
         let instance_type = named.cloned().unwrap_or("unknown".into());
         if found.iter().any(|known| spec.applies_to(&known.instance_type) || known.instance_type == instance_type) {
@@ -194,7 +203,7 @@ fn add_specified_types(
     }
 }
 
-/// An instance type of which no node is known. It has what the `known` types have in common, and no size yet.
+/// Builds the template for an instance type of which no node is known, from what the `known` types have in common.
 pub(super) fn of_new_type(
     pool: &Text,
     instance_type: Text,
@@ -202,17 +211,18 @@ pub(super) fn of_new_type(
     karpenter: Option<&KarpenterPool>,
 ) -> TypeTemplate {
     let (mut template, mut possible_labels) = (NodeTemplate::default(), Labels::default());
-    if let Some(TypeTemplate { template: commonest, .. }) = known.iter().max_by_key(|it| it.nodes) {
-        let is_on_all = |key: &str| known.iter().all(|it| it.template.labels.get(key).is_some());
+    if let Some(TypeTemplate { template: commonest, .. }) = known.iter().max_by_key(|other| other.nodes) {
+        let is_on_all = |key: &str| known.iter().all(|other| other.template.labels.get(key).is_some());
         template.labels = commonest.labels.filtered(|key| is_on_all(key) && !describes_instance_type(key));
         template.taints = commonest.taints.clone();
-        template.taints.retain(|taint| known.iter().all(|it| it.template.taints.contains(taint)));
+        template.taints.retain(|taint| known.iter().all(|other| other.template.taints.contains(taint)));
         template.static_pods = commonest.static_pods.clone();
         possible_labels =
             commonest.labels.filtered(|key| describes_instance_type(key) && !key.ends_with("/instance-type"));
-        // Such as ephemeral storage, which people leave out of a size.
+        // Resources that every known type has are inherited, since a stated size often omits some, such as ephemeral
+        // storage.
         for Amount(resource, amount) in commonest.allocatable.iter() {
-            if known.iter().all(|it| it.template.allocatable.get(resource) > 0) {
+            if known.iter().all(|other| other.template.allocatable.get(resource) > 0) {
                 template.allocatable.set(resource, amount);
             }
         }
@@ -237,12 +247,14 @@ pub(super) fn of_new_type(
     }
 }
 
-/// Such as `karpenter.k8s.aws/instance-cpu`, `karpenter.azure.com/sku-name` and `cloud.google.com/machine-family`.
+/// Whether the label describes the instance type, as `karpenter.k8s.aws/instance-cpu`, `karpenter.azure.com/sku-name`
+/// and `cloud.google.com/machine-family` do.
 fn describes_instance_type(key: &str) -> bool {
     let name = key.split_once('/').map_or("", |(_, name)| name);
     ["instance-", "sku-", "machine-family"].iter().any(|prefix| name.starts_with(prefix))
 }
 
+/// Lays `with` over `template`. An amount of zero means "not stated", and keeps the template's value.
 fn overwrite(template: &mut NodeTemplate, with: &NodeTemplate) {
     let stated = |own, new| if new == 0 { own } else { new };
     template.labels = template.labels.with(&with.labels);

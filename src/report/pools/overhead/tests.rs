@@ -64,7 +64,8 @@ fn karpenter_before_1_14_charges_every_compatible_daemonset() {
         daemonset("gpu", "cpu=1").on("karpenter.azure.com/sku-gpu-count=1"),
     ]);
     let estimates = with_inputs(&cluster, |inputs| nodepool(inputs, "main", None, None)).remove(0).estimates;
-    let overhead = |autoscaler| estimates.iter().find(|it| it.autoscaler == autoscaler).unwrap().overhead.cpu;
+    let overhead =
+        |autoscaler| estimates.iter().find(|estimate| estimate.autoscaler == autoscaler).unwrap().overhead.cpu;
     assert_eq!((overhead("Karpenter"), overhead("Karpenter before 1.14")), (100, 1100));
 }
 
@@ -75,7 +76,10 @@ fn cluster_autoscaler_adds_a_missing_critical_pod_from_1_33() {
     for (minor, expected) in [(32, 0), (33, 100)] {
         cluster.server_minor = Some(minor);
         let estimates = with_inputs(&cluster, |inputs| nodepool(inputs, "main", None, None)).remove(0).estimates;
-        assert_eq!(estimates.iter().find(|it| it.autoscaler.ends_with("(live node)")).unwrap().overhead.cpu, expected);
+        assert_eq!(
+            estimates.iter().find(|estimate| estimate.autoscaler.ends_with("(live node)")).unwrap().overhead.cpu,
+            expected
+        );
     }
 }
 
