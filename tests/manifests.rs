@@ -16,6 +16,7 @@ fn the_crd_is_what_the_command_prints() {
 fn the_image_tag_is_the_version_of_the_crate() {
     for (path, line) in [
         ("deploy/helm/daemonset-exporter/Chart.yaml", format!("appVersion: {VERSION}\n")),
+        ("deploy/helm/daemonset-exporter/Chart.yaml", format!("\nversion: {VERSION}\n")),
         ("deploy/manifests/deployment.yaml", format!("image: daemonset-exporter:{VERSION}\n")),
     ] {
         assert!(fs::read_to_string(path).unwrap().contains(&line), "{path} lacks {line}");

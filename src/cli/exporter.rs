@@ -138,6 +138,7 @@ impl ExporterFlags {
             ca_file: self.ca_file.clone(),
             client_certificate: self.cert_file.clone().zip(self.key_file.clone()),
             server_name: server_name.map_err(|_| anyhow!("--exporter.server-name is not a host name"))?,
+            ..Credentials::default()
         };
         credentials.check()?;
         Ok(credentials)

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
-use http::{HeaderValue, Request, Response, Uri, header};
+use http::{HeaderMap, HeaderValue, Request, Response, Uri, header};
 use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
@@ -21,6 +21,8 @@ pub struct Credentials {
     pub bearer_token_file: Option<PathBuf>,
     /// The user, and the file with the password.
     pub basic_auth: Option<(String, PathBuf)>,
+    /// Sent with every request, such as the header that names a tenant.
+    pub headers: HeaderMap,
     pub ca_file: Option<PathBuf>,
     /// The files with the certificate and with its key.
     pub client_certificate: Option<(PathBuf, PathBuf)>,
@@ -29,7 +31,7 @@ pub struct Credentials {
 }
 
 impl Credentials {
-    /// Finds out now whether the files can be used.
+    /// Fails if a file cannot be used, so that a mistake shows at start-up and not at the first request.
     pub fn check(&self) -> Result<()> {
         self.authorization()?;
         self.tls(false).map(drop)
@@ -41,6 +43,7 @@ impl Credentials {
             .header(header::CONTENT_TYPE, "application/json")
             .header(header::USER_AGENT, concat!("daemonset-exporter/", env!("CARGO_PKG_VERSION")))
             .body(Full::new(json))?;
+        request.headers_mut().extend(self.headers.clone());
         request.headers_mut().extend(self.authorization()?.map(|value| (header::AUTHORIZATION, value)));
         let tls = self.tls(uri.scheme_str() == Some("https"))?;
         let mut connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
@@ -60,9 +63,9 @@ impl Credentials {
         value.parse().map(Some).map_err(|_| anyhow!("the bearer token must be one line of text"))
     }
 
-    fn tls(&self, needed: bool) -> Result<ClientConfig> {
+    fn tls(&self, is_https: bool) -> Result<ClientConfig> {
         let mut roots = self.ca_file.as_deref().map_or(Ok(RootCertStore::empty()), tls::roots)?;
-        if needed && roots.is_empty() {
+        if is_https && roots.is_empty() {
             roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
         }
         let config = ClientConfig::builder_with_provider(tls::provider()).with_safe_default_protocol_versions()?;

@@ -30,7 +30,7 @@ use tokio_rustls::TlsAcceptor;
 
 pub type Response = http::Response<BoxBody<Bytes, Infallible>>;
 
-/// What is behind a port.
+/// Answers the requests of one port.
 pub trait Service: Send + Sync + 'static {
     /// Asked for each connection, so that a certificate can change. `None` is plain HTTP.
     fn tls(&self) -> Option<Arc<ServerConfig>>;
@@ -40,7 +40,7 @@ pub trait Service: Send + Sync + 'static {
 
 const CONNECTIONS: usize = 256;
 const HEADER_BYTES: usize = 16 << 10;
-/// For the TLS handshake, and for the head of each request.
+/// How long a client may take for the TLS handshake, and for each request's line and headers.
 const HEADER_TIME: Duration = Duration::from_secs(5);
 /// A connection takes requests for this long, and has as long again to read its last answer.
 const LIFETIME: Duration = Duration::from_secs(60);
@@ -67,7 +67,7 @@ pub fn bind(address: &str, flag: &str) -> Result<StdListener> {
 
 struct Client {
     task: JoinHandle<()>,
-    /// It has had a request answered, so it is no mere squatter.
+    /// Whether a request of this connection has been answered. Without that, it is the first to be closed.
     served: Arc<AtomicBool>,
 }
 
@@ -93,9 +93,10 @@ impl<S: Service> Listener<S> {
             };
             clients.retain(|client| !client.task.is_finished());
             if clients.len() >= CONNECTIONS {
-                // Refusing the newcomer would let squatters lock everybody out. The newest half get time to speak.
-                let squatter = clients.iter().take(CONNECTIONS / 2).position(|client| !client.served.load(Relaxed));
-                if let Some(client) = clients.remove(squatter.unwrap_or(0)) {
+                // An old connection is closed, since refusing the new one would let idle clients lock everybody out.
+                // The newer half is spared, as those clients may not have had time to send a request.
+                let idle = clients.iter().take(CONNECTIONS / 2).position(|client| !client.served.load(Relaxed));
+                if let Some(client) = clients.remove(idle.unwrap_or(0)) {
                     client.task.abort();
                 }
             }

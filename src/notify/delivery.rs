@@ -1,4 +1,4 @@
-//! How sending to one Alertmanager goes. The notifier counts, and a scrape reads.
+//! Counts the alerts and errors of one Alertmanager. Its `Sender` writes the counters, and a scrape reads them.
 
 use std::sync::atomic::{AtomicBool, AtomicU64};
 

@@ -18,36 +18,46 @@ pub struct Posted {
     pub labels: Pairs,
     pub annotations: Pairs,
     pub starts_at: Time,
-    /// `None` while it fires. The sender then fills in a time ahead.
+    /// `None` while the alert fires. The sender then fills in a future time, at which it expires if we fall silent.
     pub ends_at: Option<Time>,
 }
 
 #[derive(Default)]
 pub struct Ledger {
-    /// By labels, with when the alert stopped being raised.
-    entries: BTreeMap<Pairs, (Posted, Option<Time>)>,
+    /// By the alert's labels, which are its identity in Alertmanager.
+    entries: BTreeMap<Pairs, Entry>,
+}
+
+struct Entry {
+    posted: Posted,
+    /// Since when the alert's condition has been gone. It keeps firing for a while after that.
+    gone_since: Option<Time>,
 }
 
 impl Ledger {
-    /// Takes the labels and annotations of what fires now. While we are `blind`, nothing ends.
-    pub fn update(&mut self, firing: BTreeMap<Pairs, Pairs>, blind: bool, keep_firing: Duration, now: Time) {
-        for (labels, (posted, gone_since)) in self.entries.iter_mut().filter(|(_, entry)| entry.0.ends_at.is_none()) {
-            if blind || firing.contains_key(labels) {
+    /// Takes the labels and annotations of the alerts that fire now. While our view of the cluster is stale, no alert
+    /// ends, since we cannot tell that its cause has gone.
+    pub fn update(&mut self, firing: BTreeMap<Pairs, Pairs>, is_stale: bool, keep_firing: Duration, now: Time) {
+        for (labels, Entry { posted, gone_since }) in
+            self.entries.iter_mut().filter(|(_, entry)| entry.posted.ends_at.is_none())
+        {
+            if is_stale || firing.contains_key(labels) {
                 *gone_since = None;
             } else if now >= *gone_since.get_or_insert(now) + keep_firing {
                 posted.ends_at = Some(now);
             }
         }
         for (labels, annotations) in firing {
-            let running = self.entries.get(&labels).filter(|(posted, _)| posted.ends_at.is_none());
-            let starts_at = running.map_or(now, |(posted, _)| posted.starts_at);
-            self.entries.insert(labels.clone(), (Posted { labels, annotations, starts_at, ends_at: None }, None));
+            let running = self.entries.get(&labels).filter(|entry| entry.posted.ends_at.is_none());
+            let starts_at = running.map_or(now, |entry| entry.posted.starts_at);
+            let posted = Posted { labels: labels.clone(), annotations, starts_at, ends_at: None };
+            self.entries.insert(labels, Entry { posted, gone_since: None });
         }
-        self.entries.retain(|_, (posted, _)| posted.ends_at.is_none_or(|ended| now < ended + REPEAT_RESOLUTION));
+        self.entries.retain(|_, entry| entry.posted.ends_at.is_none_or(|ended| now < ended + REPEAT_RESOLUTION));
     }
 
     pub fn posted(&self) -> Vec<Posted> {
-        self.entries.values().map(|(posted, _)| posted.clone()).collect()
+        self.entries.values().map(|entry| entry.posted.clone()).collect()
     }
 }
 
@@ -55,14 +65,14 @@ impl Ledger {
 mod tests {
     use super::*;
 
-    /// Plays (second, raised, blind) and gives the alert's start and end in seconds.
+    /// Plays (second, raised, is_stale) and gives the alert's start and end in seconds.
     fn play(steps: &[(i64, bool, bool)]) -> Option<(i64, Option<i64>)> {
         let mut ledger = Ledger::default();
-        for &(second, raised, blind) in steps {
+        for &(second, raised, is_stale) in steps {
             let firing = if raised { BTreeMap::from([Default::default()]) } else { BTreeMap::new() };
-            ledger.update(firing, blind, Duration::from_secs(60), Time(second * 1000));
+            ledger.update(firing, is_stale, Duration::from_secs(60), Time(second * 1000));
         }
-        ledger.posted().first().map(|it| (it.starts_at.0 / 1000, it.ends_at.map(|end| end.0 / 1000)))
+        ledger.posted().first().map(|alert| (alert.starts_at.0 / 1000, alert.ends_at.map(|end| end.0 / 1000)))
     }
 
     #[test]

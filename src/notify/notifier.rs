@@ -17,7 +17,7 @@ use crate::{
     source::now,
 };
 
-/// Alerts also end, and the View goes stale, without any news from the engine.
+/// How often to look again without a new View, since time alone can end an alert or make the View stale.
 const TICK: Duration = Duration::from_secs(1);
 
 /// Starts the tasks, none of which ever ends.
@@ -43,7 +43,7 @@ struct Notifier {
     incomplete_since: Option<Time>,
     ledger: Ledger,
     outbox: watch::Sender<Vec<Posted>>,
-    /// By DaemonSet, with when they were worked out.
+    /// The remedies of each DaemonSet that has a firing alert, and the time at which they were worked out.
     remedies: HashMap<Key, (Time, Remedies)>,
 }
 
@@ -149,7 +149,8 @@ fn daemonset_to_remedy(alert: &Alert) -> Option<&Key> {
     alert.daemonset.as_ref().filter(|_| alert.mended_by() != MendedBy::Nothing)
 }
 
-/// Changed figures can wait for the next resend. A first remedy cannot, if it is to reach the page.
+/// Whether the change is sent at once. Changed figures wait for the next resend. A first remedy does not, so that it
+/// arrives before Alertmanager notifies anybody.
 fn is_news(old: &Posted, new: &Posted) -> bool {
     let has_remedy = |alert: &Posted| alert.annotations.contains_key("remedy");
     old.labels != new.labels || old.ends_at != new.ends_at || (has_remedy(new) && !has_remedy(old))

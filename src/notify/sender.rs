@@ -15,7 +15,7 @@ use tokio::{
 use super::{delivery::Delivery, ledger::Posted};
 use crate::{net::Credentials, source::now};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Sender {
     endpoint: Uri,
@@ -39,15 +39,16 @@ impl Sender {
     pub async fn run(self, mut alerts: watch::Receiver<Vec<Posted>>, interval: Duration) {
         let mut failures = 0;
         loop {
-            // Also when there is none, so that a broken route shows before it is needed.
+            // An empty batch is posted too, so that a broken connection shows before an alert needs it.
             let mut batch = alerts.borrow_and_update().clone();
             for alert in &mut batch {
                 alert.ends_at.get_or_insert(now() + interval * 4);
             }
-            let answer =
-                timeout(PATIENCE, self.post(&batch)).await.unwrap_or(Err(anyhow!("no answer for {PATIENCE:?}")));
+            let answer = timeout(REQUEST_TIMEOUT, self.post(&batch))
+                .await
+                .unwrap_or(Err(anyhow!("no answer for {REQUEST_TIMEOUT:?}")));
             self.record(&answer, batch.len());
-            // A refusal may be a partial success, and would only be repeated.
+            // A 4xx answer is not retried: Alertmanager may have taken some of the alerts, and would refuse the rest again.
             if answer.is_ok_and(|status| !status.is_server_error()) {
                 failures = 0;
                 timeout(interval, alerts.changed()).await.ok();

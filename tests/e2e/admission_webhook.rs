@@ -28,7 +28,7 @@ fn upgrade_chart(cluster: &Cluster, port: u16) -> Value {
     let values = format!("image.repository=images.example/ours,replicas=0,webhook.enabled=true,webhook.port={port}");
     let release = ["upgrade", "--install", "daemonset-exporter", CHART, "-n", "ours", "--create-namespace"];
     cluster.helm(&[&release[..], &["--set", &values, "--server-side=false"]].concat()).success();
-    cluster.api.get(("v1", "Secret"), "ours/daemonset-exporter-webhook")["data"].take()
+    cluster.api.get(("v1", "Secret"), "ours/daemonset-exporter-webhook-tls")["data"].take()
 }
 
 fn install(cluster: &Cluster, kubeconfig: &str, flags: &[&str]) -> Installed {
@@ -96,7 +96,7 @@ fn helm_and_kubectl_print_its_warnings_and_the_certificate_lasts() {
     assert_eq!(exporter.scrape().value(REVIEWS, &[("result", "warned")]), Some(2.0));
     assert!(exporter.get("/metrics").1.contains("daemonset_exporter_webhook_review_duration_seconds_bucket"));
 
-    let secret = cluster.api.get(("v1", "Secret"), "ours/daemonset-exporter-webhook")["data"].take();
+    let secret = cluster.api.get(("v1", "Secret"), "ours/daemonset-exporter-webhook-tls")["data"].take();
     assert_eq!(upgrade_chart(&cluster, port), secret);
     assert_eq!(
         cluster.api.get(CONFIGURATION, "daemonset-exporter")["webhooks"][0]["clientConfig"]["caBundle"],

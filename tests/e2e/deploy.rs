@@ -3,7 +3,9 @@
 mod cluster;
 mod install;
 mod package;
+mod publish;
 mod render;
+mod upgrade;
 
 use serde_json::{Value, json};
 

@@ -1,5 +1,5 @@
 image:
-  # Required. No image is published: build the Dockerfile and push it to a registry of yours.
+  # A published chart names its image here. From a clone, build and push one as docs/install.md shows.
   repository: ""
   # The default is the chart's appVersion.
   tag: ""
@@ -46,8 +46,10 @@ webhook:
   port: 10078
   # Refuse changes that make these worse, such as [blocked, disrupts]. Without any, it only warns.
   denyOn: []
-  # Beside the release's own.
+  # Namespaces whose DaemonSets are not reviewed. The release's own is always left out.
   excludedNamespaces: []
+  # Added to the ValidatingWebhookConfiguration, which has admissions.enforcer/disabled: "true" for AKS by default.
+  annotations: {}
   # Otherwise the chart makes the certificate. Use cert-manager under Argo CD and with helm template.
   certManager:
     enabled: false
@@ -57,11 +59,11 @@ webhook:
 # Runs `make-room --follow`, which evicts workload pods when a DaemonSet's pod lacks room. See docs/follow.md.
 makeRoom:
   enabled: false
-  # Those that it may evict for, such as [logging/fluent-bit, "monitoring/*"]. "*/*" is all.
+  # The DaemonSets that it may evict pods for, such as [logging/fluent-bit, "monitoring/*"]. "*/*" is all.
   daemonSets: []
-  # It only logs what it would do, and its account may write nothing.
+  # In a dry run it only logs what it would do, and its account may write nothing.
   dryRun: true
-  # A second one stands by.
+  # A second replica stands by.
   replicas: 1
   # More flags, such as --max-evictions-per-hour=20 or --exclude-pods-in=payments.
   extraArgs: []
@@ -93,6 +95,8 @@ runbookUrl: ""
 alertmanager:
   # One for each replica of Alertmanager.
   urls: []
+  # Sent with every request, such as {X-Scope-OrgID: my-tenant} for Mimir. They are visible in the pod's spec.
+  headers: {}
   # Added to every alert, such as {cluster: prod}.
   labels: {}
 

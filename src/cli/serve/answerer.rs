@@ -17,11 +17,11 @@ use crate::{
 };
 
 pub struct ExporterAnswerer {
-    /// The exporter's own.
+    /// The flags that the exporter was started with. A question's flags override them.
     pub flags: GivenFlags,
     /// The name that printed commands give as their context.
     pub cluster: Option<String>,
-    /// From loading a snapshot.
+    /// The notes that arose from loading a snapshot, which every answer repeats.
     pub notes: Vec<String>,
 }
 
@@ -61,7 +61,8 @@ impl ExporterAnswerer {
         let own = view.inputs().ok_or("It is not ready.")?;
         let (cluster, settings, now) = (own.cluster, flags.settings(None), own.clock.now);
 
-        // Of a DaemonSet that the exporter does not report on, it does not know for how long anything has lasted.
+        // The exporter keeps no timers for a DaemonSet that it does not report on. If the question covers one, the
+        // history is rebuilt from the objects' timestamps.
         let is_wider = cluster.daemonsets.values().any(|ds| settings.reports(ds) && !own.settings.reports(ds));
         let of_present = (is_wider || view.frozen).then(|| History::of_present(cluster, now));
         let previous = view.report().filter(|_| of_present.is_none());

@@ -2,8 +2,12 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow, ensure};
 use clap::Args;
+use http::{
+    HeaderName, HeaderValue,
+    header::{AUTHORIZATION, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING},
+};
 
 use crate::{
     cli::{fail_on::FailOn, logging::LogFlags, settings::MetricsFlags, values::*},
@@ -80,6 +84,9 @@ pub struct AlertingFlags {
     /// A label for every alert. With cluster=NAME, printed commands say --context NAME. Repeatable
     #[arg(long = "alert.label", value_name = "NAME=VALUE", value_parser = alert_label)]
     label: Vec<(String, String)>,
+    /// A header for every request, such as X-Scope-OrgID=TENANT for Mimir. Repeatable
+    #[arg(long = "alertmanager.header", hide_short_help = true, value_name = "NAME=VALUE")]
+    header: Vec<String>,
     /// A file with a bearer token
     #[arg(
         long = "alertmanager.bearer-token-file",
@@ -121,11 +128,31 @@ pub struct AlertingFlags {
     runbook_url: Option<String>,
 }
 
+/// Reads `NAME=VALUE`, or curl's `NAME: VALUE`. This is no value parser, since clap would print a value that it refuses,
+/// and that may be a secret.
+fn header(text: &str) -> Result<(HeaderName, HeaderValue)> {
+    let malformed =
+        || anyhow!("write --alertmanager.header as NAME=VALUE on one line, such as X-Scope-OrgID=my-tenant");
+    let (name, value) = text.split_once(['=', ':']).ok_or_else(malformed)?;
+    let name: HeaderName = name.trim().parse().map_err(|_| malformed())?;
+    let value: HeaderValue = value.trim().parse().map_err(|_| malformed())?;
+    ensure!(!value.is_empty(), "--alertmanager.header gives {name} no value");
+    ensure!(
+        name != AUTHORIZATION,
+        "--alertmanager.header would show the secret to whoever can read the pod; use \
+         --alertmanager.bearer-token-file or --alertmanager.basic-auth-user"
+    );
+    let describes_body = [CONTENT_TYPE, CONTENT_LENGTH, CONTENT_ENCODING, TRANSFER_ENCODING].contains(&name);
+    ensure!(!describes_body, "--alertmanager.header cannot set {name}, which describes the exporter's own request");
+    Ok((name, value))
+}
+
 impl AlertingFlags {
     pub fn senders(&self) -> Result<Vec<Sender>> {
         let credentials = Credentials {
             bearer_token_file: self.bearer_token_file.clone(),
             basic_auth: self.user.clone().zip(self.password_file.clone()),
+            headers: self.header.iter().map(|text| header(text)).collect::<Result<_>>()?,
             ca_file: self.ca_file.clone(),
             client_certificate: self.cert_file.clone().zip(self.key_file.clone()),
             server_name: None,
@@ -139,7 +166,7 @@ impl AlertingFlags {
 
     pub fn page_options(&self, metrics_path: String) -> PageOptions {
         let cluster = self.label.iter().rfind(|(name, _)| name == "cluster").map(|(_, value)| value.clone());
-        // A relative one would lead to a path of ours.
+        // The browser would resolve a relative URL against the status page, where no such file exists.
         let runbook_url =
             self.runbook_url.clone().filter(|url| url.starts_with("http://") || url.starts_with("https://"));
         PageOptions { metrics_path, runbook_url, cluster }
@@ -152,6 +179,26 @@ impl AlertingFlags {
             resend_interval: self.resend_interval,
             keep_firing: self.keep_firing_for,
             stale_hold,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mistaken_header_is_refused_without_its_value() {
+        for (text, complaint) in [
+            ("hunter2", "NAME=VALUE"),
+            ("X Key=hunter2", "NAME=VALUE"),
+            ("X-Key=hunter2\r\nHost: b", "on one line"),
+            ("X-Scope-OrgID=", "gives x-scope-orgid no value"),
+            ("Authorization: Bearer hunter2", "--alertmanager.bearer-token-file"),
+            ("Content-Length=hunter2", "cannot set content-length"),
+        ] {
+            let message = header(text).unwrap_err().to_string();
+            assert!(message.contains(complaint) && !message.contains("hunter2"), "{message}");
         }
     }
 }

@@ -126,7 +126,7 @@ fn follow_cluster(context: &Context, api: &Api, settings: Settings, tasks: &mut 
     Ok(views)
 }
 
-/// For a snapshot or the demo, which never change. Also gives the notes from loading it.
+/// Analyses a snapshot or the demo, which never change. Also returns the notes that arose from loading it.
 async fn analyze_once(context: &Context, settings: Settings) -> Result<(Views, Vec<String>)> {
     let loaded = context.source.load(None).await?;
     let analysis = ClusterCopy::without_history(loaded.cluster, settings, loaded.now).analyze();

@@ -138,11 +138,13 @@ fn a_firing_alert_is_resent_with_the_same_start_and_a_later_end() {
     let _exporter = Exporter::demo(&[OFTEN, "--alertmanager.url", &format!("{}/prefix/", mock.url)]);
     let posts = wait_for("three posts", || Some(mock.posts()).filter(|posts| posts.len() >= 3));
     let times =
-        |field| Vec::from_iter(posts.iter().map(|it| it[field].as_str().unwrap().parse::<Timestamp>().unwrap()));
+        |field| Vec::from_iter(posts.iter().map(|post| post[field].as_str().unwrap().parse::<Timestamp>().unwrap()));
     let (starts, ends) = (times("startsAt"), times("endsAt"));
     assert_eq!(BTreeSet::from_iter(&starts).len(), 1);
     assert!(starts[0] < ends[0] && ends[0] < ends[2], "{starts:?} {ends:?}");
-    assert!(mock.requests().iter().all(|it| it.method == "POST" && it.target == "/prefix/api/v2/alerts"));
+    assert!(
+        mock.requests().iter().all(|request| request.method == "POST" && request.target == "/prefix/api/v2/alerts")
+    );
 }
 
 #[test]
@@ -187,6 +189,17 @@ fn basic_authentication_takes_its_password_from_a_file() {
         &format!("--alertmanager.basic-auth-password-file={}", write(&dir, "password", "open sesame\n")),
     ]);
     mock.wait_for_authorization(&format!("Basic {}", BASE64_STANDARD.encode("exporter:open sesame")));
+}
+
+#[test]
+fn headers_go_with_every_request() {
+    let mock = Mock::start(None, 200);
+    let headers = ["--alertmanager.header=X-Scope-OrgID=team=a", "--alertmanager.header=X-Origin: eu:1"];
+    let _exporter = Exporter::demo(&[&[OFTEN, "--alertmanager.url", &mock.url], &headers[..]].concat());
+    wait_for("two requests", || mock.requests().len() >= 2);
+    for request in mock.requests() {
+        assert_eq!([&request.headers["x-scope-orgid"], &request.headers["x-origin"]], ["team=a", "eu:1"]);
+    }
 }
 
 #[test]

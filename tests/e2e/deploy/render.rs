@@ -56,7 +56,7 @@ fn rendered_and_packaged_copies_equal_their_one_source() {
     let archive = folder.path().read_dir().unwrap().next().unwrap().unwrap().path();
     let files = fs::read_dir("dashboards").unwrap().map(|entry| entry.unwrap().path());
     let dashboards: BTreeMap<_, _> = files
-        .filter(|path| path.extension().is_some_and(|it| it == "json"))
+        .filter(|path| path.extension().is_some_and(|extension| extension == "json"))
         .map(|path| (format!("{NAME}-{}", path.file_name().unwrap().display()), fs::read_to_string(path).unwrap()))
         .collect();
 
@@ -178,7 +178,7 @@ fn make_room_has_an_account_of_its_own_is_scraped_and_is_known_to_the_webhook() 
 #[test]
 fn mistaken_values_are_refused() {
     for (path, value, complaint) in [
-        ("/image/repository", json!(""), "no image is published"),
+        ("/image/repository", json!(""), "set image.repository"),
         ("/serviceMonitor/enable", json!(true), "enable"),
         ("/log/level", json!("loud"), "level"),
         ("/alertmanager/urls", json!(["alertmanager:9093"]), "urls"),

@@ -29,13 +29,22 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 {{- end -}}
 {{- end }}
 
+{{/*
+`helm upgrade --reuse-values` takes the defaults of the chart that was installed, not those of values.yaml. So a value
+that the first release lacked may be missing, and the templates supply its default.
+*/}}
+{{- define "daemonset-exporter.webhookPort" -}}
+{{- .Values.webhook.port | default 10078 -}}
+{{- end }}
+
+{{/* The chart's Secret and cert-manager's differ in name, because Helm refuses one that cert-manager has left behind. */}}
 {{- define "daemonset-exporter.webhookSecret" -}}
-{{- include "daemonset-exporter.fullname" . }}-webhook
+{{- include "daemonset-exporter.fullname" . }}-webhook{{ if not (.Values.webhook.certManager).enabled }}-tls{{ end }}
 {{- end }}
 
 {{- define "daemonset-exporter.image" -}}
 {{- $image := .Values.image -}}
-{{- required "set image.repository: no image is published, so build and push one as docs/install.md shows" $image.repository -}}
+{{- required "set image.repository: the chart in a clone names no image, so build and push one as docs/install.md shows" $image.repository -}}
 {{- if $image.digest }}@{{ $image.digest }}{{ else }}:{{ $image.tag | default .Chart.AppVersion }}{{ end -}}
 {{- end }}
 

@@ -43,7 +43,7 @@ spec:
             - --web.enable-plan
             {{- end }}
             {{- if (.Values.webhook).enabled }}
-            - --webhook.listen-address=:{{ .Values.webhook.port }}
+            - --webhook.listen-address=:{{ include "daemonset-exporter.webhookPort" . }}
             - --webhook.cert-file=/etc/daemonset-exporter/webhook/tls.crt
             - --webhook.key-file=/etc/daemonset-exporter/webhook/tls.key
             {{- if and (include "daemonset-exporter.makeRoom.evicts" .) (dig "replicas" 1 (.Values.makeRoom | default dict) | int) }}
@@ -61,6 +61,9 @@ spec:
             {{- range .Values.alertmanager.urls }}
             - {{ printf "--alertmanager.url=%s" . | quote }}
             {{- end }}
+            {{- range $name, $value := .Values.alertmanager.headers }}
+            - {{ printf "--alertmanager.header=%s=%s" $name $value | quote }}
+            {{- end }}
             {{- range $name, $value := .Values.alertmanager.labels }}
             - {{ printf "--alert.label=%s=%s" $name $value | quote }}
             {{- end }}
@@ -77,7 +80,7 @@ spec:
             - {name: web, containerPort: {{ .Values.web.port }}}
             - {name: probes, containerPort: {{ .Values.web.probePort }}}
             {{- if (.Values.webhook).enabled }}
-            - {name: webhook, containerPort: {{ .Values.webhook.port }}}
+            - {name: webhook, containerPort: {{ include "daemonset-exporter.webhookPort" . }}}
             {{- end }}
           {{- include "daemonset-exporter.probes" . | trim | nindent 10 }}
           resources: {{- toYaml .Values.resources | nindent 12 }}

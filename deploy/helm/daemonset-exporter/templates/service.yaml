@@ -12,5 +12,5 @@ spec:
   ports:
     - {name: web, port: {{ .Values.web.port }}, targetPort: web}
     {{- if (.Values.webhook).enabled }}
-    - {name: webhook, port: {{ .Values.webhook.port }}, targetPort: webhook}
+    - {name: webhook, port: {{ include "daemonset-exporter.webhookPort" . }}, targetPort: webhook}
     {{- end }}

@@ -2,7 +2,7 @@
 {{- $name := include "daemonset-exporter.fullname" . }}
 {{- $secret := include "daemonset-exporter.webhookSecret" . }}
 {{- $host := printf "%s.%s.svc" $name .Release.Namespace }}
-{{- $certManager := .Values.webhook.certManager }}
+{{- $certManager := .Values.webhook.certManager | default dict }}
 {{- $authority := "" }}
 {{- if $certManager.enabled }}
 {{- if not $certManager.issuerRef }}
@@ -28,8 +28,17 @@ spec:
   duration: 8760h
   issuerRef: {{- $certManager.issuerRef | default (dict "kind" "Issuer" "name" $secret) | toYaml | nindent 4 }}
 {{- else }}
-{{- /* An upgrade keeps the certificate that the first install made. */}}
-{{- $data := (lookup "v1" "Secret" .Release.Namespace $secret).data | default dict }}
+{{- /*
+An upgrade keeps the certificate that the chart has made, which an older chart stored under cert-manager's name.
+It never takes over one of cert-manager's, since nothing would renew that.
+*/}}
+{{- $data := dict }}
+{{- range $candidate := list (printf "%s-webhook" $name) $secret }}
+{{- $found := lookup "v1" "Secret" $.Release.Namespace $candidate }}
+{{- if eq (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $found) $.Release.Name }}
+{{- $data = $found.data | default dict }}
+{{- end }}
+{{- end }}
 {{- if not (get $data "ca.crt") }}
 {{- $ca := genCA "daemonset-exporter" 3650 }}
 {{- $pair := genSignedCert "daemonset-exporter-webhook" nil (list $host) 3650 $ca }}
@@ -51,12 +60,15 @@ kind: ValidatingWebhookConfiguration
 metadata:
   name: {{ $name }}
   labels: {{- include "daemonset-exporter.labels" . | nindent 4 }}
+  {{- /* Otherwise AKS edits the namespaceSelector, and Helm 4 fails every upgrade on the conflict. */}}
+  {{- $annotations := dict "admissions.enforcer/disabled" "true" }}
   {{- if $certManager.enabled }}
-  annotations:
-    cert-manager.io/inject-ca-from: {{ printf "%s/%s" .Release.Namespace $secret | quote }}
+  {{- $_ := set $annotations "cert-manager.io/inject-ca-from" (printf "%s/%s" .Release.Namespace $secret) }}
   {{- end }}
+  annotations: {{- merge (dict) (.Values.webhook.annotations | default dict) $annotations | toYaml | nindent 4 }}
 webhooks:
-  - name: daemonsets.daemonset-exporter.io
+  {{- /* Another name makes another entry, so Helm does not conflict with the caBundle that cert-manager has written. */}}
+  - name: {{ if $certManager.enabled }}cert-manager.{{ end }}review.daemonset-exporter.io
     admissionReviewVersions: [v1]
     # With the exporter down, every apply goes through.
     failurePolicy: Ignore
@@ -68,12 +80,12 @@ webhooks:
       matchExpressions:
         - key: kubernetes.io/metadata.name
           operator: NotIn
-          values: {{ prepend .Values.webhook.excludedNamespaces .Release.Namespace | uniq | toJson }}
+          values: {{ prepend (.Values.webhook.excludedNamespaces | default list) .Release.Namespace | uniq | toJson }}
     clientConfig:
       service:
         name: {{ $name }}
         namespace: {{ .Release.Namespace | quote }}
-        port: {{ .Values.webhook.port }}
+        port: {{ include "daemonset-exporter.webhookPort" . }}
         path: /validate
       {{- with $authority }}
       caBundle: {{ . }}
