@@ -124,10 +124,12 @@ impl<'a> Lease<'a> {
                 age(span)
             ));
             let free_at = Instant::now() + span;
-            while existing.is_some() && Instant::now() < free_at {
+            while Instant::now() < free_at {
                 sleep(span / 10).await;
                 existing = self.api.get(&self.path()).await.map_err(cannot)?;
-                if existing.as_ref().is_some_and(|lease| seen(lease) != first) {
+                // A run that ends deletes its Lease, or leaves it without a holder.
+                let Some(held) = existing.as_ref().map(seen).filter(is_of_another) else { break };
+                if held != first {
                     let daemonset = &self.subject;
                     bail!(
                         "another run of pace or make-room is working on {daemonset} (Lease {key}); let it finish, or stop it"

@@ -13,7 +13,7 @@ mod mirror;
 mod view;
 mod worker;
 
-pub use analysis::ClusterCopy;
+pub use analysis::{Analysis, ClusterCopy};
 pub use event_loop::Engine;
 pub use health::Health;
 pub use mirror::Mirror;

@@ -10,7 +10,7 @@ use crate::{
         commands::{self, Target},
         labels::daemonset_labels,
     },
-    report::Alert,
+    report::{Alert, NAMED_NODES},
     simulate::remedies::Remedy,
 };
 
@@ -51,7 +51,7 @@ pub(super) fn annotations(alert: &Alert, remedies: &[Remedy], options: &NotifyOp
         ("summary", alert.name.declaration().summary.into()),
         ("description", format!("{}{demo_notice} Run: {}", alert.description, commands::for_alert(alert, &target))),
         ("runbook_url", format!("{}#{}", options.runbook_url, alert.name.anchor())),
-        ("nodes", all_of(&alert.nodes)),
+        ("nodes", all_of(alert.nodes.iter().take(NAMED_NODES))),
         ("in_common", all_of(&alert.in_common)),
         ("victims", all_of(&alert.victims)),
         ("remedy", remedies.iter().map(|remedy| &*remedy.summary).collect::<Vec<_>>().join(" ")),

@@ -10,7 +10,7 @@ use crate::{
     simulate::remedies::{Command, Remedy},
 };
 
-/// How to call us, where nothing more is known.
+/// The program's name in printed commands, unless it was run under another, such as `kubectl headroom`.
 pub const PROGRAM: &str = env!("CARGO_PKG_NAME");
 
 pub const CHECK_CONTEXT: &str = "Commands act on your current context. Check first that it is this cluster.";
@@ -24,18 +24,22 @@ pub fn shell_word(word: &str) -> Cow<'_, str> {
     }
 }
 
-/// What to run next.
+/// The command that tells the reader of an alert more.
 pub fn for_alert(alert: &Alert, target: &Target) -> String {
     let program = target.for_asking();
     if let Some(Command::Other(program, arguments)) = alert.component.map(Command::lease_of) {
         return target.other(program, &arguments);
     }
     match (&alert.daemonset, &alert.nodepool) {
-        (Some(daemonset), _) => format!("{program} explain daemonset {}", shell_word(&daemonset.to_string())),
+        (Some(daemonset), _) => to_explain(daemonset, target),
         (None, Some(pool)) => format!("{program} explain nodepool {}", shell_word(pool)),
         (None, None) if alert.name == AlertName::ExporterIncomplete => format!("{program} report"),
         (None, None) => format!("{} get pods -A -l app.kubernetes.io/name={PROGRAM}", target.kubectl()),
     }
+}
+
+pub fn to_explain(daemonset: &Key, target: &Target) -> String {
+    format!("{} explain daemonset {}", target.for_asking(), shell_word(&daemonset.to_string()))
 }
 
 /// How printed commands reach the cluster that was asked about.
@@ -46,11 +50,11 @@ pub struct Target {
     pub context: Option<String>,
     /// Further flags that were given to say what to read, such as `--snapshot FILE`. Each is quoted already.
     pub source_flags: Vec<String>,
-    /// Likewise `--exporter URL` and its credentials, which only some commands take.
+    /// `--exporter URL` and its credentials, also quoted. Only `report`, `explain` and `plan` take them.
     pub exporter_flags: Vec<String>,
-    /// False for a snapshot or the demo, whose reader's kubeconfig leads to some other cluster.
+    /// False for a snapshot or the demo, where the reader's kubeconfig leads to some other cluster.
     pub is_live: bool,
-    /// Nothing in the commands makes sure that they reach the cluster that was asked about.
+    /// True if the commands name no context, so that the reader's current one may lead to another cluster.
     pub may_lead_elsewhere: bool,
 }
 
@@ -69,8 +73,8 @@ impl Default for Target {
 }
 
 impl Target {
-    /// For the reader of an alert or a page, whose current context may be any cluster. If theirs has another name
-    /// than `cluster`, the command fails, which is better than acting elsewhere.
+    /// For the reader of an alert or a page, whose current context may be any cluster. If their context for this
+    /// cluster is not named `cluster`, the command fails, which is better than acting on the wrong cluster.
     pub fn of_exporter(cluster: Option<String>, is_live: bool) -> Target {
         Target { may_lead_elsewhere: cluster.is_none(), context: cluster, is_live, ..Target::default() }
     }
@@ -111,7 +115,7 @@ impl Target {
     }
 }
 
-/// Without `--yes`, so that the reader sees the victims first. The preview ends with the command that acts.
+/// The command that makes room. It lacks `--yes`, so that the reader first sees which pods would be evicted.
 pub fn to_make_room(daemonset: &Key, is_on_delete: bool, target: &Target) -> String {
     let (ours, key) = (target.for_reading(), daemonset.to_string());
     let key = shell_word(&key);

@@ -13,58 +13,58 @@ use crate::{
     simulate::explain::{DaemonSetExplanation, LimitingNode, PodGroup},
 };
 
-pub fn write(doc: &mut Document, it: &DaemonSetExplanation, now: Time) {
-    doc.heading(format!("DaemonSet {}", it.report.key()));
-    what_is_wrong(doc, it, now);
-    remedies::write(doc, &it.report.key(), &it.remedies, false);
-    write_troubled_pods(doc, it, now);
-    doc.section("The next pod", |doc| next_pod(doc, it));
-    doc.section("Headroom", |doc| headroom(doc, it));
-    requests::write(doc, it);
-    doc.section("Rollout", |doc| rollout(doc, &it.report));
-    doc.section("Nodes that it leaves out", |doc| parts::left_out(doc, &it.nodes));
+pub fn write(doc: &mut Document, explanation: &DaemonSetExplanation, now: Time) {
+    doc.heading(format!("DaemonSet {}", explanation.report.key()));
+    what_is_wrong(doc, explanation, now);
+    remedies::write(doc, &explanation.report.key(), &explanation.remedies, false);
+    write_troubled_pods(doc, explanation, now);
+    doc.section("The next pod", |doc| next_pod(doc, explanation));
+    doc.section("Headroom", |doc| headroom(doc, explanation));
+    requests::write(doc, explanation);
+    doc.section("Rollout", |doc| rollout(doc, &explanation.report));
+    doc.section("Nodes that it leaves out", |doc| parts::left_out(doc, &explanation.nodes));
 }
 
-pub(super) fn write_troubled_pods(doc: &mut Document, it: &DaemonSetExplanation, now: Time) {
-    doc.section("Pending and missing pods", |doc| absent(doc, it, now));
-    doc.section("Pods that have started but do not work", |doc| not_working(doc, it, now));
+pub(super) fn write_troubled_pods(doc: &mut Document, explanation: &DaemonSetExplanation, now: Time) {
+    doc.section("Pending and missing pods", |doc| absent(doc, explanation, now));
+    doc.section("Pods that have started but do not work", |doc| not_working(doc, explanation, now));
 }
 
-fn what_is_wrong(doc: &mut Document, it: &DaemonSetExplanation, now: Time) {
-    if it.findings.is_empty() {
-        let (tone, text) = without_findings(it);
+fn what_is_wrong(doc: &mut Document, explanation: &DaemonSetExplanation, now: Time) {
+    if explanation.findings.is_empty() {
+        let (tone, text) = without_findings(explanation);
         doc.item(tone, text);
     }
-    for alert in &it.findings {
+    for alert in &explanation.findings {
         findings::write(doc, alert, now);
     }
-    if it.is_ignored {
+    if explanation.is_ignored {
         doc.item(Tone::Plain, "It has the annotation to be ignored, so it raises no alert, and report leaves it out.");
     }
-    for refusal in &it.refusals {
+    for refusal in &explanation.refusals {
         doc.item(Tone::Bad, format!("The API server refuses the pod: {refusal}"));
     }
-    let victims = &it.report.preemptions.recent;
+    let victims = &explanation.report.preemptions.recent;
     if !victims.is_empty() {
         doc.item(Tone::Warning, format!("Lately evicted to make room for it: {}.", doc.names(victims)));
     }
-    for warning in &it.warnings {
+    for warning in &explanation.warnings {
         doc.item(Tone::Warning, warning);
     }
 }
 
-/// Having no alert is not the same as being well.
-fn without_findings(it: &DaemonSetExplanation) -> (Tone, String) {
-    let ds = &it.report;
+/// The opening line for a DaemonSet without an alert. It may still be in trouble, so the line names the worst doubt.
+fn without_findings(explanation: &DaemonSetExplanation) -> (Tone, String) {
+    let ds = &explanation.report;
     let on = |verdict| count(ds.nodes(verdict), "node");
-    let troubled = it.absent.len() + it.not_working.len();
+    let troubled = explanation.absent.len() + explanation.not_working.len();
     let reservation = if troubled > 0 {
         format!("it has {} Pending, missing or failing", count(troubled, "pod"))
     } else if ds.nodes(Verdict::Blocked) > 0 {
         format!("its next pod would not start on {}", on(Verdict::Blocked))
     } else if ds.eviction_loops > 0 {
         format!("its pod has kept failing on {}", count(ds.eviction_loops, "node"))
-    } else if it.is_incomplete {
+    } else if explanation.is_incomplete {
         "some objects cannot be read, so trouble may be hidden".into()
     } else if ds.nodes(Verdict::Preempts) > 0 {
         format!("a restart or rollout would evict other pods on {}", on(Verdict::Preempts))
@@ -75,7 +75,7 @@ fn without_findings(it: &DaemonSetExplanation) -> (Tone, String) {
     } else if ds.eligible == 0 {
         "no node is eligible for its pod".into()
     } else {
-        let tone = if it.warnings.is_empty() { Tone::Good } else { Tone::Plain };
+        let tone = if explanation.warnings.is_empty() { Tone::Good } else { Tone::Plain };
         return (tone, "It raises no alert, and none of its pods is Pending, missing or unready.".into());
     };
     (Tone::Warning, format!("It raises no alert so far, but {reservation}."))
@@ -86,62 +86,73 @@ struct TroubledPod<'a> {
     node: &'a str,
     pod: &'a str,
     reason: Reason,
-    /// `None` where it does not count towards an alert.
+    /// Since when the trouble has lasted. `None` if it does not count towards an alert, as on a draining node.
     since: Option<Time>,
     tone: Tone,
     why: String,
 }
 
-/// Of pods that have the same trouble, a few are enough.
+/// Writes the table of these pods. In a long table, only three rows are shown for each distinct trouble.
 fn troubled_pods<'a>(doc: &mut Document, pods: impl ExactSizeIterator<Item = TroubledPod<'a>>, now: Time) {
     let (total, mut rows) = (pods.len(), Vec::new());
     let (mut seen, mut previous_why) = (HashMap::<_, usize>::default(), String::new());
-    for it in pods {
-        let alike = seen.entry((it.reason, it.tone, it.why.clone())).or_default();
+    for troubled in pods {
+        let alike = seen.entry((troubled.reason, troubled.tone, troubled.why.clone())).or_default();
         *alike += 1;
         if *alike > 3 && total > 5 && !doc.shows_all() {
             continue;
         }
-        let why = parts::unless_repeated(&it.why, &previous_why);
-        let lasted = it.since.map(|since| age(now - since)).unwrap_or_default();
-        rows.push(Row::about(Page::Node, it.node).and([it.pod, it.reason.name(), &lasted, why]).tone(it.tone));
-        previous_why = it.why;
+        let why = parts::unless_repeated(&troubled.why, &previous_why);
+        let lasted = troubled.since.map(|since| age(now - since)).unwrap_or_default();
+        rows.push(
+            Row::about(Page::Node, troubled.node)
+                .and([troubled.pod, troubled.reason.name(), &lasted, why])
+                .tone(troubled.tone),
+        );
+        previous_why = troubled.why;
     }
     doc.partial_table(["NODE", "POD", "REASON", "FOR", "WHY"], rows, total);
 }
 
-fn absent(doc: &mut Document, it: &DaemonSetExplanation, now: Time) {
-    let pods = it.absent.iter().map(|it| {
-        let (tone, aside) = match it.uncovered_since {
+fn absent(doc: &mut Document, explanation: &DaemonSetExplanation, now: Time) {
+    let pods = explanation.absent.iter().map(|absent| {
+        let (tone, aside) = match absent.uncovered_since {
             Some(_) => (Tone::Bad, None),
-            None if it.node_state == NodeState::Healthy => (Tone::Plain, None),
-            None => (Tone::Faint, Some(format!("the node is {}", it.node_state))),
+            None if absent.node_state == NodeState::Healthy => (Tone::Plain, None),
+            None => (Tone::Faint, Some(format!("the node is {}", absent.node_state))),
         };
-        let pod = it.pod.as_ref().map_or("none", |pod| &pod.name);
-        let why = Vec::from_iter(aside.into_iter().chain(it.details.clone())).join("; ");
-        TroubledPod { node: &it.node, pod, reason: it.reason, since: it.uncovered_since, tone, why }
+        let pod = absent.pod.as_ref().map_or("none", |pod| &pod.name);
+        let why = Vec::from_iter(aside.into_iter().chain(absent.details.clone())).join("; ");
+        TroubledPod { node: &absent.node, pod, reason: absent.reason, since: absent.uncovered_since, tone, why }
     });
     troubled_pods(doc, pods, now);
 }
 
-fn not_working(doc: &mut Document, it: &DaemonSetExplanation, now: Time) {
-    let pods = it.not_working.iter().map(|it| {
-        let (tone, aside) = match it.unhealthy_since {
+fn not_working(doc: &mut Document, explanation: &DaemonSetExplanation, now: Time) {
+    let pods = explanation.not_working.iter().map(|failing| {
+        let (tone, aside) = match failing.unhealthy_since {
             Some(_) => (Tone::Bad, None),
-            None if it.ready => (Tone::Plain, Some("it is Ready again".into())),
-            None if it.node_state == NodeState::Healthy => (Tone::Plain, Some("another pod works there".into())),
-            None => (Tone::Plain, Some(format!("the node is {}", it.node_state))),
+            None if failing.ready => (Tone::Plain, Some("it is Ready again".into())),
+            None if failing.node_state == NodeState::Healthy => (Tone::Plain, Some("another pod works there".into())),
+            None => (Tone::Plain, Some(format!("the node is {}", failing.node_state))),
         };
-        let why = Vec::from_iter(aside.into_iter().chain(it.details.clone())).join("; ");
-        TroubledPod { node: &it.node, pod: &it.pod.name, reason: it.reason, since: it.unhealthy_since, tone, why }
+        let why = Vec::from_iter(aside.into_iter().chain(failing.details.clone())).join("; ");
+        TroubledPod {
+            node: &failing.node,
+            pod: &failing.pod.name,
+            reason: failing.reason,
+            since: failing.unhealthy_since,
+            tone,
+            why,
+        }
     });
     troubled_pods(doc, pods, now);
 }
 
-fn next_pod(doc: &mut Document, it: &DaemonSetExplanation) {
-    let ds = &it.report;
+fn next_pod(doc: &mut Document, explanation: &DaemonSetExplanation) {
+    let ds = &explanation.report;
     let class = if ds.priority_class.is_empty() { String::new() } else { format!(" ({})", ds.priority_class) };
-    let up_to = if it.requests_by_instance_type.len() > 1 { "up to " } else { "" };
+    let up_to = if explanation.requests_by_instance_type.len() > 1 { "up to " } else { "" };
     let (request, priority) = (parts::request(&ds.requests.next), ds.priority);
     let mut text = format!("It requests {up_to}{request} at priority {priority}{class}.");
     let mut outcomes = Vec::new();
@@ -158,38 +169,40 @@ fn next_pod(doc: &mut Document, it: &DaemonSetExplanation) {
     if !outcomes.is_empty() {
         text += &format!(" Of {}, it {}.", count(ds.eligible, "eligible node"), outcomes.join(", and "));
     }
-    if let Some(manager) = &it.managed_by {
+    if let Some(manager) = &explanation.managed_by {
         text += &format!(" The DaemonSet is managed by {manager}.");
     }
     let worst = Verdict::ALL.iter().find(|verdict| ds.nodes(**verdict) > 0);
     doc.paragraph(worst.map_or(Tone::Plain, |verdict| parts::tone(*verdict)), text);
 
     if ds.nodes(Verdict::Fits) < ds.eligible || doc.shows_all() {
-        parts::verdicts_by_pool(doc, &it.nodes);
+        parts::verdicts_by_pool(doc, &explanation.nodes);
     }
-    // The table of Pending pods has said why these are blocked.
-    let waiting = it.absent.iter().filter(|absent| absent.uncovered_since.is_some() && absent.reason.is_shortage());
+    // A blocked node that the table of Pending pods has already explained is not listed again.
+    let waiting =
+        explanation.absent.iter().filter(|absent| absent.uncovered_since.is_some() && absent.reason.is_shortage());
     let explained: HashSet<&Text> = waiting.map(|absent| &absent.node).filter(|_| !doc.shows_all()).collect();
     let is_news = |node: &&NodeVerdict| node.verdict != Verdict::Blocked || !explained.contains(&node.node);
-    parts::verdicts_by_node(doc, it.nodes.iter().filter(is_news));
+    parts::verdicts_by_node(doc, explanation.nodes.iter().filter(is_news));
 }
 
-fn headroom(doc: &mut Document, it: &DaemonSetExplanation) {
-    let ds = &it.report;
-    if it.limiting_nodes.is_empty() {
+fn headroom(doc: &mut Document, explanation: &DaemonSetExplanation) {
+    let ds = &explanation.report;
+    if explanation.limiting_nodes.is_empty() {
         if ds.eligible > ds.nodes(Verdict::Excluded) {
             doc.paragraph(Tone::Warning, "It is withheld, because a pod on one of its nodes cannot be read.");
         }
         return;
     }
     doc.say("How much the pod's request can grow, on the node that has the least left:");
-    let groups: BTreeSet<PodGroup> = it.limiting_nodes.iter().flat_map(|it| it.taken.keys().copied()).collect();
-    let row = |it: &LimitingNode| {
-        let taken = groups.iter().map(|group| it.taken.get(group).copied().unwrap_or(0));
-        let amounts = [it.allocatable].into_iter().chain(taken).chain([it.next_pod, it.headroom]);
-        let row = Row::new([parts::resource_name(&it.resource)]).and_link(Page::Node, &it.node);
-        let tone = if it.headroom < 0 && it.next_pod > 0 { Tone::Bad } else { Tone::Plain };
-        row.and(amounts.map(|amount| Amount(&it.resource, amount).human())).tone(tone)
+    let groups: BTreeSet<PodGroup> =
+        explanation.limiting_nodes.iter().flat_map(|limit| limit.taken.keys().copied()).collect();
+    let row = |limit: &LimitingNode| {
+        let taken = groups.iter().map(|group| limit.taken.get(group).copied().unwrap_or(0));
+        let amounts = [limit.allocatable].into_iter().chain(taken).chain([limit.next_pod, limit.headroom]);
+        let row = Row::new([parts::resource_name(&limit.resource)]).and_link(Page::Node, &limit.node);
+        let tone = if limit.headroom < 0 && limit.next_pod > 0 { Tone::Bad } else { Tone::Plain };
+        row.and(amounts.map(|amount| Amount(&limit.resource, amount).human())).tone(tone)
     };
     let taken = groups.iter().map(|group| match group {
         PodGroup::Workload => ">- WORKLOADS",
@@ -199,22 +212,22 @@ fn headroom(doc: &mut Document, it: &DaemonSetExplanation) {
         PodGroup::Nominated => ">- RESERVED FOR PENDING PODS",
     });
     let titles = ["RESOURCE", "NODE", ">ALLOCATABLE"].into_iter().chain(taken).chain([">- NEXT POD", ">= HEADROOM"]);
-    doc.whole_table(titles, it.limiting_nodes.iter().map(row));
+    doc.whole_table(titles, explanation.limiting_nodes.iter().map(row));
 
     if ds.nodes(Verdict::Blocked) + ds.nodes(Verdict::Preempts) > 0 || doc.shows_all() {
-        parts::ceilings(doc, &it.largest_requests);
+        parts::ceilings(doc, &explanation.largest_requests);
     }
 }
 
 fn rollout(doc: &mut Document, ds: &DaemonSetReport) {
-    let it = &ds.rollout;
+    let rollout = &ds.rollout;
     let progress = format!(
         "The new pod works on {} of {}, and the old one is still on {}.",
-        it.updated,
+        rollout.updated,
         count(ds.eligible, "node"),
-        it.outdated
+        rollout.outdated
     );
-    let (tone, state) = match it.state {
+    let (tone, state) = match rollout.state {
         RolloutState::Progressing | RolloutState::Stalled if ds.neglect.is_some() => {
             (Tone::Bad, format!("It waits for the control plane. {progress}"))
         }
@@ -226,10 +239,13 @@ fn rollout(doc: &mut Document, ds: &DaemonSetReport) {
         }
     };
     let mut limit = String::new();
-    if it.state != RolloutState::OnDelete && it.next_burst > it.budget {
-        limit = format!(", although {} allows {}", it.limiting_field, it.budget);
+    if rollout.state != RolloutState::OnDelete && rollout.next_burst > rollout.budget {
+        limit = format!(", although {} allows {}", rollout.limiting_field, rollout.budget);
     }
-    doc.paragraph(tone, format!("{state} The next edit would start {} at once{limit}.", count(it.next_burst, "pod")));
-    let rows = it.holders.iter().map(|holder| Row::about(Page::Node, &holder.node).and([holder.why]));
+    doc.paragraph(
+        tone,
+        format!("{state} The next edit would start {} at once{limit}.", count(rollout.next_burst, "pod")),
+    );
+    let rows = rollout.holders.iter().map(|holder| Row::about(Page::Node, &holder.node).and([holder.why]));
     doc.table(["STUCK ON", "WHY"], rows);
 }

@@ -15,7 +15,7 @@ pub enum Block {
     Heading(String),
     Paragraph(Tone, String),
     Item(Tone, String),
-    /// Belongs to the item before it.
+    /// An indented line that belongs to the item before it.
     Detail(String),
     /// A detail that names nodes, pools or DaemonSets after a label, and counts those that it leaves out.
     Names {
@@ -27,12 +27,12 @@ pub enum Block {
     Alert(AlertName, String),
     /// A detail that is a command to run.
     Command(String),
-    /// For pasting, so it is never wrapped.
+    /// A language, and text in it. The reader will paste this, so no line break is ever added.
     Code(&'static str, String),
     Table(DocumentTable),
-    /// Says what was left out before it. Each renderer adds how to see that.
+    /// Says how much of the preceding list was left out. Each renderer adds how to see the rest.
     Cut(String),
-    /// Up to the next `EndFold`, a reader who can unfold things sees only this summary at first.
+    /// The summary of the blocks up to the next `EndFold`. Markdown and HTML hide those blocks until it is clicked.
     Fold(String),
     EndFold,
 }
@@ -56,7 +56,7 @@ pub enum Page {
 }
 
 impl Page {
-    /// Relative to the status page.
+    /// The URL of the named thing's page, relative to the front page.
     pub fn address(self, name: &str) -> String {
         let path = match self {
             Page::DaemonSet => "daemonset",
@@ -69,7 +69,7 @@ impl Page {
 
 pub struct Cell {
     pub text: String,
-    /// The address of the page about what it names.
+    /// The URL of the page of the node, pool or DaemonSet that the text names.
     pub link: Option<String>,
 }
 
@@ -117,11 +117,11 @@ fn clean(text: impl Display) -> String {
 
 pub struct Document {
     pub blocks: Vec<Block>,
-    /// Where long lists are cut.
+    /// How many entries of a list or table are shown.
     pub limit: usize,
     has_lead: bool,
     pub target: Target,
-    /// The address of the page that has what is cut here, if that is not the document's own.
+    /// The URL of another page that shows this document's lists in full. A card on the front page has one.
     pub whole_page: Option<String>,
 }
 
@@ -130,7 +130,7 @@ impl Document {
         Document { blocks: Vec::new(), limit, has_lead: false, target: Target::default(), whole_page: None }
     }
 
-    /// Whether the reader has asked for everything, including what says little.
+    /// Whether the reader has asked for whole lists, and for rows that are usually of no interest (`--all`).
     pub fn shows_all(&self) -> bool {
         self.limit == usize::MAX
     }
@@ -141,7 +141,8 @@ impl Document {
         self.has_lead = true;
     }
 
-    /// What standard error has said, for a reader who sees only this. They stand at the top, so that none is cut.
+    /// Repeats the notes from standard error, for a reader who sees only the document. They stand at the top, so that
+    /// shortening it for a GitHub comment cuts none of them.
     pub fn notes(&mut self, notes: &[String]) {
         let top = usize::from(self.has_lead);
         let notes = notes.iter().map(|note| Block::Paragraph(Tone::Warning, clean(format!("Note: {note}"))));
@@ -228,7 +229,7 @@ impl Document {
         self.rest(more);
     }
 
-    /// Leaves out a table without rows, and a column without text.
+    /// A table of all the rows. Empty columns are left out, and so is a table without rows.
     pub fn whole_table<T: Display>(
         &mut self,
         titles: impl IntoIterator<Item = T>,

@@ -1,4 +1,4 @@
-//! One thing that needs attention.
+//! Writes one finding: its description, its nodes and its alert.
 
 use super::document::{Block, Document, Page, Tone};
 use crate::{model::*, report::Alert};
@@ -12,7 +12,7 @@ pub fn write(doc: &mut Document, alert: &Alert, now: Time) {
     details(doc, alert, now);
 }
 
-/// All but the description.
+/// Writes the lines that follow a finding's description.
 pub fn details(doc: &mut Document, alert: &Alert, now: Time) {
     doc.links("Nodes:", Page::Node, &alert.nodes, alert.node_count);
     if !alert.in_common.is_empty() {

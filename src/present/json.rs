@@ -44,7 +44,7 @@ fn with_remedies<'a, T>(
     WithRemedies { answer, remedies: remedies.iter().map(with_command).collect() }
 }
 
-/// Its commands name no file, since JSON is read elsewhere.
+/// The commands in it name no kubeconfig or snapshot file, since JSON is often read on another machine.
 pub fn report<'a>(report: &'a Report, suggestions: &[Suggestion], context: Option<String>) -> impl Serialize + use<'a> {
     #[derive(Serialize)]
     struct ReportJson<'a, A> {

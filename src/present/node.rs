@@ -1,46 +1,123 @@
-//! The arithmetic behind a node's headroom.
+//! One node: what is wrong there, and then the arithmetic behind its headroom.
 
 use super::{
+    commands::{self, shell_word},
     document::{Document, Page, Row, Tone},
     parts::{self, Columns},
 };
 use crate::{model::*, simulate::explain::NodeExplanation};
 
-pub fn write(doc: &mut Document, it: &NodeExplanation) {
-    doc.heading(format!("Node {}", it.node));
-    let state = match it.state {
-        NodeState::Healthy => "The node is Ready.",
-        NodeState::New => "It has only just joined or become Ready, so its missing pods raise no alert yet.",
-        NodeState::Unready => "It is NotReady.",
-        NodeState::Draining => "It is being removed.",
-        NodeState::Dead => "Its kubelet has stopped reporting, so it has no headroom.",
-        NodeState::Virtual => "It is a virtual node, which runs no DaemonSet pods and has no headroom.",
-    };
-    doc.item(Tone::Plain, state);
-    doc.links("Pool:", Page::Pool, [&it.nodepool], 1);
-    if !it.taints.is_empty() {
-        doc.detail(format!("Taints: {}", all_of(&it.taints)));
+pub fn write(doc: &mut Document, node: &NodeExplanation) {
+    doc.heading(format!("Node {}", node.node));
+    // Ready is the least of the news if an agent is down, while any other state may be the reason that it is.
+    if node.state == NodeState::Healthy {
+        daemonsets_in_trouble(doc, node);
+        state(doc, node);
+    } else {
+        state(doc, node);
+        daemonsets_in_trouble(doc, node);
     }
-    if it.lacks_network {
-        doc.item(Tone::Bad, "Its network plugin is not ready, which keeps it NotReady.");
-    }
-    for absent in &it.not_running {
-        doc.item(Tone::Warning, format!("{} has no running pod here ({}).", absent.daemonset, absent.reason));
-    }
-    for failing in &it.not_working {
-        doc.item(Tone::Warning, format!("Pod {} has started but does not work ({}).", failing.pod, failing.reason));
-    }
+    doc.heading("Headroom");
+    headroom(doc, node);
+    doc.section("The next pod of each DaemonSet, and what the node would have left", |doc| next_pods(doc, node));
+}
 
-    let growths = || it.daemonsets.iter().map(|ds| &ds.growth);
-    let columns = Columns::of(it.pods.iter().map(|pod| &pod.request).chain(growths()));
-    let zeros = it.pods.iter().map(|pod| &pod.request).chain(growths()).chain([&it.allocatable]).sum::<Resources>();
+fn state(doc: &mut Document, node: &NodeExplanation) {
+    let network = "The node is NotReady, because its network plugin is not ready.";
+    let (tone, text) = match (node.state, &node.network_suspects[..]) {
+        (NodeState::Unready, [agent]) => {
+            (Tone::Bad, format!("{network} {agent} is to blame: it is the network agent, and does not work here."))
+        }
+        (NodeState::Unready, [_, _, ..]) => (Tone::Bad, format!("{network} Several network agents do not work here.")),
+        (NodeState::Unready, []) if node.lacks_network => {
+            (Tone::Bad, format!("{network} No DaemonSet was found to be the cause."))
+        }
+        (NodeState::Unready, []) => (Tone::Bad, "The node is NotReady. Its conditions and events say why.".into()),
+        (NodeState::Dead, _) => (Tone::Bad, "The node's kubelet has stopped reporting, so it has no headroom.".into()),
+        (NodeState::Healthy, _) => (Tone::Plain, "The node is Ready.".into()),
+        (NodeState::New, _) => (
+            Tone::Plain,
+            "The node has only just joined or become Ready, so its missing pods raise no alert yet.".into(),
+        ),
+        (NodeState::Draining, _) => (Tone::Plain, "The node is being removed.".into()),
+        (NodeState::Virtual, _) => {
+            (Tone::Plain, "This is a virtual node, which runs no DaemonSet pods and has no headroom.".into())
+        }
+    };
+    doc.item(tone, text);
+    doc.links("Network agent:", Page::DaemonSet, &node.network_suspects, node.network_suspects.len());
+    doc.links("Pool:", Page::Pool, [&node.nodepool], 1);
+    if !node.taints.is_empty() {
+        doc.detail(format!("Taints: {}", all_of(&node.taints)));
+    }
+    for agent in &node.network_suspects {
+        doc.command(commands::to_explain(agent, &doc.target));
+    }
+    if tone == Tone::Bad && node.network_suspects.is_empty() {
+        doc.command(format!("{} describe node {}", doc.target.kubectl(), shell_word(&node.node)));
+    }
+    if node.lacks_network && node.state != NodeState::Unready {
+        doc.item(Tone::Warning, "Its network plugin is not ready, which keeps it NotReady.");
+    }
+}
+
+/// What is wrong with one DaemonSet on the node.
+struct Trouble<'a> {
+    daemonset: &'a Key,
+    text: String,
+    details: &'a [String],
+}
+
+/// The network agent comes first, since other pods may fail only for the lack of a network.
+fn daemonsets_in_trouble(doc: &mut Document, node: &NodeExplanation) {
+    let mut troubles = Vec::new();
+    for absent in &node.not_running {
+        let text = format!("{} has no running pod here ({}).", absent.daemonset, absent.reason);
+        troubles.push(Trouble { daemonset: &absent.daemonset, text, details: &absent.details });
+    }
+    for failing in &node.not_working {
+        let text = format!("Pod {} has started but does not work ({}).", failing.pod, failing.reason);
+        troubles.push(Trouble { daemonset: &failing.daemonset, text, details: &failing.details });
+    }
+    for ds in node.daemonsets.iter().filter(|ds| ds.next_pod.verdict == Verdict::Blocked) {
+        if troubles.iter().all(|trouble| *trouble.daemonset != ds.daemonset) {
+            let text = format!("The next pod of {} would not start here.", ds.daemonset);
+            troubles.push(Trouble { daemonset: &ds.daemonset, text, details: &ds.next_pod.details });
+        }
+    }
+    troubles.sort_by_key(|trouble| !node.network_suspects.contains(trouble.daemonset));
+
+    // Where the node's own state has given the next step, a command for each DaemonSet would distract from it.
+    let needs_commands = node.state == NodeState::Healthy;
+    doc.list(troubles, |doc, Trouble { daemonset, text, details }| {
+        doc.item(if node.network_suspects.contains(daemonset) { Tone::Bad } else { Tone::Warning }, text);
+        if !details.is_empty() {
+            doc.detail(format!("Why: {}", details.join("; ")));
+        }
+        doc.links("DaemonSet:", Page::DaemonSet, [daemonset], 1);
+        if needs_commands {
+            doc.command(commands::to_explain(daemonset, &doc.target));
+        }
+    });
+}
+
+/// The resources that any pod on the node requests, or that a next pod would add.
+fn columns(node: &NodeExplanation) -> Columns {
+    Columns::of(node.pods.iter().map(|pod| &pod.request).chain(node.daemonsets.iter().map(|ds| &ds.growth)))
+}
+
+fn headroom(doc: &mut Document, node: &NodeExplanation) {
+    let growths = node.daemonsets.iter().map(|ds| &ds.growth);
+    let columns = columns(node);
+    let resources =
+        node.pods.iter().map(|pod| &pod.request).chain(growths).chain([&node.allocatable]).sum::<Resources>();
     let line = |what: String, priority: String, amount: &Resources| {
-        Row::new([what, priority]).and(columns.cells(&amount.only(&zeros)))
+        Row::new([what, priority]).and(columns.cells(&amount.only(&resources)))
     };
     let minus = |amount: &Resources| &Resources::default() - amount;
-    let mut rows = vec![line("allocatable".into(), String::new(), &it.allocatable)];
-    // The rest stays in the sum as one line, so that the columns still add up.
-    let (shown, rest) = it.pods.split_at(doc.limit.min(it.pods.len()));
+    let mut rows = vec![line("allocatable".into(), String::new(), &node.allocatable)];
+    // The pods that are cut from the list stay in the sum as one line, so that the columns still add up.
+    let (shown, rest) = node.pods.split_at(doc.limit.min(node.pods.len()));
     for pod in shown {
         let name = format!("{}{}", pod.pod, if pod.terminating { " (terminating)" } else { "" });
         rows.push(line(name, pod.priority.to_string(), &minus(&pod.request)));
@@ -49,11 +126,11 @@ pub fn write(doc: &mut Document, it: &NodeExplanation) {
         let total = rest.iter().map(|pod| &pod.request).sum();
         rows.push(line(count(rest.len(), "smaller pod"), String::new(), &minus(&total)));
     }
-    if let (Some(free), Some(headroom)) = (&it.free, &it.headroom) {
+    if let (Some(free), Some(headroom)) = (&node.free, &node.headroom) {
         if free != headroom {
             rows.push(line("= not requested".into(), String::new(), free));
         }
-        for ds in it.daemonsets.iter().filter(|ds| !ds.growth.is_zero()) {
+        for ds in node.daemonsets.iter().filter(|ds| !ds.growth.is_zero()) {
             rows.push(line(format!("more for the next pod of {}", ds.daemonset), String::new(), &minus(&ds.growth)));
         }
         rows.push(line("= node headroom".into(), String::new(), headroom));
@@ -62,21 +139,30 @@ pub fn write(doc: &mut Document, it: &NodeExplanation) {
     if !rest.is_empty() {
         doc.cut(format!("One line stands for {}.", count(rest.len(), "smaller pod")));
     }
-    if it.headroom.is_none() && it.state.is_real() {
+    if node.headroom.is_none() && node.state.is_real() {
         doc.paragraph(Tone::Warning, "Its headroom is withheld, because a pod on this node cannot be read.");
     }
+}
 
-    if !it.daemonsets.is_empty() {
-        doc.heading("The next pod of each DaemonSet, and what the node would have left");
-    }
-    let rows = it.daemonsets.iter().map(|ds| {
+fn next_pods(doc: &mut Document, node: &NodeExplanation) {
+    let columns = columns(node);
+    let rows = node.daemonsets.iter().map(|ds| {
         let (key, next) = (&ds.daemonset, &ds.next_pod);
-        let row = Row::about(Page::DaemonSet, key)
-            .and([next.verdict])
+        let absent = node.not_running.iter().find(|absent| absent.daemonset == *key).map(|absent| absent.reason);
+        let failing = node.not_working.iter().find(|failing| failing.daemonset == *key).map(|failing| failing.reason);
+        // A next pod that fits says nothing of the pod that is down now, so the row shows both.
+        let trouble = absent.or(failing);
+        let tone = match parts::tone(next.verdict) {
+            _ if node.network_suspects.contains(key) => Tone::Bad,
+            Tone::Plain if trouble.is_some() => Tone::Warning,
+            tone => tone,
+        };
+        Row::about(Page::DaemonSet, key)
+            .and([trouble.map_or("", Reason::name), next.verdict.name()])
             .and(columns.cells(parts::headroom(next)))
-            .and([parts::why(doc, next)]);
-        row.tone(parts::tone(next.verdict))
+            .and([parts::why(doc, next)])
+            .tone(tone)
     });
     let rows: Vec<_> = rows.collect();
-    doc.table(columns.titles(&["DAEMONSET", "VERDICT"], &["WHY"]), rows);
+    doc.table(columns.titles(&["DAEMONSET", "DOWN NOW", "VERDICT"], &["WHY"]), rows);
 }

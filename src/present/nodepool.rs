@@ -1,4 +1,4 @@
-//! What a pool's new node holds, beside what autoscalers would believe.
+//! Writes what a pool's new node would hold, and what its autoscaler expects it to hold.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,7 +17,7 @@ use crate::{
 pub fn write(doc: &mut Document, types: &[PoolExplanation]) {
     if let [first, _, ..] = types {
         doc.heading(format!("Pool {}: instance types by the share that is left for workloads", first.pool.nodepool));
-        let columns = Columns::of(types.iter().map(|it| &it.pool.overhead));
+        let columns = Columns::of(types.iter().map(|explanation| &explanation.pool.overhead));
         let rows = types.iter().map(|PoolExplanation { pool, .. }| {
             let left = [CPU, MEMORY].map(|resource| parts::percent(pool.share(resource).map(|taken| 1.0 - taken)));
             let row = Row::new([&pool.instance_type]).and([pool.nodes]).and(left).and(columns.cells(&pool.room));
@@ -25,13 +25,13 @@ pub fn write(doc: &mut Document, types: &[PoolExplanation]) {
         });
         doc.whole_table(columns.titles(&["TYPE", ">NODES", ">CPU LEFT", ">MEMORY LEFT"], &[]), rows);
     }
-    for it in types {
-        of_type(doc, it);
+    for explanation in types {
+        of_type(doc, explanation);
     }
 }
 
-fn of_type(doc: &mut Document, it: &PoolExplanation) {
-    let pool = &it.pool;
+fn of_type(doc: &mut Document, explanation: &PoolExplanation) {
+    let pool = &explanation.pool;
     doc.heading(format!("Pool {}, instance type {}", pool.nodepool, pool.instance_type));
     let source = match (pool.source, &pool.sample_node) {
         (TemplateSource::Live, Some(node)) => format!("like the live node {node}"),
@@ -45,7 +45,7 @@ fn of_type(doc: &mut Document, it: &PoolExplanation) {
         Tone::Plain,
         format!("It has {nodes} of this type. A new one is expected to be {source}, and to run {up_to}{pods}."),
     );
-    doc.links("Nodes:", Page::Node, &it.node_names, it.node_names.len());
+    doc.links("Nodes:", Page::Node, &explanation.node_names, explanation.node_names.len());
     if pool.allocatable.is_none() {
         let (program, name) = (doc.target.for_asking(), shell_word(&pool.nodepool));
         doc.item(Tone::Plain, "Its size is not known. You can try one.");
@@ -71,15 +71,15 @@ fn of_type(doc: &mut Document, it: &PoolExplanation) {
     if pool.is_never_scaled_down {
         let text = format!(
             "By default, Cluster Autoscaler never scales down such a node, even an empty one, since DaemonSets take {} \
-             of it. Its flag --ignore-daemonsets-utilization changes that.",
+             of explanation. Its flag --ignore-daemonsets-utilization changes that.",
             parts::percent(pool.largest_share())
         );
         doc.item(Tone::Warning, text);
     }
-    sum(doc, it);
-    estimates(doc, it);
+    sum(doc, explanation);
+    estimates(doc, explanation);
 
-    let Some(workload) = &it.workload else { return };
+    let Some(workload) = &explanation.workload else { return };
     let request = parts::request(&workload.request);
     if workload.fits {
         doc.paragraph(Tone::Good, format!("A workload of {request} fits a new node."));
@@ -113,7 +113,9 @@ fn sum(doc: &mut Document, PoolExplanation { pool, .. }: &PoolExplanation) {
     let minus = |amount: &Resources| columns.cells(&(&Resources::default() - amount).only(&pool.overhead));
     let allocatable = pool.allocatable.as_ref().map(|allocatable| allocatable.only(&pool.overhead));
     let mut rows = vec![Row::new(["allocatable"]).and(columns.cells(&allocatable))];
-    rows.extend(pool.daemonsets.iter().map(|it| Row::about(Page::DaemonSet, &it.daemonset).and(minus(&it.request))));
+    rows.extend(
+        pool.daemonsets.iter().map(|share| Row::about(Page::DaemonSet, &share.daemonset).and(minus(&share.request))),
+    );
     if !pool.static_pods.is_zero() {
         rows.push(Row::new(["static pods"]).and(minus(&pool.static_pods)));
     }
@@ -125,24 +127,27 @@ fn estimates(doc: &mut Document, PoolExplanation { pool, estimates, .. }: &PoolE
     if estimates.is_empty() {
         return doc.say("Neither Karpenter nor Cluster Autoscaler adds nodes to this pool for Pending pods.");
     }
-    let pair = |it: &Resources| format!("{} / {}", Amount(CPU, it.cpu).human(), Amount(MEMORY, it.memory).human());
+    let pair = |amounts: &Resources| {
+        format!("{} / {}", Amount(CPU, amounts.cpu).human(), Amount(MEMORY, amounts.memory).human())
+    };
     let row = |what: String, real: String, estimated: Vec<String>| {
         let tone = if estimated.iter().all(|estimate| *estimate == real) { Tone::Plain } else { Tone::Warning };
         Row::new([what, real]).and(estimated).tone(tone)
     };
     let real = |key: &Key| pool.daemonsets.iter().find(|share| share.daemonset == *key).map(|share| &share.request);
-    let believed: BTreeSet<&Key> = estimates.iter().flat_map(|it| it.daemonsets.keys()).collect();
+    let believed: BTreeSet<&Key> = estimates.iter().flat_map(|estimate| estimate.daemonsets.keys()).collect();
     let keys = pool.daemonsets.iter().map(|share| &share.daemonset);
     let shares = keys.chain(believed.into_iter().filter(|key| real(key).is_none())).map(|key| {
-        let estimated = estimates.iter().map(|it| it.daemonsets.get(key).map_or("left out".into(), pair));
+        let estimated = estimates.iter().map(|estimate| estimate.daemonsets.get(key).map_or("left out".into(), pair));
         row(key.to_string(), real(key).map_or("left out".into(), pair), estimated.collect())
     });
-    let overhead = row("total".into(), pair(&pool.overhead), estimates.iter().map(|it| pair(&it.overhead)).collect());
-    let estimated_rooms = estimates.iter().flat_map(|it| &it.room).map(pair).collect();
+    let overhead =
+        row("total".into(), pair(&pool.overhead), estimates.iter().map(|estimate| pair(&estimate.overhead)).collect());
+    let estimated_rooms = estimates.iter().flat_map(|estimate| &estimate.room).map(pair).collect();
     let room = pool.room.as_ref().map(|room| row("room for workloads".into(), pair(room), estimated_rooms));
     let titles = ["".into(), ">As predicted here".into()]
         .into_iter()
-        .chain(estimates.iter().map(|it| format!(">{}", it.autoscaler)));
+        .chain(estimates.iter().map(|estimate| format!(">{}", estimate.autoscaler)));
     let shares: Vec<_> = shares.filter(|row| doc.shows_all() || row.tone != Tone::Plain).collect();
     let rows: Vec<_> = shares.into_iter().chain([overhead]).chain(room).collect();
     if rows.iter().all(|row| row.tone == Tone::Plain) && !doc.shows_all() {

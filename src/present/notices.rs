@@ -1,4 +1,4 @@
-//! Notices, with those that say the same about several subjects as one.
+//! Writes notices. Those that say the same about several DaemonSets become one entry.
 
 use super::document::{Document, Page, Row, Tone};
 use crate::{model::*, report::Notice};

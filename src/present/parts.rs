@@ -1,4 +1,4 @@
-//! What several documents have in common.
+//! The tables and phrases that several documents share.
 
 use std::collections::BTreeMap;
 
@@ -22,7 +22,7 @@ impl Columns {
         self
     }
 
-    /// The titles, between those of other columns.
+    /// The titles of a whole table: `before`, then one for each resource, then `after`.
     pub fn titles(&self, before: &[&str], after: &[&str]) -> Vec<String> {
         let own = self.0.iter().map(|resource| format!(">{}", resource_name(resource).to_uppercase()));
         before
@@ -33,7 +33,7 @@ impl Columns {
             .collect()
     }
 
-    /// A dash stands for a figure that there is none of.
+    /// One cell for each resource, with a dash where the set has no such figure.
     pub fn cells<'a>(&self, set: impl Into<Option<&'a Resources>>) -> Vec<String> {
         let set = set.into();
         let cell = |resource: &String| set?.iter().find(|amount| amount.0 == resource).map(Amount::human);
@@ -49,7 +49,7 @@ pub fn resource_name(resource: &str) -> &str {
     }
 }
 
-/// "250m CPU, 128Mi memory".
+/// A request in words, such as "250m CPU, 128Mi memory".
 pub fn request(request: &Resources) -> String {
     let stated = all_of(request.iter().filter(|amount| amount.0 != PODS && amount.1 != 0));
     if stated.is_empty() { "no resources".into() } else { stated }
@@ -139,12 +139,12 @@ pub fn verdicts_by_node<'a>(doc: &mut Document, nodes: impl Iterator<Item = &'a 
     }
 }
 
-/// A long text need not be read twice in a row.
+/// Replaces a long text by "the same as above" if the previous row has it too.
 pub fn unless_repeated<'a>(text: &'a str, previous: &str) -> &'a str {
     if text == previous && text.len() > 40 { "the same as above" } else { text }
 }
 
-/// A dead or virtual node has none to speak of.
+/// The headroom to show for a node. A dead or virtual node gets none, since no pod will start there.
 pub fn headroom(node: &NodeVerdict) -> Option<&Resources> {
     node.headroom.as_ref().filter(|_| node.verdict != Verdict::Excluded)
 }

@@ -1,4 +1,4 @@
-//! What a change would do.
+//! Writes a plan: PASS or FAIL, and then what the change would do to each DaemonSet and pool.
 
 use std::collections::BTreeSet;
 
@@ -25,7 +25,7 @@ pub fn write(doc: &mut Document, plan: &Plan, failing: &[Harm]) {
     if let Some(pools) = pools_where(plan, |pool| pool.stops_scaling_down) {
         let text = format!(
             "DaemonSets would take so much of each node of {pools} that Cluster Autoscaler keeps even an empty one, \
-             unless it runs with --ignore-daemonsets-utilization."
+             unless pool runs with --ignore-daemonsets-utilization."
         );
         doc.paragraph(Tone::Warning, text);
     }
@@ -45,12 +45,12 @@ pub fn write(doc: &mut Document, plan: &Plan, failing: &[Harm]) {
         planned_pool(doc, pool);
     }
     let takes_effect = |ds: &DaemonSetPlan| ds.change != Edit::Unchanged && ds.rollout != Outlook::Refused;
-    if plan.daemonsets.iter().any(takes_effect) || plan.nodepools.iter().any(|it| it.is_planned) {
+    if plan.daemonsets.iter().any(takes_effect) || plan.nodepools.iter().any(|pool| pool.is_planned) {
         doc.folded("New nodes", |doc| pools(doc, &plan.nodepools));
     }
 }
 
-/// A pass also names the harms that were not asked about.
+/// Writes the first line. A PASS also names any harm that `--fail-on` does not cover.
 fn pass_or_fail(doc: &mut Document, plan: &Plan, failing: &[Harm]) {
     let (fatal, tolerated): (Vec<_>, Vec<_>) = plan.harms().into_iter().partition(|harm| failing.contains(harm));
     let sentences = |harms: &[Harm]| harms.iter().map(|harm| harm_in_words(plan, *harm)).collect::<Vec<_>>().join("; ");
@@ -212,9 +212,12 @@ fn make_room(doc: &mut Document, ds: &DaemonSetPlan, room: &RoomPlan) {
 
 fn fields(doc: &mut Document, ds: &DaemonSetPlan) {
     let or_none = |value: &Option<String>| value.clone().unwrap_or("none".into());
-    let rows = ds.differences.iter().map(|it| Row::new([it.field.clone(), or_none(&it.before), or_none(&it.after)]));
+    let rows = ds
+        .differences
+        .iter()
+        .map(|entry| Row::new([entry.field.clone(), or_none(&entry.before), or_none(&entry.after)]));
     doc.table(["CHANGED FIELD", "NOW", "AFTERWARDS"], rows);
-    let rows = ds.surviving.iter().map(|it| Row::new([&it.field, &it.value, &it.set_by]));
+    let rows = ds.surviving.iter().map(|entry| Row::new([&entry.field, &entry.value, &entry.set_by]));
     doc.table(["KEPT, THOUGH THE MANIFEST LEAVES IT OUT", "VALUE", "SET BY"], rows);
 }
 

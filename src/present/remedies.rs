@@ -24,7 +24,7 @@ pub fn write(doc: &mut Document, of: &Key, remedies: &[Remedy], is_planned: bool
     let mut has_offered_a_class = false;
     for remedy in remedies {
         if remedy.kind == RemedyKind::RaisePriority {
-            // A second class is higher than the first, and places no more pods.
+            // Only the lowest sufficient PriorityClass is shown, since a higher one places no more pods.
             if has_offered_a_class && !doc.shows_all() {
                 continue;
             }

@@ -40,7 +40,7 @@ fn is_of_list(block: &Block) -> bool {
     matches!(block, Block::Item(..) | Block::Detail(_) | Block::Names { .. } | Block::Alert(..) | Block::Command(_))
 }
 
-/// A shell does not mind it being indented, where YAML would.
+/// Whether a code block is a single shell command. That can be indented, whereas indented YAML would paste wrongly.
 fn is_one_command(language: &str, text: &str) -> bool {
     language == "sh" && !text.contains('\n')
 }
@@ -50,8 +50,8 @@ fn listed(label: &str, names: &[Cell], more: usize) -> String {
     format!("{label} {}{rest}", all_of(names.iter().map(|name| &name.text)))
 }
 
-/// Joins the blocks, with an empty line between those that do not belong together. Markdown needs more of those
-/// lines than text, which `is_compact`.
+/// Joins the blocks, with an empty line between those that do not belong together. Terminal text `is_compact`,
+/// while Markdown needs more empty lines in order to parse.
 fn join<'a>(
     blocks: impl IntoIterator<Item = &'a Block>,
     is_compact: bool,
@@ -114,7 +114,7 @@ fn escape(text: &str) -> String {
             '&' => escaped.push_str("&amp;"),
             '@' => escaped.push_str("@\u{200b}"),
             '\\' | '`' | '*' | '[' | ']' | '|' | '#' | '~' | '$' => escaped.extend(['\\', c]),
-            // Within a word it is no markup, and reasons read better without a backslash.
+            // An underscore within a word is not markup, and a reason such as image_pull reads better unescaped.
             '_' if !escaped.ends_with(char::is_alphanumeric) => escaped.push_str("\\_"),
             c => escaped.push(c),
         }
@@ -128,7 +128,7 @@ pub fn markdown(document: &Document) -> String {
     if whole.len() <= LARGEST_COMMENT || document.shows_all() {
         return whole;
     }
-    // What is folded goes first, and then whatever is last.
+    // The folded blocks are dropped first, and then blocks from the end.
     let (mut kept, mut size, mut is_folded) = (Vec::new(), 0, false);
     for block in &document.blocks {
         match block {
@@ -147,7 +147,7 @@ pub fn markdown(document: &Document) -> String {
     markdown_of(kept) + "\nDetails are left out, so that this fits into a comment. --all or -o json gives them.\n"
 }
 
-/// More than the text has in a row, so that it cannot end the code early.
+/// A fence with more backticks than the text has in a row, so that the text cannot end the code block early.
 fn backticks_around(text: &str, at_least: usize) -> String {
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     "`".repeat(at_least.max(longest + 1))

@@ -39,7 +39,7 @@ pub fn attention(doc: &mut Document, report: &Report) {
     });
 }
 
-/// The trouble that we see and raise nothing for.
+/// Describes the trouble that we see but raise no alert for, so that "Nothing" is never said without it.
 fn held_back(report: &Report) -> Vec<String> {
     let mut parts = Vec::new();
     if !report.held_back.is_empty() {
@@ -69,7 +69,7 @@ fn held_back(report: &Report) -> Vec<String> {
     parts
 }
 
-/// By how many times over the tightest request could grow.
+/// Headroom divided by the request, for the tightest resource: 300m of headroom for a request of 100m gives 3.
 fn slack(ds: &DaemonSetReport) -> f64 {
     let headroom = ds.headroom.iter().flat_map(Resources::iter).filter(|left| ds.requests.next.get(left.0) > 0);
     headroom.map(|left| left.1 as f64 / ds.requests.next.get(left.0) as f64).fold(f64::INFINITY, f64::min)
@@ -92,7 +92,7 @@ pub fn daemonsets(doc: &mut Document, report: &Report) {
     let columns = Columns::of(sorted.iter().map(|ds| &ds.requests.next));
     let row = |ds: &DaemonSetReport| {
         let [blocked, preempts, unknown] =
-            [Verdict::Blocked, Verdict::Preempts, Verdict::Unknown].map(|it| ds.nodes(it));
+            [Verdict::Blocked, Verdict::Preempts, Verdict::Unknown].map(|verdict| ds.nodes(verdict));
         let uncovered = ds.uncovered.values().map(|nodes| nodes.count).sum();
         let unready = ds.unhealthy_pods.values().sum();
         let tone = if blocked > 0 || ds.nodes_not_ready.count > 0 {
@@ -122,7 +122,7 @@ pub fn daemonsets(doc: &mut Document, report: &Report) {
     }
 }
 
-/// Equal figures in many rows look like many problems.
+/// Says when one full node sets the headroom of several DaemonSets, whose rows would otherwise look like many problems.
 fn shared_limits(doc: &mut Document, report: &Report) {
     for (position, resource) in [CPU, MEMORY].into_iter().enumerate() {
         let mut daemonsets = BTreeMap::<(i64, &(Text, usize)), usize>::new();
@@ -132,7 +132,7 @@ fn shared_limits(doc: &mut Document, report: &Report) {
             }
         }
         if let Some(((left, (node, tied)), daemonsets)) =
-            daemonsets.into_iter().max_by_key(|it| it.1).filter(|it| it.1 >= 3)
+            daemonsets.into_iter().max_by_key(|(_, sharing)| *sharing).filter(|(_, sharing)| *sharing >= 3)
         {
             let left = Amount(resource, left);
             doc.say(match tied {
@@ -178,8 +178,8 @@ fn totals(doc: &mut Document, totals: &Totals) {
             let share = parts::percent(Some(total.share(&total.requested, resource)));
             row = row.and([Amount(resource, total.requested.get(resource)).human(), share]);
         }
-        let share = |it: &Taker| parts::percent(Some(total.largest_share(&it.requested)));
-        row.and([all_of(total.largest.iter().map(|it| format!("{} {}", it.daemonset.name, share(it))))])
+        let share = |taker: &Taker| parts::percent(Some(total.largest_share(&taker.requested)));
+        row.and([all_of(total.largest.iter().map(|taker| format!("{} {}", taker.daemonset.name, share(taker))))])
     };
     let mut pools: Vec<_> = totals.nodepools.iter().filter(|_| totals.nodepools.len() > 1).collect();
     pools.sort_by(|(_, a), (_, b)| b.largest_share(&b.requested).total_cmp(&a.largest_share(&a.requested)));

@@ -12,30 +12,30 @@ use crate::{
 
 const ADMITTED: &str = "with LimitRange and RuntimeClass";
 
-/// Says nothing where they are all the same.
-pub fn write(doc: &mut Document, it: &DaemonSetExplanation) {
-    let ds = &it.report;
+/// Writes nothing if the template, the running pods and the next pod all request the same.
+pub fn write(doc: &mut Document, explanation: &DaemonSetExplanation) {
+    let ds = &explanation.report;
     doc.section("Requests", |doc| {
         if let Some(sizer) = &ds.sized_by {
             doc.item(Tone::Plain, format!("{sizer} sets its requests."));
         }
-        recommendations(doc, it);
+        recommendations(doc, explanation);
         match request_of_old_pods(ds).filter(|_| !doc.shows_all()) {
             Some(old) => doc.say(format!("Pods of an earlier template still request {}.", parts::request(old))),
             None => {
                 by_stage(doc, ds);
                 drift(doc, ds);
-                by_container(doc, &it.containers);
+                by_container(doc, &explanation.containers);
             }
         }
-        let sizes = &it.requests_by_instance_type;
+        let sizes = &explanation.requests_by_instance_type;
         let columns = Columns::of(sizes.iter().map(|size| &size.request)).without_pods();
         let rows = sizes.iter().map(|size| Row::new([&size.instance_type]).and(columns.cells(&size.request)));
         doc.table(columns.titles(&["NEXT POD ON"], &[]), rows);
     });
 }
 
-/// For a rollout that is all there is to the difference.
+/// The request of the outdated pods, if an unfinished rollout is the only reason for which requests differ.
 fn request_of_old_pods(ds: &DaemonSetReport) -> Option<&Resources> {
     let (drift, requests) = (ds.drift.as_ref()?, &ds.requests);
     let causes: Vec<_> = drift.parts.iter().filter(|(_, part)| !part.is_zero()).map(|(cause, _)| *cause).collect();
@@ -43,8 +43,8 @@ fn request_of_old_pods(ds: &DaemonSetReport) -> Option<&Resources> {
     requests.observed.as_ref().filter(|_| is_plain && causes == [DriftCause::Outdated])
 }
 
-fn recommendations(doc: &mut Document, it: &DaemonSetExplanation) {
-    for advised in &it.recommendations {
+fn recommendations(doc: &mut Document, explanation: &DaemonSetExplanation) {
+    for advised in &explanation.recommendations {
         let (source, request) = (&advised.source, parts::request(&advised.request));
         let (tone, fit) = match advised.troubled_nodes {
             0 => (Tone::Plain, "It would fit on every node".into()),
@@ -57,21 +57,21 @@ fn recommendations(doc: &mut Document, it: &DaemonSetExplanation) {
 }
 
 fn by_stage(doc: &mut Document, ds: &DaemonSetReport) {
-    let it = &ds.requests;
+    let requests = &ds.requests;
     let stages = [
-        ("in the template", Some(&it.template)),
-        (ADMITTED, Some(&it.admitted)),
-        ("of the newest running pod", it.observed.as_ref()),
-        ("of the next pod", Some(&it.next)),
-        ("counted for a new node", Some(&it.planning)),
+        ("in the template", Some(&requests.template)),
+        (ADMITTED, Some(&requests.admitted)),
+        ("of the newest running pod", requests.observed.as_ref()),
+        ("of the next pod", Some(&requests.next)),
+        ("counted for a new node", Some(&requests.planning)),
     ];
-    let requests = || stages.iter().filter_map(|(_, request)| *request);
-    if requests().all(|request| *request == it.template) && !doc.shows_all() {
+    let stated = || stages.iter().filter_map(|(_, request)| *request);
+    if stated().all(|request| *request == requests.template) && !doc.shows_all() {
         return;
     }
-    let columns = Columns::of(requests()).without_pods();
+    let columns = Columns::of(stated()).without_pods();
     let says_something = |(stage, request): &&(&str, Option<&Resources>)| {
-        doc.shows_all() || *stage != ADMITTED || *request != Some(&it.template)
+        doc.shows_all() || *stage != ADMITTED || *request != Some(&requests.template)
     };
     let rows =
         stages.iter().filter(says_something).map(|(stage, request)| Row::new([stage]).and(columns.cells(*request)));
@@ -105,19 +105,26 @@ fn in_words(cause: DriftCause) -> &'static str {
 
 fn by_container(doc: &mut Document, containers: &[ContainerRequests]) {
     let mut rows = Vec::new();
-    for it in containers {
-        let figures = [&it.template, &it.admitted, &it.observed, &it.next, &it.smallest, &it.largest];
+    for container in containers {
+        let figures = [
+            &container.template,
+            &container.admitted,
+            &container.observed,
+            &container.next,
+            &container.smallest,
+            &container.largest,
+        ];
         let requested: Resources = figures.into_iter().flatten().sum();
         for Amount(resource, _) in requested.iter().filter(|amount| amount.1 != 0) {
             let amounts = figures.map(|set| set.as_ref().map(|set| Amount(resource, set.get(resource))));
             let is_as_in_template = amounts.iter().flatten().all(|amount| Some(*amount) == amounts[0]);
-            let is_dropped = it.next.is_none();
+            let is_dropped = container.next.is_none();
             if is_as_in_template && !is_dropped && !doc.shows_all() {
                 continue;
             }
-            let role = if it.role == Role::App { "" } else { it.role.name() };
+            let role = if container.role == Role::App { "" } else { container.role.name() };
             let cells = amounts.map(|amount| amount.map_or("-".into(), Amount::human));
-            rows.push(Row::new([&*it.name, role, parts::resource_name(resource)]).and(cells));
+            rows.push(Row::new([&*container.name, role, parts::resource_name(resource)]).and(cells));
         }
     }
     let titles = [

@@ -87,8 +87,8 @@ pub(super) fn write_unhelped(doc: &mut Document, room: &RoomPlan) {
 }
 
 pub fn claimed_nodes<'a>(cluster: &'a Cluster, daemonset: &'a Key) -> impl Iterator<Item = &'a Text> {
-    let is_for_it = |node: &&Node| claim_on(node).is_some_and(|claim| claim.daemonset_key() == *daemonset);
-    cluster.nodes().filter(is_for_it).map(|node| &node.name)
+    let is_claimed = |node: &&Node| claim_on(node).is_some_and(|claim| claim.daemonset_key() == *daemonset);
+    cluster.nodes().filter(is_claimed).map(|node| &node.name)
 }
 
 pub fn write_claims(doc: &mut Document, cluster: &Cluster, daemonset: &Key) {
@@ -123,7 +123,10 @@ pub fn write_summary(doc: &mut Document, summary: &Summary, when_done: &str) {
     }
     if !summary.waiting.is_empty() {
         doc.paragraph(Tone::Warning, "These evicted pods have no Ready replacement yet:");
-        let rows = summary.waiting.iter().map(|it| Row::new([&it.pod.to_string(), &it.workload.to_string(), it.why]));
+        let rows = summary
+            .waiting
+            .iter()
+            .map(|evicted| Row::new([&evicted.pod.to_string(), &evicted.workload.to_string(), evicted.why]));
         doc.table(["EVICTED POD", "WORKLOAD", "STATE"], rows);
     }
     match &summary.outcome {

@@ -1,4 +1,4 @@
-//! "Worth changing".
+//! Writes the section "Worth changing".
 
 use super::{
     commands::{self, shell_word},
@@ -7,12 +7,13 @@ use super::{
 };
 use crate::simulate::suggestions::Suggestion;
 
-/// How many DaemonSets get their command, unless all are asked for.
+/// How many of a suggestion's DaemonSets have their command printed, without `--all`.
 const MOST_COMMANDS: usize = 5;
 
 pub fn write(doc: &mut Document, suggestions: &[Suggestion]) {
     doc.section("Worth changing", |doc| {
-        let has_command = |it: &Suggestion| it.remedies.iter().any(|(_, remedy)| remedy.managed_by.is_none());
+        let has_command =
+            |suggestion: &Suggestion| suggestion.remedies.iter().any(|(_, remedy)| remedy.managed_by.is_none());
         if doc.target.may_lead_elsewhere && suggestions.iter().any(has_command) {
             doc.paragraph(Tone::Faint, commands::CHECK_CONTEXT);
         }
@@ -41,7 +42,7 @@ fn one(doc: &mut Document, suggestion: &Suggestion) {
     for (key, remedy) in suggestion.remedies.iter().take(shown) {
         match (&remedy.managed_by, commands::for_remedy(key, remedy, &doc.target)) {
             (_, Some(command)) => doc.code("sh", &command),
-            // The effect has said this already.
+            // The line on the effect already names the manager.
             (Some(_), _) if suggestion.effect == remedy.summary => {}
             (Some(manager), _) => {
                 doc.detail(format!("{key} is managed by {manager}. Make the change {}.", manager.place()))

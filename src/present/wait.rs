@@ -18,7 +18,7 @@ use crate::{
 
 pub struct Waited {
     pub progress: Progress,
-    /// For a failure.
+    /// Set only if the rollout has failed.
     pub explanation: Option<DaemonSetExplanation>,
 }
 

@@ -1,16 +1,21 @@
 //! A summary of the nodes that share a problem.
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::model::*;
 
 /// The most nodes, or victims, that are listed by name.
-pub(super) const NAMED_NODES: usize = 10;
+pub const NAMED_NODES: usize = 10;
+
+pub(super) fn first_nodes<S: Serializer>(nodes: &[Text], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(nodes.iter().take(NAMED_NODES))
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Affected {
     pub count: usize,
-    /// The names of the first few nodes.
+    /// All of the nodes. JSON names only the first few.
+    #[serde(serialize_with = "first_nodes")]
     pub nodes: Vec<Text>,
     pub victims: Vec<Key>,
     /// For each resource, the largest shortfall on any of the nodes.
@@ -28,9 +33,7 @@ pub struct Affected {
 impl Affected {
     pub(super) fn add_node(&mut self, node: &Text) {
         self.count += 1;
-        if self.nodes.len() < NAMED_NODES {
-            self.nodes.push(node.clone());
-        }
+        self.nodes.push(node.clone());
     }
 
     pub(super) fn add_shortfalls<'a>(&mut self, shortfalls: impl Iterator<Item = Amount<'a>>) {

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::control_plane::Component;
+use super::{affected::first_nodes, control_plane::Component};
 use crate::model::*;
 
 named_enum!(
@@ -42,7 +42,8 @@ pub struct Alert {
     /// The DaemonSet's labels that are on the allow-list.
     pub labels: Labels,
     pub description: String,
-    /// The names of the first few affected nodes.
+    /// All of the nodes. JSON names only the first few.
+    #[serde(serialize_with = "first_nodes")]
     pub nodes: Vec<Text>,
     /// How many nodes are affected in all.
     pub node_count: usize,

@@ -314,7 +314,7 @@ fn rollout_stalled(ds: &DaemonSetReport) -> Option<Alert> {
         rollout.budget,
         count(rollout.outdated, "node"),
     );
-    let nodes = rollout.holders.iter().take(NAMED_NODES).map(|holder| holder.node.clone()).collect();
+    let nodes = rollout.holders.iter().map(|holder| holder.node.clone()).collect();
     Some(Alert { nodes, node_count: rollout.holders.len(), ..about(ds, AlertName::RolloutStalled, description) })
 }
 

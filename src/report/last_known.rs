@@ -64,8 +64,7 @@ fn keep(before: &BTreeMap<Reason, Affected>, now: &mut BTreeMap<Reason, Affected
     for (reason, affected) in before.iter().filter(|(reason, _)| !reason.is_transient()) {
         let nodes: Vec<Text> = affected.nodes.iter().filter(|node| is_hidden(node)).cloned().collect();
         if !nodes.is_empty() {
-            let count = if nodes == affected.nodes { affected.count } else { nodes.len() };
-            now.entry(*reason).or_insert(Affected { count, nodes, ..affected.clone() });
+            now.entry(*reason).or_insert(Affected { count: nodes.len(), nodes, ..affected.clone() });
         }
     }
 }

@@ -29,7 +29,7 @@ mod rollout;
 pub mod totals;
 mod weaknesses;
 
-pub use affected::Affected;
+pub use affected::{Affected, NAMED_NODES};
 pub use alert::{Alert, AlertName};
 pub use alerts::findings_of;
 pub use analysis::analyze;

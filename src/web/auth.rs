@@ -31,7 +31,7 @@ impl Authenticator {
     pub async fn admits(&self, config: &Config, header: Option<&HeaderValue>) -> bool {
         let Some(any_hash) = config.users.values().next() else { return true };
         let Some((user, password)) = header.and_then(credentials) else { return false };
-        // An unknown user takes as long as a wrong password.
+        // An unknown user is checked against some hash too, so that timing does not reveal which users exist.
         let (known, hash) = (config.users.contains_key(&user), config.users.get(&user).unwrap_or(any_hash).clone());
         let fingerprint = Sha256::digest(format!("{hash}:{password}")).to_vec();
         let has_passed = || known && self.passed.lock().is_ok_and(|passed| passed.contains(&fingerprint));
@@ -42,7 +42,7 @@ impl Authenticator {
         if has_passed() {
             return true;
         }
-        // Not one of the runtime's threads, for which stopping would wait.
+        // This is a plain thread, because the runtime would wait for a blocking task of its own at shutdown.
         let (reply, verified) = oneshot::channel();
         let verify = move || {
             let _turn = turn;

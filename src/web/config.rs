@@ -128,7 +128,7 @@ impl Tls {
     }
 }
 
-/// Follows the file. A version that cannot be used leaves the last good one in force.
+/// Reads the config file again when it changes. A version that cannot be used leaves the last good one in force.
 pub struct Reloading {
     path: Option<PathBuf>,
     config: Arc<Config>,

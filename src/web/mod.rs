@@ -3,6 +3,7 @@
 pub mod answerer;
 mod auth;
 mod config;
+mod freshness;
 mod html;
 mod overview;
 mod pages;
@@ -10,6 +11,7 @@ mod questions;
 mod queue;
 mod routes;
 mod runbook;
+mod search;
 
 pub use config::Reloading;
 pub use pages::PageOptions;

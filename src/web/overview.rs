@@ -1,6 +1,6 @@
 //! What the front page shows that the terminal cannot: totals, findings as cards, and a map of the nodes.
 
-use std::collections::BTreeMap;
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use crate::{
     model::*,
@@ -22,6 +22,7 @@ pub fn totals(report: &Report) -> Vec<Total> {
         total(critical, "Critical", Tone::Bad),
         total(report.findings().count() - critical, "Other findings", Tone::Warning),
         total(blocked, "Nodes where a next pod would not start", Tone::Bad),
+        total(report.nodes.iter().filter(|node| is_down(node)).count(), "Nodes NotReady or unreachable", Tone::Warning),
         total(report.daemonsets.len(), "DaemonSets", Tone::Plain),
         total(report.nodes.len(), "Nodes", Tone::Plain),
     ]
@@ -66,6 +67,7 @@ pub struct Square {
 impl Square {
     fn of(node: &NodeReport) -> Square {
         let class = match node.headroom_ratio {
+            _ if is_down(node) => "down",
             _ if node.blocked_daemonsets > 0 => "blocked",
             None => "unmeasured",
             Some(..0.0) => "short",
@@ -73,10 +75,13 @@ impl Square {
             Some(..0.2) => "snug",
             Some(_) => "roomy",
         };
-        let mut title = match &node.headroom {
-            Some(left) => format!("{}: headroom {}", node.node, all_of(left.iter())),
-            None => format!("{}: {}, headroom withheld", node.node, node.state),
+        let state = match node.state {
+            NodeState::Healthy => String::new(),
+            NodeState::Unready => "NotReady, ".into(),
+            state => format!("{state}, "),
         };
+        let headroom = node.headroom.as_ref().map_or("withheld".into(), |left| all_of(left.iter()));
+        let mut title = format!("{}: {state}headroom {headroom}", node.node);
         if node.blocked_daemonsets > 0 {
             title += &format!("; blocks {}", count(node.blocked_daemonsets, "DaemonSet"));
         }
@@ -84,13 +89,16 @@ impl Square {
     }
 }
 
-/// By pool, the tightest first.
+fn is_down(node: &NodeReport) -> bool {
+    matches!(node.state, NodeState::Unready | NodeState::Dead)
+}
+
+/// One row for each pool. Nodes that are down come first, then those that block a pod, then the rest by headroom.
 pub fn map(report: &Report) -> Vec<MapRow> {
     let mut nodes: Vec<_> = report.nodes.iter().collect();
     let ratio = |node: &NodeReport| node.headroom_ratio.unwrap_or(f64::INFINITY);
-    nodes.sort_by(|a, b| {
-        (a.blocked_daemonsets == 0).cmp(&(b.blocked_daemonsets == 0)).then(ratio(a).total_cmp(&ratio(b)))
-    });
+    let trouble = |node: &NodeReport| Reverse((is_down(node), node.blocked_daemonsets > 0));
+    nodes.sort_by(|a, b| trouble(a).cmp(&trouble(b)).then(ratio(a).total_cmp(&ratio(b))));
     let mut pools = BTreeMap::<_, Vec<_>>::new();
     for node in nodes {
         pools.entry(&node.nodepool).or_default().push(Square::of(node));

@@ -1,17 +1,19 @@
 //! What each status page says: mostly the terminal's documents, under banners about the state of the data.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use askama::Template;
 use http::StatusCode;
+use tokio::sync::Mutex;
 
 use super::{
+    freshness::{age_of_data, banners},
     html::{HtmlPage, Section},
     overview::{self, Card},
-    runbook,
+    runbook, search,
 };
 use crate::{
-    engine::{View, Views, Worker},
+    engine::{Analysis, View, Views, Worker},
     model::*,
     present::{self, Document, Tone, commands::Target},
     report::Report,
@@ -22,7 +24,7 @@ use crate::{
     source::now,
 };
 
-/// Where lists are cut until the reader asks for all.
+/// How many entries of a list are shown until the reader asks for all.
 const LIST_LIMIT: usize = 25;
 
 pub struct PageOptions {
@@ -36,6 +38,8 @@ pub struct PageOptions {
 pub struct Pages {
     views: Views,
     worker: Worker,
+    /// The suggestions that were last simulated, and the analysis that they are of.
+    suggestions: Mutex<(Weak<Analysis>, Arc<[Suggestion]>)>,
     pub options: PageOptions,
 }
 
@@ -77,62 +81,40 @@ pub fn why_not_ready(view: &View) -> String {
     format!("The cluster has not been read yet.{}", problem.unwrap_or_default())
 }
 
-fn banners(view: &View) -> Vec<(Tone, String)> {
-    let mut banners = Vec::new();
-    if view.demo {
-        banners.push((Tone::Plain, present::DEMO_NOTICE.into()));
-    }
-    if view.stale_since(now()).is_some() {
-        let stale = "Stale: the exporter cannot see the cluster, so these figures may be out of date.";
-        banners.push((Tone::Bad, format!("{stale} The last error: {}", view.problem())));
-    }
-    let degraded = all_of(view.degraded().map(|(kind, how)| format!("{kind} ({how})")));
-    if !degraded.is_empty() {
-        banners.push((Tone::Warning, format!("The figures leave out what the exporter cannot read: {degraded}.")));
-    }
-    let skipped: usize = view.report().map_or(0, |report| report.unreadable_objects());
-    if skipped > 0 {
-        let withheld = format!("{} cannot be decoded, so some figures are withheld.", count(skipped, "object"));
-        banners.push((Tone::Warning, withheld));
-    }
-    banners
-}
-
-/// `None` if there is no such thing.
-fn explanation(mut doc: Document, view: &View, path: &str, name: &str) -> Option<Document> {
-    let inputs = view.inputs()?;
+/// The page that explains a DaemonSet, a node or a pool, or that lists the results of a search.
+fn page_of_name(mut doc: Document, view: &View, path: &str, name: &str) -> (StatusCode, Vec<Section>) {
+    let (Some(inputs), Some(report)) = (view.inputs(), view.report()) else {
+        return (StatusCode::SERVICE_UNAVAILABLE, Vec::new());
+    };
     match path {
+        "/search" => search::write_results(&mut doc, inputs.cluster, report, name),
         "/daemonset" => {
             let Ok(key) = name.parse();
-            present::daemonset::write(&mut doc, &explain::daemonset(&inputs, &key)?, inputs.clock.now);
+            if let Some(explanation) = explain::daemonset(&inputs, &key) {
+                present::daemonset::write(&mut doc, &explanation, inputs.clock.now);
+            }
         }
-        "/node" => present::node::write(&mut doc, &explain::node(&inputs, name)?),
+        "/node" => {
+            if let Some(explanation) = explain::node(&inputs, name) {
+                present::node::write(&mut doc, &explanation);
+            }
+        }
         _ => present::nodepool::write(&mut doc, &explain::nodepool(&inputs, name, None, None)),
     }
     if doc.blocks.is_empty() {
-        return None;
+        doc.paragraph(Tone::Warning, format!("There is no {} {name:?}.", &path[1..]));
+        search::write_near_matches(&mut doc, inputs.cluster, report, name);
+        return (StatusCode::NOT_FOUND, vec![Section::Text(doc), Section::WayBack]);
     }
     if view.is_stale(now()) {
         doc.lead(Tone::Warning, "This is how things stood when the exporter last saw the cluster.");
     }
-    Some(doc)
-}
-
-fn age_of_data(view: &View, now: Time) -> String {
-    let (Some(analysis), Some(time)) = (&view.analysis, view.as_of()) else { return "No data yet".into() };
-    if view.frozen {
-        format!("Data of {time}")
-    } else if view.is_stale(now) {
-        format!("Data is {} old", age(now - time))
-    } else {
-        let second = Time(time.0 - time.0 % 1000);
-        format!("Current at {second}; last change {} ago", age(time - analysis.finished_at))
-    }
+    (StatusCode::OK, vec![Section::Text(doc)])
 }
 
 impl Pages {
     pub fn new(views: Views, options: PageOptions) -> Pages {
-        Pages { views, worker: Worker::new(), options }
+        Pages { views, worker: Worker::new(), suggestions: Mutex::default(), options }
     }
 
     pub fn view(&self) -> Arc<View> {
@@ -144,14 +126,17 @@ impl Pages {
         Target { source_flags, ..Target::of_exporter(self.options.cluster.clone(), !view.frozen) }
     }
 
-    /// They are simulated, which on a large cluster is too slow for the thread that serves scrapes.
-    pub async fn suggestions(&self, view: &Arc<View>) -> Vec<Suggestion> {
-        if view.report().is_none_or(|report| report.weaknesses.is_empty()) {
-            return Vec::new();
+    /// Simulating them takes long on a large cluster, so it is done once for each analysis, and not on the thread that
+    /// serves scrapes.
+    pub async fn suggestions(&self, view: &Arc<View>) -> Arc<[Suggestion]> {
+        let Some(analysis) = view.analysis.as_ref().map(Arc::downgrade) else { return Arc::default() };
+        let mut cached = self.suggestions.lock().await;
+        if !cached.0.ptr_eq(&analysis) {
+            let view = view.clone();
+            let work = move || Some(suggestions(&view.inputs()?, view.report()?));
+            *cached = (analysis, self.worker.run(work).await.unwrap_or_default().into());
         }
-        let view = view.clone();
-        let work = move || Some(suggestions(&view.inputs()?, view.report()?));
-        self.worker.run(work).await.unwrap_or_default()
+        cached.1.clone()
     }
 
     async fn sections(&self, view: &Arc<View>, path: &str, name: &str, all: bool) -> (StatusCode, Vec<Section>) {
@@ -167,22 +152,16 @@ impl Pages {
         };
         match (path, view.report()) {
             ("/runbook", _) => (StatusCode::OK, vec![Section::Runbook(&runbook::HTML)]),
-            ("/" | "/daemonset" | "/node" | "/nodepool", None) => {
+            ("/" | "/search" | "/daemonset" | "/node" | "/nodepool", None) => {
                 (StatusCode::SERVICE_UNAVAILABLE, vec![message(&why_not_ready(view))])
             }
             ("/", Some(report)) => {
                 let suggestions = self.suggestions(view).await;
                 (StatusCode::OK, front_page(report, &suggestions, view.is_stale(now()), document))
             }
-            ("/daemonset" | "/node" | "/nodepool", _) => {
-                let (doc, view, kind, wanted) = (document(), view.clone(), path.to_owned(), name.to_owned());
-                match self.worker.run(move || explanation(doc, &view, &kind, &wanted)).await {
-                    Some(doc) => (StatusCode::OK, vec![Section::Text(doc)]),
-                    None => {
-                        let text = format!("There is no {} {name:?}.", &path[1..]);
-                        (StatusCode::NOT_FOUND, vec![message(&text), Section::WayBack])
-                    }
-                }
+            ("/search" | "/daemonset" | "/node" | "/nodepool", _) => {
+                let (doc, view, path, name) = (document(), view.clone(), path.to_owned(), name.to_owned());
+                self.worker.run(move || page_of_name(doc, &view, &path, &name)).await
             }
             _ => (StatusCode::NOT_FOUND, vec![message("There is no such page."), Section::WayBack]),
         }
@@ -194,10 +173,8 @@ impl Pages {
         let (status, sections) = self.sections(&view, path, &name, all).await;
         let root = format!("./{}", "../".repeat(path.matches('/').count().saturating_sub(1)));
         let is_runbook = path == "/runbook";
-        let all_link = form_urlencoded::Serializer::for_suffix(String::from("?"), 1)
-            .append_pair("name", &name)
-            .append_key_only("all")
-            .finish();
+        let short_link =
+            form_urlencoded::Serializer::for_suffix(String::from("?"), 1).append_pair("name", &name).finish();
         let page = HtmlPage {
             title: match (is_runbook, name.is_empty()) {
                 (true, _) => "Runbooks".into(),
@@ -207,10 +184,13 @@ impl Pages {
             metrics_link: self.options.metrics_path.trim_start_matches('/'),
             runbook_link: self.options.runbook_url.clone().unwrap_or(format!("{root}runbook")),
             root,
-            all_link: if all || is_runbook || status == StatusCode::NOT_FOUND { None } else { Some(all_link) },
+            short_link,
+            shows_all: all,
+            has_lists: !is_runbook && status == StatusCode::OK,
+            query: if path == "/search" { printable(&name).into() } else { String::new() },
             age: age_of_data(&view, now()),
             is_live: !view.frozen,
-            banners: banners(&view),
+            banners: banners(&view, now()),
             sections,
         };
         page.render().map_or_else(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()), |html| (status, html))

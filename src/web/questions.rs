@@ -40,8 +40,12 @@ impl Questions {
 
     pub(super) async fn answer(&self, request: &Parts, body: Incoming) -> (StatusCode, Bytes) {
         let refuse = |status, why: &str| (status, format!("{why}\n").into());
-        // A page in a browser can post other types to any address without asking first.
-        if !request.headers.get(header::CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(b"application/json")) {
+        // A web page can make a browser post other content types to any address, without a CORS preflight.
+        if !request
+            .headers
+            .get(header::CONTENT_TYPE)
+            .is_some_and(|value| value.as_bytes().starts_with(b"application/json"))
+        {
             return refuse(StatusCode::UNSUPPORTED_MEDIA_TYPE, "A question is application/json.");
         }
         let Ok(_place) = self.places.try_acquire() else {
@@ -63,7 +67,7 @@ impl Questions {
         }
         let (views, answerer) = (self.views.clone(), self.answerer.clone());
         let job = move || {
-            // Taken only now, since the question may have waited.
+            // The View is taken only now, since a newer one may have come while the question waited.
             let view = views.borrow().clone();
             match why_not_trusted(&view, now()) {
                 Some(why) => (StatusCode::SERVICE_UNAVAILABLE, why + "\n"),
@@ -81,7 +85,8 @@ fn why_not_trusted(view: &View, now: Time) -> Option<String> {
     if let Some(since) = view.stale_since(now) {
         return Some(format!("Its figures have been stale for {}: {}", age(now - since), view.problem()));
     }
-    // The figures go on without an optional kind, but a gate must not pass on PodDisruptionBudgets of an hour ago.
+    // Metrics carry on when an optional kind cannot be read, but a CI check must not pass on outdated
+    // PodDisruptionBudgets.
     let (kind, since) = view.health.failing_kind(now)?;
     Some(format!("It has not been able to read {kind} objects for {}; see its log.", age(now - since)))
 }

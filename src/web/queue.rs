@@ -31,7 +31,7 @@ impl Queue {
 
     pub async fn run<T>(&self, answer: impl Future<Output = (T, String)>) -> (T, Bytes) {
         let _turn = self.turn.lock().await;
-        // Whatever else has arrived goes first.
+        // Yielding lets a scrape or a probe that has arrived meanwhile go first.
         tokio::task::yield_now().await;
         let (head, mut text) = answer.await;
         text.shrink_to_fit();

@@ -35,7 +35,7 @@ const PLAIN: &str = "text/plain; charset=utf-8";
 /// One of the ports that the Router answers on.
 pub struct Port {
     pub router: Arc<Router>,
-    /// Plain HTTP, and nothing but the probes.
+    /// True for the kubelet's port, which speaks plain HTTP and serves only the probes.
     pub probes_only: bool,
 }
 
@@ -92,7 +92,7 @@ fn json_or_refusal((status, body): (StatusCode, Bytes)) -> Response {
     respond(status, if status.is_success() { "application/json" } else { PLAIN }, vec![body])
 }
 
-/// How much the client wants `value`, by a header such as `Accept`.
+/// The `q` weight that a header such as `Accept` gives to `value`, or 0 if it does not list it.
 fn quality(request: &Parts, header: HeaderName, value: &str) -> f32 {
     let offers =
         request.headers.get_all(header).iter().filter_map(|list| list.to_str().ok()).flat_map(|list| list.split(','));

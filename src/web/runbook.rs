@@ -2,47 +2,58 @@
 
 use std::sync::LazyLock;
 
-use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd, TextMergeStream, html};
+use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag, TagEnd, TextMergeStream, html};
+
+use super::html::anchor;
 
 pub static HTML: LazyLock<String> = LazyLock::new(|| to_html(include_str!("../../docs/runbooks.md")));
+
+/// The page's script copies the element that stands before the button.
+const COPY_BUTTON: &str = r#"<button type="button">Copy</button>"#;
 
 fn to_html(markdown: &str) -> String {
     let mut source = TextMergeStream::new(Parser::new_ext(markdown, Options::ENABLE_TABLES)).peekable();
     let (mut events, mut other_page) = (Vec::new(), None);
     while let Some(event) = source.next() {
-        events.push(match (event, source.peek()) {
-            // The anchors that GitHub gives them, and that alerts link to.
+        match (event, source.peek()) {
+            // Headings get the anchors that GitHub gives them, which alerts link to.
             (Event::Start(Tag::Heading { level, classes, attrs, .. }), Some(Event::Text(title))) => {
-                let id = Some(title.to_lowercase().replace(' ', "-").into());
-                Event::Start(Tag::Heading { level, id, classes, attrs })
+                events.push(Event::Start(Tag::Heading { level, id: Some(anchor(title).into()), classes, attrs }));
             }
-            // The rest of the manual is not served, so such a link becomes the name of its file.
+            (end @ Event::End(TagEnd::Heading(HeadingLevel::H1)), _) => {
+                events.extend([end, Event::Html(contents(markdown).into())]);
+            }
+            // The rest of the manual is not served, so a link to another page becomes the name of its file.
             (Event::Start(Tag::Link { dest_url, .. }), _) if !dest_url.starts_with('#') => {
                 other_page = dest_url.split('#').next().map(String::from);
-                continue;
             }
-            (Event::End(TagEnd::Link), _) => match other_page.take() {
+            (Event::End(TagEnd::Link), _) => events.push(match other_page.take() {
                 Some(file) => Event::Text(format!(" (docs/{file})").into()),
                 None => Event::End(TagEnd::Link),
-            },
-            (other, _) => other,
-        });
+            }),
+            (Event::Code(code), _) if is_command(&code) => {
+                events.extend([Event::Code(code), Event::InlineHtml(COPY_BUTTON.into())]);
+            }
+            (other, _) => events.push(other),
+        }
     }
     let mut page = String::new();
     html::push_html(&mut page, events.into_iter());
-    page.replace("<pre>", "<pre tabindex=\"0\">")
+    page.replace("<pre>", r#"<div class="command"><pre tabindex="0">"#)
+        .replace("\n</code></pre>", &format!("</code></pre>{COPY_BUTTON}</div>"))
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::report::AlertName;
+/// Whether inline code is a whole command, and not just the name of one such as `kubectl apply`.
+fn is_command(code: &str) -> bool {
+    let words = Vec::from_iter(code.split_whitespace());
+    matches!(words[..], ["daemonset-exporter", _, ..] | ["kubectl" | "helm", _, _, ..])
+}
 
-    #[test]
-    fn every_alert_has_an_anchor_and_every_link_leads_to_one() {
-        let linked = HTML.split("href=\"").skip(1).map(|rest| rest.split('"').next().unwrap().to_owned());
-        for target in AlertName::ALL.iter().map(|name| format!("#{}", name.anchor())).chain(linked) {
-            assert!(HTML.contains(&format!("id=\"{}\"", &target[1..])), "{target}");
-        }
-    }
+/// A list that links to each alert's section.
+fn contents(markdown: &str) -> String {
+    let titles = markdown.lines().filter_map(|line| line.strip_prefix("## "));
+    let list: String = titles.map(|title| format!("- [{title}](#{})\n", anchor(title))).collect();
+    let mut contents = String::from(r#"<nav aria-label="Contents">"#);
+    html::push_html(&mut contents, Parser::new(&list));
+    contents + "</nav>"
 }

@@ -62,3 +62,11 @@ fn a_snapshot_keeps_the_cause_of_a_crash_and_no_secret() {
     let cause = "container main last ended with code 2 (Error: cannot connect with …), after 7 restarts";
     assert_eq!(explained["not_working"][0]["details"][0], cause);
 }
+
+#[test]
+fn a_pod_of_a_daemonset_whose_name_extends_an_unreadable_ones_counts_once_in_its_pool() {
+    let (broken, extra) = (daemonset("agent", "cpu=lots"), daemonset("agent-extra", "cpu=1"));
+    let world = World::of([node("a", ""), broken, running(&extra, "a"), extra]);
+    let report: serde_json::Value = serde_json::from_str(&world.run(&["report", "-o", "json"]).stdout).unwrap();
+    assert_eq!(report["nodepools"][0]["overhead"]["cpu"], 1.0);
+}

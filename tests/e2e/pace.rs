@@ -13,7 +13,7 @@ use crate::support::cluster::Cluster;
 use crate::support::objects::{Build, daemonset};
 use crate::support::process::{Output, Process};
 
-/// The timeout also sets how long the Lease of a killed run lasts.
+/// The Lease of a killed run lasts for half of the timeout.
 pub const BRISK: [&str; 3] = ["--yes", "--interval=0s", "--kube.timeout=6s"];
 
 fn agent(name: &str, version: &str) -> Value {

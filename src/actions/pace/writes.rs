@@ -118,6 +118,7 @@ impl Session<'_> {
         let Some(managed_fields) = handed_over(&live) else { return Ok(()) };
         let version = &live.json["metadata"]["resourceVersion"];
         let patch = json!({"metadata": {"resourceVersion": version, "managedFields": managed_fields}});
+        self.lease.ensure_held().await?;
         written(self.api.call(Method::PATCH, &(path(key) + &query(FIELD_MANAGER, false)), Some(&patch)).await).map(drop)
     }
 

@@ -34,7 +34,8 @@ pub(super) fn trial(inputs: &Inputs, ds: &DaemonSet, log: &EvictionLog, options:
     let pods =
         cleared.iter().filter(|node| cluster.node(node).is_some()).filter_map(|node| bound_pod(cluster, ds, node));
     let (working, others): (Vec<_>, Vec<_>) = pods.partition(|pod| has_worked_for(pod, options.revision_delay));
-    let failed = others.iter().filter(|pod| pod.health == PodHealth::Crashing || pod.daemon.restarts > 0).count();
+    let has_failed = |pod: &&DaemonPod| pod.health == PodHealth::Crashing || pod.daemon.restarts > 0;
+    let failed = others.iter().filter(has_failed).count();
     let is_established = || {
         let all = Vec::from_iter(cluster.nodes().filter_map(|node| bound_pod(cluster, ds, &node.name)));
         2 * all.iter().filter(|pod| has_worked_for(pod, ESTABLISHED_AFTER)).count() > all.len()
@@ -42,7 +43,7 @@ pub(super) fn trial(inputs: &Inputs, ds: &DaemonSet, log: &EvictionLog, options:
     if working.len() > failed || is_established() {
         return Trial::Passed;
     }
-    if let Some(awaited) = others.first() {
+    if let Some(awaited) = others.iter().find(has_failed).or(others.first()) {
         let cleared_at = log.latest_on(&awaited.node, revision).map_or(clock.now, |entry| entry.at);
         let is_overdue = clock.has_passed(cleared_at + options.batch_timeout + ds.min_ready + options.revision_delay);
         if failed == 0 && !is_overdue {

@@ -83,5 +83,7 @@ fn typical_devices<'a>(
 /// Whether the pod seems to belong to a DaemonSet that cannot be decoded. Such a pod still comes with every new node.
 fn has_unreadable_owner(cluster: &Cluster, pod: &Pod) -> bool {
     let is_owner = |ds: &Unreadable| ds.key.namespace == pod.key.namespace && pod.key.name.starts_with(&*ds.key.name);
-    pod.daemon.is_some() && cluster.unreadable_of(Kind::DaemonSet).any(is_owner)
+    // The name alone would take a pod of agent-extra for one of agent.
+    let has_readable_owner = || cluster.daemonsets.values().any(|ds| pod.owner() == Some(ds.uid));
+    pod.daemon.is_some() && cluster.unreadable_of(Kind::DaemonSet).any(is_owner) && !has_readable_owner()
 }

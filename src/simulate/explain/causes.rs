@@ -22,27 +22,32 @@ pub struct UnhealthyPodExplanation {
     pub details: Vec<String>,
 }
 
-pub(super) fn of_unhealthy_pod(inputs: &Inputs, it: &UnhealthyPod) -> UnhealthyPodExplanation {
-    let mut details = Vec::new();
-    match it.pod.daemon.container_trouble() {
-        Some(container) if it.reason != Reason::NotReady || container.is_down => details.push(container.to_string()),
-        _ if it.node.node.readiness == Readiness::Unknown => details.push("its node has stopped reporting".into()),
-        _ => details.push("its containers run, and a readiness probe or gate does not pass".into()),
-    }
-    details.extend(memory_limit(inputs, it.pod));
-    details.extend(image(it.pod).into_iter().chain(latest_warning(inputs.cluster, it.pod)));
+pub(super) fn of_unhealthy_pod(inputs: &Inputs, unhealthy: &UnhealthyPod) -> UnhealthyPodExplanation {
     UnhealthyPodExplanation {
-        node: it.node.name().clone(),
-        node_state: it.node.state,
-        pod: it.pod.key.clone(),
-        reason: it.reason,
-        ready: it.pod.daemon.ready,
-        unhealthy_since: it.since,
-        details,
+        node: unhealthy.node.name().clone(),
+        node_state: unhealthy.node.state,
+        pod: unhealthy.pod.key.clone(),
+        reason: unhealthy.reason,
+        ready: unhealthy.pod.daemon.ready,
+        unhealthy_since: unhealthy.since,
+        details: of_failing_pod(inputs, unhealthy.pod, unhealthy.reason, unhealthy.node.node),
     }
 }
 
-/// What can be said beyond the absence's own details.
+/// Why a pod that has started does not work.
+pub(super) fn of_failing_pod(inputs: &Inputs, pod: DaemonPod, reason: Reason, node: &Node) -> Vec<String> {
+    let mut details = Vec::new();
+    match pod.daemon.container_trouble() {
+        Some(container) if reason != Reason::NotReady || container.is_down => details.push(container.to_string()),
+        _ if node.readiness == Readiness::Unknown => details.push("its node has stopped reporting".into()),
+        _ => details.push("its containers run, and a readiness probe or gate does not pass".into()),
+    }
+    details.extend(memory_limit(inputs, pod));
+    details.extend(image(pod).into_iter().chain(latest_warning(inputs.cluster, pod)));
+    details
+}
+
+/// What the pod's status and events add to `Absence::details`.
 pub(super) fn of_absence(inputs: &Inputs, absence: &Absence) -> Vec<String> {
     let cluster = inputs.cluster;
     let Some(pod) = absence.pod else { return of_previous_pods(cluster, absence.node, inputs.clock.now) };
@@ -52,7 +57,8 @@ pub(super) fn of_absence(inputs: &Inputs, absence: &Absence) -> Vec<String> {
     }
     let class = &pod.daemon.spec.runtime_class;
     if pod.bound && absence.reason == Reason::Starting && !class.is_empty() {
-        let handler = cluster.runtime_classes.named(class).map(|it| format!(" {}", it.handler)).unwrap_or_default();
+        let handler =
+            cluster.runtime_classes.named(class).map(|runtime| format!(" {}", runtime.handler)).unwrap_or_default();
         details.push(format!("the node's runtime needs the handler{handler} of RuntimeClass {class}"));
     }
     details.extend(latest_warning(cluster, pod));

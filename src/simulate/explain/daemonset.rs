@@ -49,7 +49,7 @@ pub struct DaemonSetExplanation {
     pub refusals: Vec<String>,
     pub absent: Vec<AbsentPod>,
     pub not_working: Vec<UnhealthyPodExplanation>,
-    /// The nodes that it leaves out, by why.
+    /// The nodes that are not eligible, by the taint or selector that keeps the pod off them.
     pub not_covered: BTreeMap<String, Vec<Text>>,
     pub largest_requests: Vec<Ceiling>,
     /// In JSON, the presenter adds their commands.
@@ -59,7 +59,7 @@ pub struct DaemonSetExplanation {
     pub nodes: Vec<NodeVerdict>,
 }
 
-/// One container's requests. A figure is absent where the container is.
+/// One container's requests. A figure is `None` where that pod has no such container.
 #[derive(Debug, Serialize)]
 pub struct ContainerRequests {
     pub name: Text,
@@ -68,7 +68,7 @@ pub struct ContainerRequests {
     pub admitted: Option<Resources>,
     pub observed: Option<Resources>,
     pub next: Option<Resources>,
-    /// Over the running pods.
+    /// The smallest and the largest request among the running pods.
     pub smallest: Option<Resources>,
     pub largest: Option<Resources>,
 }
@@ -91,7 +91,7 @@ pub fn daemonset(inputs: &Inputs, key: &Key) -> Option<DaemonSetExplanation> {
     let next = inputs.next_pod(&daemonset);
     let judge = Judge::new(inputs, &index, &daemonset, &next);
     let outcomes = judge.outcomes();
-    // No analysis follows this one.
+    // The timers that this writes are thrown away, since no later analysis reads them.
     let memory = &mut AnalysisMemory::default();
     let report = DaemonSetReport::new(&judge, memory);
 
@@ -117,7 +117,8 @@ pub fn daemonset(inputs: &Inputs, key: &Key) -> Option<DaemonSetExplanation> {
     not_working.sort_by_key(|pod| (pod.unhealthy_since.is_none(), pod.reason, pod.unhealthy_since));
 
     let nodes = judge.describe_all();
-    let measured: Vec<_> = outcomes.iter().filter(|it| it.node.needs_pod() && report.headroom.is_some()).collect();
+    let measured: Vec<_> =
+        outcomes.iter().filter(|outcome| outcome.node.needs_pod() && report.headroom.is_some()).collect();
     let largest_requests = ceilings(&judge);
     let mut warnings: Vec<_> =
         notices::of_daemonset(inputs, &daemonset, &report).into_iter().map(|notice| notice.text).collect();

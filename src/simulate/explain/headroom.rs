@@ -55,7 +55,7 @@ pub(super) fn on_tightest_node<'a>(
     next: &NextPod,
     outcomes: &[&NodeOutcome<'a>],
 ) -> Option<HeadroomSum> {
-    let NodeOutcome { node, request, .. } = outcomes.iter().min_by_key(|it| it.rank())?;
+    let NodeOutcome { node, request, .. } = outcomes.iter().min_by_key(|outcome| outcome.rank())?;
     let minus = |what: String, amount: &Resources| HeadroomTerm { what, amount: &Resources::default() - amount };
     let mut terms = vec![HeadroomTerm { what: "allocatable".into(), amount: node.node.allocatable.only(request) }];
     for (group, requests) in requests_of_others(daemonset, next, node) {
@@ -72,7 +72,7 @@ pub(super) fn limiting_nodes<'a>(
 ) -> Vec<LimitingNode> {
     let mut limiting = Vec::new();
     for Amount(resource, _) in next.request().iter() {
-        let Some(outcome) = outcomes.iter().min_by_key(|it| it.headroom.get(resource)) else { continue };
+        let Some(outcome) = outcomes.iter().min_by_key(|outcome| outcome.headroom.get(resource)) else { continue };
         let sum = |requests: Vec<&Resources>| requests.into_iter().sum::<Resources>().get(resource);
         let others = requests_of_others(daemonset, next, outcome.node);
         limiting.push(LimitingNode {
@@ -88,7 +88,7 @@ pub(super) fn limiting_nodes<'a>(
     limiting
 }
 
-/// Of the pods that are still on the node when the next pod arrives.
+/// The requests of the pods that are still on the node when the next pod arrives, by group.
 fn requests_of_others<'a>(
     daemonset: &DaemonSetInfo<'a>,
     next: &NextPod,

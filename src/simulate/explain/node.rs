@@ -1,17 +1,19 @@
-//! The arithmetic behind a node's headroom.
+//! What is wrong on one node, and the arithmetic behind its headroom.
 
 use std::cmp::Reverse;
 
 use serde::Serialize;
 
+use super::causes;
 use crate::{
     history::AnalysisMemory,
     model::*,
     predict::{Inputs, Judge, NodeVerdict},
     report::{
-        absence::{Absence, PodFilters, absences},
+        absence::{PodFilters, absences},
         growth,
         health::why_unhealthy,
+        network::nodes_without_network,
         node_headroom,
     },
 };
@@ -21,8 +23,10 @@ pub struct NodeExplanation {
     pub node: Text,
     pub nodepool: Text,
     pub state: NodeState,
-    /// It is NotReady for its network plugin.
+    /// The kubelet reports the node NotReady because its network plugin is not ready.
     pub lacks_network: bool,
+    /// The network agents that do not work here, if the node lacks its network. Only a single one is a certain cause.
+    pub network_suspects: Vec<Key>,
     /// DaemonSets' pods that have started here and are not Ready.
     pub not_working: Vec<FailingPod>,
     /// DaemonSets that should have a running pod here, and do not.
@@ -33,7 +37,7 @@ pub struct NodeExplanation {
     pub pods: Vec<BoundPod>,
     /// `None` if the node holds a pod that could not be read.
     pub free: Option<Resources>,
-    /// The eligible ones, worst first.
+    /// The DaemonSets that are eligible for this node, the worst verdict first.
     pub daemonsets: Vec<DaemonSetVerdict>,
     /// `None` if the node is dead or virtual, or holds a pod that could not be read.
     pub headroom: Option<Resources>,
@@ -42,13 +46,16 @@ pub struct NodeExplanation {
 #[derive(Debug, Serialize)]
 pub struct FailingPod {
     pub pod: Key,
+    pub daemonset: Key,
     pub reason: Reason,
+    pub details: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
 pub struct AbsentDaemonSet {
     pub daemonset: Key,
     pub reason: Reason,
+    pub details: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -85,8 +92,15 @@ pub fn node(inputs: &Inputs, name: &str) -> Option<NodeExplanation> {
             let (filters, memory) = (&mut PodFilters::new(&index.scheduler), &mut AnalysisMemory::default());
             let all = absences(&judge, filters, memory);
             let here = all.iter().filter(|absence| absence.node.name() == node.name());
-            let reason = here.map(Absence::lasting_reason).min();
-            not_running.extend(reason.map(|reason| AbsentDaemonSet { daemonset: ds.key.clone(), reason }));
+            if let Some(absence) = here.min_by_key(|absence| absence.lasting_reason()) {
+                let mut details = absence.details(&daemonset, &judge, filters);
+                details.extend(causes::of_absence(inputs, absence));
+                not_running.push(AbsentDaemonSet {
+                    daemonset: ds.key.clone(),
+                    reason: absence.lasting_reason(),
+                    details,
+                });
+            }
         }
         daemonsets.push(DaemonSetVerdict {
             daemonset: ds.key.clone(),
@@ -94,8 +108,8 @@ pub fn node(inputs: &Inputs, name: &str) -> Option<NodeExplanation> {
             next_pod,
         });
     }
-    daemonsets.sort_by_key(|it| it.next_pod.verdict);
-    let growth: Resources = daemonsets.iter().map(|it| &it.growth).sum();
+    daemonsets.sort_by_key(|ds| ds.next_pod.verdict);
+    let growth: Resources = daemonsets.iter().map(|ds| &ds.growth).sum();
 
     let bound_pod = |pod: &Pod| BoundPod {
         pod: pod.key.clone(),
@@ -106,14 +120,15 @@ pub fn node(inputs: &Inputs, name: &str) -> Option<NodeExplanation> {
     let mut pods: Vec<_> = indexed.info.pods.iter().filter(|pod| pod.occupies_node()).map(bound_pod).collect();
     pods.sort_by_key(|pod| Reverse((pod.request.cpu, pod.request.memory)));
     let unready = indexed.info.pods.iter().filter(|pod| pod.is_running() && pod.is_failing_on_its_node());
-    let failing =
-        |pod: &Pod| Some(FailingPod { pod: pod.key.clone(), reason: why_unhealthy(pod.as_daemon_pod()?, inputs)? });
+    let without_network = nodes_without_network(inputs, &index);
+    let here = without_network.iter().find(|waiting| waiting.node.position == indexed.position);
     Some(NodeExplanation {
         node: indexed.node.name.clone(),
         nodepool: index.pool_of(indexed).clone(),
         state: indexed.state,
         lacks_network: indexed.node.lacks_network,
-        not_working: unready.filter_map(failing).collect(),
+        network_suspects: here.iter().flat_map(|waiting| &waiting.suspects).map(|ds| ds.key.clone()).collect(),
+        not_working: unready.filter_map(|pod| failing_pod(inputs, pod, indexed.node)).collect(),
         not_running,
         taints: indexed.node.taints.clone(),
         allocatable: indexed.node.allocatable.clone(),
@@ -122,4 +137,12 @@ pub fn node(inputs: &Inputs, name: &str) -> Option<NodeExplanation> {
         daemonsets,
         headroom: node_headroom(inputs.cluster, &index, indexed, &growth),
     })
+}
+
+fn failing_pod(inputs: &Inputs, pod: &Pod, node: &Node) -> Option<FailingPod> {
+    let pod = pod.as_daemon_pod()?;
+    let daemonset = inputs.cluster.daemonsets.values().find(|ds| pod.owner() == Some(ds.uid))?;
+    let reason = why_unhealthy(pod, inputs)?;
+    let details = causes::of_failing_pod(inputs, pod, reason, node);
+    Some(FailingPod { pod: pod.key.clone(), daemonset: daemonset.key.clone(), reason, details })
 }

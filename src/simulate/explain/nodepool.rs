@@ -79,5 +79,10 @@ fn workload_fit(request: &Resources, room: &Resources, estimates: &[AutoscalerEs
     let fits = room.holds(request);
     let mistaken =
         estimates.iter().filter(|estimate| estimate.room.as_ref().is_some_and(|room| room.holds(request) != fits));
-    WorkloadFit { request: request.clone(), fits, shortfall, mistaken: mistaken.map(|it| it.autoscaler).collect() }
+    WorkloadFit {
+        request: request.clone(),
+        fits,
+        shortfall,
+        mistaken: mistaken.map(|estimate| estimate.autoscaler).collect(),
+    }
 }

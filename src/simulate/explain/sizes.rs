@@ -1,4 +1,4 @@
-//! A pod's sizes beside its present one: by instance type, and as recommendations would have it.
+//! The other requests that a pod may get: on each instance type, and under a recommendation.
 
 use serde::Serialize;
 
@@ -13,11 +13,11 @@ pub struct TypeRequest {
     pub request: Resources,
 }
 
-/// One that is not applied.
+/// A recommendation of a VPA or a similar tool that is not being applied, and whether the pod would fit with it.
 #[derive(Debug, Serialize)]
 pub struct Recommendation {
     pub source: String,
-    /// The largest, where it depends on the node.
+    /// The recommended request, or the largest one if it depends on the node.
     pub request: Resources,
     pub fits_everywhere: bool,
     /// On how many nodes it would be blocked, would evict pods, or cannot be judged.
@@ -31,7 +31,7 @@ pub(super) fn by_instance_type(next: &NextPod) -> Vec<TypeRequest> {
         let instance_type = node.labels.get(INSTANCE_TYPE).cloned().unwrap_or("unknown".into());
         sizes.push(TypeRequest { instance_type, request: pod.info.request.clone() });
     }
-    sizes.sort_by_key(|it| (it.request.cpu, it.request.memory, it.instance_type.clone()));
+    sizes.sort_by_key(|size| (size.request.cpu, size.request.memory, size.instance_type.clone()));
     sizes.dedup_by(|a, b| (&a.instance_type, &a.request) == (&b.instance_type, &b.request));
     sizes
 }
@@ -39,10 +39,10 @@ pub(super) fn by_instance_type(next: &NextPod) -> Vec<TypeRequest> {
 pub(super) fn recommendations(judge: &Judge) -> Vec<Recommendation> {
     let &Judge { inputs, index, daemonset, next, .. } = judge;
     let cluster = inputs.cluster;
-    let try_it = |sizer: Sizer| {
+    let evaluate = |sizer: Sizer| {
         let source = sizer.to_string();
         let mut sized = next.sized_by(sizer, cluster, daemonset);
-        // A pod that is Pending now has the old size.
+        // A pod that is Pending now has the old request, so it says nothing about the recommended one.
         sized.is_of_new_template = true;
         let tally = Judge::new(inputs, index, daemonset, &sized).tally();
         Recommendation {
@@ -52,7 +52,7 @@ pub(super) fn recommendations(judge: &Judge) -> Vec<Recommendation> {
             troubled_nodes: tally.obstructed + tally.not_known,
         }
     };
-    Sizer::not_applied(cluster, daemonset).into_iter().map(try_it).collect()
+    Sizer::not_applied(cluster, daemonset).into_iter().map(evaluate).collect()
 }
 
 #[cfg(test)]
@@ -62,8 +62,9 @@ mod tests {
     #[test]
     fn a_recommendation_in_mode_off_is_judged_and_changes_nothing() {
         let off = vpa("agent", "cpu=3").with("/spec/updatePolicy/updateMode", "Off");
-        let it = explain([node("a"), node("b"), pod("web", "b", "cpu=2"), daemonset("agent", "cpu=1"), off], "agent");
-        let advised = &it.recommendations[0];
-        assert_eq!((it.report.requests.next.cpu, advised.request.cpu, advised.troubled_nodes), (1000, 3000, 1));
+        let agent =
+            explain([node("a"), node("b"), pod("web", "b", "cpu=2"), daemonset("agent", "cpu=1"), off], "agent");
+        let advised = &agent.recommendations[0];
+        assert_eq!((agent.report.requests.next.cpu, advised.request.cpu, advised.troubled_nodes), (1000, 3000, 1));
     }
 }

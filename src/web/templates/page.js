@@ -17,7 +17,7 @@ function part(page, id) {
 }
 
 /**
- * Says why the figures may be out of date. An empty text takes that back.
+ * Says why the figures may be out of date. An empty text removes the warning.
  * @param {string} text
  */
 function warn(text) {
@@ -42,7 +42,7 @@ function replaceContent(fresh) {
     return content.replaceChildren(...fresh.childNodes);
   }
   const wanted = identity(focused);
-  const alike = () => [...content.querySelectorAll("a, button, pre")].filter((it) => identity(it) === wanted);
+  const alike = () => [...content.querySelectorAll("a, button, pre")].filter((other) => identity(other) === wanted);
   const position = alike().indexOf(focused);
   content.replaceChildren(...fresh.childNodes);
   const successor = alike()[position] ?? alike()[0] ?? content;
@@ -68,7 +68,7 @@ async function refresh() {
     part(document, "age").textContent = part(fresh, "age").textContent;
     warn("");
   } catch {
-    // Also when a proxy answers in the exporter's place.
+    // This is also reached when a proxy answers in the exporter's place, since its page lacks our elements.
     warn("The exporter does not answer, so this page is out of date.");
   }
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{cordoned, count, marked, stranded_agent};
 use crate::pace::{BRISK, assert_says};
-use crate::support::api::NODE;
+use crate::support::api::{NODE, key};
 use crate::support::cluster::Cluster;
 use crate::support::exporter::BINARY;
 use crate::support::pod_watch::node_of;
@@ -40,6 +40,20 @@ fn after_ctrl_c(cluster: &Cluster) {
     let run = held_run(cluster, "interrupted");
     assert_says(&cluster.run(&make_room("agents/interrupted")), 2, "another run");
     assert_eq!(cordoned(cluster), ["interrupted"]);
+    run.signal("INT");
+    assert_eq!((run.wait_for_exit().code(), marked(cluster)), (Some(1), vec![]));
+    a_lease_that_is_given_up_during_the_wait_is_taken(cluster);
+}
+
+/// The interrupted run has left its Lease behind, with the eviction that is still open.
+fn a_lease_that_is_given_up_during_the_wait_is_taken(cluster: &Cluster) {
+    const LEASE: (&str, &str) = ("coordination.k8s.io/v1", "Lease");
+    let lease = key(&cluster.api.list(LEASE, "fieldSelector=metadata.namespace=agents")[0]);
+    cluster.api.merge(LEASE, &lease, &json!({"spec": {"holderIdentity": "other", "leaseDurationSeconds": 20}}));
+    let run = cluster.spawn(&[&make_room("agents/interrupted")[..], &["--lease-duration=7s"]].concat());
+    wait_for("the run to wait", || run.log().contains("An earlier run holds the Lease"));
+    cluster.api.merge(LEASE, &lease, &json!({"spec": null}));
+    wait_for("the run's own Lease", || cluster.api.get(LEASE, &lease)["spec"]["leaseDurationSeconds"] == 7);
     run.signal("INT");
     assert_eq!((run.wait_for_exit().code(), marked(cluster)), (Some(1), vec![]));
 }

@@ -10,13 +10,14 @@ use crate::support::browser::{Browser, ENTER, TAB};
 use crate::support::exporter::Exporter;
 use crate::support::objects::{Build, daemonset, node, pod};
 
-const PAGES: [&str; 6] = [
+const PAGES: [&str; 7] = [
     "/",
     "/daemonset?name=logging%2Ffluent-bit",
     "/daemonset?name=tracing%2Fotel-collector&all",
     "/node?name=ip-10-0-32-232",
     "/nodepool?name=gpu",
     "/runbook",
+    "/search?name=ip-10",
 ];
 
 #[test]
@@ -69,6 +70,57 @@ fn a_cut_list_and_a_wrong_address_have_a_way_on() {
     browser.follow("20 more");
     browser.wait_for_text(&["DaemonSet tracing/otel-collector", "Pods that have started but do not work"]);
     assert_eq!(browser.text().matches("not_ready 25 min").count(), 25);
+    assert_eq!(links(&browser, "h2 + .item + .detail a[href^='node?']").len(), 25);
+
+    // Both ways, the reader stays at the heading of the list.
+    let heading = || browser.evaluate("document.querySelector(':target').textContent");
+    browser.open(&exporter.url("/daemonset?name=tracing%2Fotel-collector"));
+    let rows = || links(&browser, "td a[href^='node?']").len();
+    let few = rows();
+    browser.open(&exporter.url(&format!("/daemonset{}", links(&browser, "table + .faint a")[0])));
+    assert_eq!(heading(), "Pods that have started but do not work");
+    assert!(rows() > few);
+    browser.open(&exporter.url(&format!("/daemonset{}", links(&browser, ".less:has(+ :target)")[0])));
+    assert_eq!((heading().as_str().unwrap(), rows()), ("Pods that have started but do not work", few));
+}
+
+#[test]
+fn a_name_is_found_without_javascript_and_a_wrong_one_gets_the_near_match() {
+    let (exporter, browser) = (Exporter::demo(&[]), Browser::start());
+    browser.devtools("Emulation.setScriptExecutionDisabled", json!({"value": true}));
+    browser.open(&exporter.url("/no/such/page"));
+    browser.evaluate("document.querySelector('[type=search]').focus()");
+    browser.devtools("Input.insertText", json!({"text": "10.0.32.232"}));
+    browser.press(ENTER);
+    browser.wait_for_text(&["Found 1 name", "ip-10-0-32-232 Node of the pool general"]);
+
+    browser.open(&exporter.url("/daemonset?name=fluent-bti"));
+    browser.wait_for_text(&["There is no daemonset", "Did you mean"]);
+    browser.follow("logging/fluent-bit");
+    browser.wait_for_text(&["DaemonSet logging/fluent-bit"]);
+}
+
+#[test]
+fn a_not_ready_node_stands_out_and_its_page_leads_to_the_agent_to_blame() {
+    let (exporter, browser) = (Exporter::demo(&[]), Browser::start());
+    browser.open(&exporter.url("/"));
+    browser.open(&exporter.url(&format!("/{}", links(&browser, ".map a.down")[0])));
+    let first = browser.evaluate("document.querySelector('h2 + p.bad').textContent");
+    assert!(first.as_str().unwrap().contains("kube-system/aws-node is to blame"), "{first}");
+    browser.wait_for_text(&["explain daemonset kube-system/aws-node", "Headroom"]);
+    assert_eq!(links(&browser, "tr.bad a"), ["daemonset?name=kube-system%2Faws-node"]);
+}
+
+#[test]
+fn the_runbook_has_contents_and_its_commands_can_be_copied() {
+    let (exporter, browser) = (Exporter::demo(&[]), Browser::start());
+    browser.open(&exporter.url("/runbook"));
+    let sections = browser.strings("[...document.querySelectorAll('h2')].map(heading => '#' + heading.id)");
+    assert_eq!(links(&browser, ".runbook nav a"), sections);
+    let copied = browser
+        .strings("[...document.querySelectorAll('button')].map(button => button.previousElementSibling.textContent)");
+    assert!(copied.len() > 10 && copied.iter().all(|text| !text.ends_with('\n')), "{copied:?}");
+    assert_eq!(browser.evaluate("document.querySelectorAll('pre:not(:has(+ button))').length"), 0);
 }
 
 #[test]
@@ -80,9 +132,13 @@ fn no_figure_is_cut_on_a_narrow_screen_and_dark_mode_is_dark() {
         for page in PAGES {
             browser.open(&exporter.url(page));
             let cut = "[...document.querySelectorAll('main *')]
-                .filter(it => it.getBoundingClientRect().right > innerWidth || it.scrollWidth > it.clientWidth + 1)
-                .map(it => it.outerHTML.slice(0, 200))";
+                .filter(box => box.getBoundingClientRect().right > innerWidth || box.scrollWidth > box.clientWidth + 1)
+                .map(box => box.outerHTML.slice(0, 200))";
             assert_eq!(browser.strings(cut), [""; 0], "{page} at {width}");
+            let broken = "[...document.querySelectorAll('a .name')]
+                .filter(name => name.offsetHeight > 1.5 * parseFloat(getComputedStyle(name).lineHeight))
+                .map(name => name.textContent)";
+            assert_eq!(browser.strings(broken), [""; 0], "{page} at {width}");
         }
     }
     for (scheme, colour) in [("dark", "rgb(18, 22, 29)"), ("light", "rgb(255, 255, 255)")] {
@@ -141,11 +197,25 @@ fn markup_from_a_cluster_stays_text() {
         assert_eq!(browser.evaluate("document.querySelectorAll('img, script, [onerror]').length"), 1, "ours alone");
     };
 
-    assert_says("", &["Needs attention", MARKUP, "Headroom by DaemonSet", MARKUP, "the fullest first", MARKUP]);
+    assert_says(
+        "",
+        &[
+            "Data of 20",
+            "old",
+            "This is a snapshot from",
+            "Needs attention",
+            MARKUP,
+            "Headroom by DaemonSet",
+            MARKUP,
+            "the fullest first",
+            MARKUP,
+        ],
+    );
     let pages = [("daemonset?", "DaemonSet default/"), ("node?", "Node "), ("nodepool?", "Pool ")];
     for (link, heading) in pages.map(|(kind, heading)| (links(&browser, &format!("a[href^='{kind}']")), heading)) {
         assert_says(&link[0], &[&format!("{heading}{MARKUP}")]);
     }
+    assert_says("search?name=%22%27%3E%3C/title", &["Found 3 names", MARKUP]);
     assert_says("node?name=%3Cimg+src%3Dx%3E", &["There is no node \"<img src=x>\""]);
     assert_eq!(browser.complaints(), [""; 0]);
 }
