@@ -1,4 +1,5 @@
-//! Data flows one way: each module here imports only from those before it. See docs/architecture.md.
+//! The entry point. Data flows one way: each module below imports only from the modules that are listed before it. See
+//! docs/architecture.md.
 
 mod model;
 
@@ -34,12 +35,13 @@ mod cli;
 #[cfg(test)]
 mod testing;
 
-/// glibc's keeps the memory of a burst for good. See docs/performance.md.
+/// We use mimalloc because glibc's allocator does not return the memory of a burst of work to the system. See
+/// docs/performance.md.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
-    // By default freed memory is kept for a second or more, which adds a third to the peak.
+    // Return freed memory at once. By default mimalloc keeps it for a second or more, which adds a third to the peak.
     mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
     cli::main()
 }

@@ -1,4 +1,4 @@
-//! Notes what a change tells that the objects will not tell afterwards.
+//! Records, as each change arrives, the facts that cannot be read from the objects afterwards.
 
 use std::{sync::Arc, time::Duration};
 
@@ -12,24 +12,28 @@ use crate::{
     model::*,
 };
 
+/// Everything that we know about the cluster's past, as opposed to its current objects.
 #[derive(Clone, Debug, Default)]
 pub struct History {
-    /// `None` until the first analysis, which has only the objects' timestamps to go by.
+    /// What the previous analysis left for the next. It is `None` during the first analysis, which has only the
+    /// objects' timestamps to go by.
     last_analysis: Option<Arc<AnalysisMemory>>,
-    /// Whether later analyses will follow. If not, the only one has to date what it finds as best it can.
+    /// Whether more analyses will follow. If not, as with a snapshot, the single analysis cannot start timers and must
+    /// estimate from timestamps when each problem began.
     pub is_watching: bool,
     pub starts: Starts,
     pub preemptions: Preemptions,
-    /// Why the kubelet rejected the last pod, until one runs there. The failed pod itself is soon deleted.
+    /// Why the kubelet rejected the DaemonSet's last pod on a node. The controller soon deletes the failed pod, so the
+    /// reason is kept here until a pod of that DaemonSet runs on the node.
     pub rejections: HashMap<DaemonSetOnNode, Text>,
-    /// How pods that were resized in place had been admitted.
+    /// For each pod that was resized in place, its spec before the first resize.
     before_resize: HashMap<Uid, Arc<PodSpec>>,
-    /// Pods that the scheduler bound although we saw no room for them.
+    /// Pods that the scheduler bound although our filters found no room for them. They count as prediction mismatches.
     pub bound_without_room: HashSet<Uid>,
 }
 
 impl History {
-    /// For a cluster that is read once: what its objects still tell of the past.
+    /// Builds the history of a cluster that is read once. It holds only the preempted pods that still exist.
     pub fn of_present(cluster: &Cluster, now: Time) -> History {
         let mut history = History::default();
         for victim in cluster.pods().filter(|pod| pod.preempted) {
@@ -38,7 +42,8 @@ impl History {
         history
     }
 
-    /// Call before `change` is applied to `store`, and not for the first lists.
+    /// Records a change. Call this before `change` is applied to `store`, since it compares the old object with the
+    /// new. Do not call it for the initial lists, or every existing pod would count as a start.
     pub fn observe(&mut self, store: &Store, change: &Change, seen: Seen, now: Time) {
         let cluster = store.cluster();
         match change {
@@ -119,7 +124,7 @@ impl History {
         self.last_analysis = Some(memory);
     }
 
-    /// Takes a time in which we could not see the cluster off every timer.
+    /// Pauses the timers of problems for `blind`, a period in which we could not see the cluster.
     pub fn skip(&mut self, blind: Duration) {
         if let Some(memory) = &mut self.last_analysis {
             Arc::make_mut(memory).skip(blind);
@@ -127,7 +132,9 @@ impl History {
     }
 }
 
-/// `unbound` is the pod as the cluster still has it.
+/// Whether, by our filters, the node to which a pod has just been bound lacks the resources or host ports for it.
+/// `unbound` is the version of that pod which is still in `cluster`. It is left out, so that its own nomination does
+/// not count against it.
 fn lacks_room(cluster: &Cluster, unbound: &Pod, bound: &Pod) -> bool {
     let Some(node) = cluster.node(&bound.node) else { return false };
     let node = NodeInfo::new(node, cluster.pods_on(&node.name));

@@ -1,10 +1,11 @@
-//! The present of one analysis.
+//! The current time of one analysis, and when the next analysis is due.
 
 use std::cell::Cell;
 
 use crate::model::*;
 
-/// Remembers the earliest future time that it was asked about, which is when the analysis must run again.
+/// A clock that stands still at `now`. It remembers the earliest future time that it was asked about, because the
+/// analysis must run again at that time even if no object changes.
 pub struct Clock {
     pub now: Time,
     due: Cell<Option<Time>>,
@@ -26,7 +27,7 @@ impl Clock {
         }
     }
 
-    /// When an answer given so far changes by itself.
+    /// The earliest future time that was passed to `has_passed` or `wake_at`.
     pub fn due(&self) -> Option<Time> {
         self.due.get()
     }

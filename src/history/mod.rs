@@ -1,4 +1,5 @@
-//! What the present state cannot tell: how long things have lasted, what started, and what was there before.
+//! Facts that the current objects do not show: how long a condition has held, which pods started, and which pods they
+//! replaced.
 //!
 //! Two things feed it. [`History::observe`] sees every change as it happens, and each analysis hands back the
 //! [`AnalysisMemory`] that the next one starts from.

@@ -1,20 +1,21 @@
 //! Counts the pods that the scheduler evicts for each DaemonSet.
 //!
-//! The scheduler marks its victims and does not say for whom. So a victim is charged to the highest-ranking pod that
-//! is nominated to its node. The nomination may reach us before the victims or after them.
+//! The scheduler marks the pods that it preempts, but does not record for which pod. So we attribute each victim to the
+//! pod of the highest priority that is nominated to its node. The watch may report the nomination before the victims or
+//! after them.
 
 use std::time::Duration;
 
 use crate::model::*;
 
-/// How long a victim waits for the nomination that explains it.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// How long we keep a victim whose preemptor is not known, in case the nomination arrives later.
+const NOMINATION_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, Default)]
 pub struct Preemptions {
     by_daemonset: HashMap<Uid, VictimLog>,
-    /// By node.
-    unexplained: HashMap<Text, Vec<Victim>>,
+    /// Victims whose preemptor is not known yet, by the name of their node.
+    unattributed: HashMap<Text, Vec<Victim>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -34,15 +35,16 @@ struct Victim {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PreemptionCounts {
     pub total: u64,
-    /// Within the window. The pods of DaemonSets come first.
+    /// The victims within the window. Those that belong to a DaemonSet come first.
     pub recent: Vec<Key>,
+    /// How many of the `recent` victims belong to a DaemonSet.
     pub recent_of_daemonsets: usize,
-    /// When the oldest of them leaves the window.
+    /// When the oldest of the `recent` victims leaves the window.
     pub expires: Option<Time>,
 }
 
 impl Preemptions {
-    /// `old` is what the cluster has under the same name.
+    /// Records a pod that is preempted or nominated. `old` is the pod of the same name that the cluster still holds.
     pub(super) fn pod_put(&mut self, cluster: &Cluster, old: Option<&Pod>, new: &Pod, now: Time) {
         if new.preempted && !old.is_some_and(|old| old.preempted) {
             let victim = Victim {
@@ -53,20 +55,20 @@ impl Preemptions {
             };
             let nominated = cluster.pods_on(&new.node).iter().filter(|pod| pod.nominated);
             match nominated.max_by_key(|pod| pod.info.priority) {
-                Some(preemptor) if preemptor.info.priority > victim.priority => self.charge(preemptor, victim),
-                _ => self.unexplained.entry(new.node.clone()).or_default().push(victim),
+                Some(preemptor) if preemptor.info.priority > victim.priority => self.attribute(preemptor, victim),
+                _ => self.unattributed.entry(new.node.clone()).or_default().push(victim),
             }
         } else if new.nominated
-            && let Some(waiting) = self.unexplained.get_mut(&new.node)
+            && let Some(waiting) = self.unattributed.get_mut(&new.node)
         {
-            let own: Vec<_> = waiting.extract_if(.., |victim| victim.priority < new.info.priority).collect();
-            for victim in own {
-                self.charge(new, victim);
+            let victims: Vec<_> = waiting.extract_if(.., |victim| victim.priority < new.info.priority).collect();
+            for victim in victims {
+                self.attribute(new, victim);
             }
         }
     }
 
-    fn charge(&mut self, preemptor: &Pod, victim: Victim) {
+    fn attribute(&mut self, preemptor: &Pod, victim: Victim) {
         if let Some(daemonset) = preemptor.owner() {
             let log = self.by_daemonset.entry(daemonset).or_default();
             log.total += 1;
@@ -78,13 +80,13 @@ impl Preemptions {
         self.by_daemonset.remove(&uid);
     }
 
-    /// Call now and then, or the logs grow without end.
+    /// Forgets old victims. Call this regularly, or the logs grow without limit.
     pub fn expire(&mut self, window: Duration, now: Time) {
         for log in self.by_daemonset.values_mut() {
             log.recent.retain(|victim| now < victim.evicted_at + window);
         }
-        self.unexplained.retain(|_, victims| {
-            victims.retain(|victim| now < victim.evicted_at + PATIENCE);
+        self.unattributed.retain(|_, victims| {
+            victims.retain(|victim| now < victim.evicted_at + NOMINATION_TIMEOUT);
             !victims.is_empty()
         });
     }
@@ -114,7 +116,7 @@ mod tests {
         daemonset("agent", "cpu=1").priority(10)
     }
 
-    /// The total, and whether the alert fires.
+    /// Plays the events, and returns the number of victims attributed to the agent and whether the alert fires.
     fn after(events: impl IntoIterator<Item = Value>) -> (u64, bool) {
         let mut watched = Watched::of([node("a"), node("b"), agent(), pending(&agent(), "a")]);
         for event in events {

@@ -16,9 +16,9 @@ named_enum!(StartCause { Create = "create", ScaleOut = "scale_out", Update = "up
 /// How we learnt of a change.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Seen {
-    /// From a watch: it happened just now.
+    /// A watch reported the change, so it has just happened.
     Live,
-    /// From comparing a new list with what we had: it happened at some time since.
+    /// A relist showed the change, so it happened at some time while the watch was down.
     Late,
 }
 
@@ -26,10 +26,13 @@ pub enum Seen {
 pub struct Starts {
     pub updates: Updates,
     by_daemonset: HashMap<Uid, StartLog>,
-    /// Also counts DaemonSets that are gone, so that it never falls.
+    /// All starts in the cluster, indexed by [`StartCause`]. It includes deleted DaemonSets, so that the counter never
+    /// falls.
     cluster_total: [u64; 4],
+    /// The pod that last left each node, kept until its replacement is created.
     predecessors: HashMap<DaemonSetOnNode, Predecessor>,
-    /// When we saw a node join or change its labels or taints. Timestamps are too coarse to order a burst.
+    /// When we saw each node join, or change its labels or taints. The objects' own timestamps are in whole seconds,
+    /// which is too coarse to tell whether the node or the DaemonSet came first.
     node_changed: HashMap<Text, Time>,
 }
 
@@ -40,7 +43,7 @@ struct StartLog {
     total: [u64; 4],
     restarts: u64,
     recent: VecDeque<Start>,
-    /// Successors of available pods that are not ready yet.
+    /// New pods that have replaced an available pod in an update, and are not Ready yet.
     starting: HashSet<Uid>,
 }
 
@@ -50,27 +53,31 @@ struct Start {
     node: Text,
     /// `None` for a container restart.
     cause: Option<StartCause>,
-    /// For an update of an available pod: how many such were starting then, itself included.
+    /// Set only if the pod replaced an available pod in an update: how many such pods were not Ready yet at that
+    /// moment, this one included.
     overlap: Option<u32>,
-    /// The rate that `pace` had stated then.
+    /// The pods per minute that `pace` had announced on the DaemonSet at that moment, if it was running.
     paced_rate: Option<usize>,
 }
 
+/// The pod that a new pod replaces on its node.
 #[derive(Clone, Debug)]
 struct Predecessor {
     revision_hash: Text,
     available: bool,
+    /// The pod was in a crash loop, so it does not count as working even if it was available at that moment.
     is_between_crashes: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct StartCounts {
-    /// By [`StartCause`].
+    /// `total` and `recent` count pod starts, indexed by [`StartCause`]. Recent means within the last minute.
     pub total: [u64; 4],
     pub recent: [u64; 4],
     pub restarts: u64,
     pub recent_restarts: u64,
-    /// Nodes with a recent start or restart, leaving out updates within the budget. A loop on one node counts once.
+    /// The number of nodes with a recent start or restart, apart from the orderly ones that [`Starts::of_daemonset`]
+    /// leaves out. A crash loop on one node counts once.
     pub herd: usize,
     /// When the oldest recent start stops being recent.
     pub expires: Option<Time>,
@@ -110,7 +117,7 @@ impl Starts {
             self.stop_waiting_for(new);
         }
         if new.deletion.is_some() {
-            // Judged now, since a terminating pod soon stops being ready.
+            // Record the pod's availability as its deletion begins, since a terminating pod soon stops being Ready.
             self.pod_removed(cluster, old, now);
         }
         if new.daemon.restarts > old.daemon.restarts {
@@ -141,7 +148,8 @@ impl Starts {
         }
     }
 
-    /// The pod that left the node, or else the one that is still there, as in a surge.
+    /// Finds the pod that `pod` replaces: the one that last left the node, or else one that is still there, as with
+    /// `maxSurge`.
     fn take_predecessor(&mut self, cluster: &Cluster, pod: DaemonPod, now: Time) -> Option<Predecessor> {
         self.predecessors.remove(&(pod.daemon.owner, pod.node.clone())).or_else(|| {
             let sibling = siblings(cluster, pod).max_by_key(|other| other.is_live())?;
@@ -149,14 +157,16 @@ impl Starts {
         })
     }
 
+    /// Whether the pod's node joined, or may have become eligible, after the DaemonSet was created. That makes the
+    /// start a scale-out.
     fn node_came_later(&self, cluster: &Cluster, pod: DaemonPod) -> bool {
-        // An object that its own watch has not reported yet is the newer one.
+        // If the pod arrives before its DaemonSet or its node, the object that is still missing must be the newer one.
         let Some(daemonset) = owner(cluster, pod) else { return false };
         let Some(node) = cluster.node(&pod.node) else { return true };
         if node.created > daemonset.created {
             return true;
         }
-        // `pace create` relabels nodes that were there first.
+        // `pace create` lets pods in by relabelling existing nodes, and that is not a scale-out.
         let is_held_back = daemonset.template.spec.placement.gates().any(|gate| gate.operator == Operator::NotIn);
         let created = self.by_daemonset.get(&daemonset.uid).and_then(|log| log.created);
         !is_held_back && self.node_changed.get(&node.name).copied() > created
@@ -180,7 +190,7 @@ impl Starts {
         self.by_daemonset.remove(&uid);
     }
 
-    /// Lets go of starts that are no longer recent, and of what is about objects that are gone.
+    /// Forgets the starts that are not recent any more, and the entries for deleted DaemonSets and nodes.
     pub fn expire(&mut self, cluster: &Cluster, now: Time) {
         let alive: HashSet<Uid> = cluster.daemonsets.values().map(|daemonset| daemonset.uid).collect();
         self.by_daemonset.retain(|uid, log| {
@@ -192,7 +202,7 @@ impl Starts {
         self.updates.expire(now);
     }
 
-    /// How many starts are held, recent or not.
+    /// How many starts are stored, recent or not.
     #[cfg(test)]
     pub fn held(&self) -> usize {
         self.by_daemonset.values().map(|log| log.recent.len()).sum()
@@ -206,8 +216,12 @@ impl Starts {
         counts
     }
 
-    /// Updates of available pods are orderly, and no herd, while no more of them overlap than the larger of `budget`
-    /// and `harmless`. Nor are the starts of `pace` a herd, while they keep to its rate.
+    /// Counts one DaemonSet's starts. `budget` is its `maxUnavailable` or `maxSurge` as a number of pods, and
+    /// `harmless` is the largest number of pods that is never a herd.
+    ///
+    /// Three kinds of start are left out of the herd. Updates of available pods are left out if at most
+    /// `budget.max(harmless)` of the new pods were waiting to become Ready at any one time. The remaining updates are
+    /// left out if they are on at most `budget` nodes. Starts by `pace` are left out while they keep to its rate.
     pub fn of_daemonset(&self, daemonset: Uid, budget: usize, harmless: usize, now: Time) -> StartCounts {
         let Some(log) = self.by_daemonset.get(&daemonset) else { return StartCounts::default() };
         let mut counts = StartCounts { total: log.total, restarts: log.restarts, ..StartCounts::default() };

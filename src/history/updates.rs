@@ -1,5 +1,5 @@
-//! Remembers whether the pod that a rollout replaced had been working. The controller deletes it before its successor
-//! can fail, and only a comparison of the two tells a bad revision from a bad node.
+//! Remembers whether the pod that a rollout replaced had been working. If it had, a failure of the new pod points to
+//! the revision and not to the node. The controller may delete the old pod before the new one fails.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ pub const SUSPECT_FOR: Duration = Duration::from_secs(30 * 60);
 #[derive(Clone, Debug, Default)]
 pub struct Updates(HashMap<DaemonSetOnNode, Update>);
 
-/// A pod has taken the place of one of another revision.
+/// The replacement of a pod by a pod of another revision on the same node.
 #[derive(Clone, Debug)]
 pub struct Update {
     revision_hash: Text,

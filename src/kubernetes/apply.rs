@@ -1,13 +1,14 @@
 //! What a DaemonSet's spec becomes when a manifest is applied to it.
 //!
-//! Mirrors `CreateThreeWayMergePatch` in apimachinery's `strategicpatch`, which kubectl and Helm use on the client's
-//! side, and `Updater.Apply` in structured-merge-diff for server-side apply. No value is compared, so either side may
-//! have checksums in place of its secrets.
+//! Mirrors `CreateThreeWayMergePatch` in apimachinery's `strategicpatch`, which kubectl and Helm use for client-side
+//! apply, and `Updater.Apply` in structured-merge-diff for server-side apply. The merge goes by paths and never
+//! compares values, so it also works where secret values have been replaced by checksums.
 
 use serde_json::{Map, Value};
 
 use crate::model::*;
 
+/// Merges a manifest into a live DaemonSet, by the apply method that `ownership` names.
 pub struct Merge<'a> {
     pub ownership: &'a Ownership,
     /// The paths that the manifest gives as null.
@@ -15,6 +16,7 @@ pub struct Merge<'a> {
 }
 
 impl Merge<'_> {
+    /// The spec that results from applying the spec in `manifest` to the `live` spec.
     pub fn specs(&self, manifest: &Value, live: &Value) -> Value {
         self.merged(&Child::root(manifest), &Child::root(live))
     }
@@ -37,9 +39,10 @@ impl Merge<'_> {
             children.push((child, value));
         }
 
-        // A volume has one source, so a three-way merge keeps only those of its keys that the manifest has.
+        // A volume can have only one source, so a three-way merge drops the keys that the manifest's volume lacks. This
+        // is the `retainKeys` patch strategy.
         let retains_keys = live.name == "volumes" && live.value.is_object() && !self.is_server_side();
-        // An item that only the live list has stays behind the one that it follows there.
+        // An item that is only in the live list keeps its place after the item that precedes it there.
         let mut position = 0;
         for old in live.children() {
             if let Some(at) = children.iter().position(|(child, _)| child.path == old.path) {
@@ -52,7 +55,7 @@ impl Merge<'_> {
         rebuilt(live, children.into_iter().map(|(child, value)| (child.name, value)))
     }
 
-    /// What is left of a field that the manifest leaves out.
+    /// The part of a live field that survives when the manifest omits the field. `None` if all of it is removed.
     fn survivor(&self, live: &Child) -> Option<Value> {
         let is_three_way = self.ownership.method.is_three_way();
         if is_three_way && self.nulls.contains(&live.path) {
@@ -61,7 +64,7 @@ impl Merge<'_> {
         if self.ownership.surviving.contains_key(&live.path) {
             return Some(live.value.clone());
         }
-        // A three-way merge deletes what it once applied, with all that others have added below it.
+        // A three-way merge deletes a field that it applied earlier, together with all that others have added below it.
         if is_three_way || live.is_leaf() {
             return None;
         }
@@ -73,7 +76,7 @@ impl Merge<'_> {
     }
 }
 
-/// A map or a list, as `like` is.
+/// Collects `children` into a list if `like` is a list, and otherwise into a map.
 fn rebuilt<'a>(like: &Child, children: impl Iterator<Item = (&'a str, Value)>) -> Value {
     if like.value.is_array() {
         children.map(|(_, item)| item).collect()
@@ -82,16 +85,18 @@ fn rebuilt<'a>(like: &Child, children: impl Iterator<Item = (&'a str, Value)>) -
     }
 }
 
-/// A three-way merge tells ports apart by number alone. Where a container has one number twice, as for DNS over TCP and
-/// UDP, a change to that number keeps the first at most. Removes the others from `merged`, and returns them.
+/// Removes from `merged` the ports that a three-way merge loses, and returns them in the form `53/UDP`.
+///
+/// That merge identifies a port by its number alone. If a container has the same number twice, as for DNS over TCP and
+/// UDP, then adding or removing one of them leaves at most the first.
 pub fn drop_ports_of_one_number(merged: &mut Value, live: &Value) -> Vec<String> {
     let protocol = |port: &Value| port["protocol"].as_str().unwrap_or("TCP").to_owned();
     let mut dropped = Vec::new();
     for list in ["initContainers", "containers"] {
         let containers = merged.pointer_mut(&format!("/template/spec/{list}")).and_then(Value::as_array_mut);
         for container in containers.into_iter().flatten() {
-            let stored = items(&live["template"]["spec"][list]).iter().find(|it| it["name"] == container["name"]);
-            // A list that is new is taken whole.
+            let stored = items(&live["template"]["spec"][list]).iter().find(|other| other["name"] == container["name"]);
+            // If the live container has no ports, there is nothing to merge and the manifest's list is taken whole.
             let Some(stored) = stored.map(|stored| items(&stored["ports"])).filter(|ports| !ports.is_empty()) else {
                 continue;
             };

@@ -19,7 +19,8 @@ pub fn has_restarted_often(daemon: &DaemonInfo) -> bool {
     daemon.container_trouble().is_some_and(|container| container.restarts >= MANY_RESTARTS)
 }
 
-/// Restarts add up over a pod's life, so the last run must have been short too.
+/// Whether a container has restarted often and its last run was short. The restart count alone is not enough, since it
+/// adds up over the pod's whole life.
 pub fn has_crashed_repeatedly(daemon: &DaemonInfo) -> bool {
     let was_short =
         |exit: &Termination| exit.started_at == Time::default() || exit.finished_at < exit.started_at + BACKOFF_RESET;
@@ -33,7 +34,7 @@ pub fn is_critical(spec: &PodSpec) -> bool {
 
 /// Why the kubelet is certain to refuse a pod with this spec.
 pub fn refusal(node: &Node, spec: &PodSpec) -> Option<&'static str> {
-    // Tolerating the pressure's taint gets a pod past the scheduler, and not past the kubelet.
+    // The pod tolerates the pressure taints, so the scheduler binds it, but the kubelet still rejects it.
     if node.under_pressure && !is_critical(spec) {
         return Some("under disk or PID pressure the kubelet admits only critical pods");
     }
@@ -43,7 +44,7 @@ pub fn refusal(node: &Node, spec: &PodSpec) -> Option<&'static str> {
     None
 }
 
-/// Any other sysctl needs the kubelet's `allowedUnsafeSysctls`, which the API does not show.
+/// Whether every kubelet allows this sysctl. Any other needs `allowedUnsafeSysctls`, which the API does not show.
 ///
 /// Mirrors `pkg/kubelet/sysctl/safe_sysctls.go`. Pod Security has the same list.
 pub fn is_safe_sysctl(name: &str, Release(minor): Release) -> bool {
@@ -66,13 +67,13 @@ pub fn is_safe_sysctl(name: &str, Release(minor): Release) -> bool {
 /// Why the kubelet refused or evicted the pod, if it did.
 pub fn rejection(daemon: &DaemonInfo) -> Option<&Text> {
     match daemon.trouble.as_deref()? {
-        // A node that shuts down fails its pods too, which is no fault.
+        // A graceful node shutdown also marks pods as Failed, but that is not a rejection.
         Trouble::Ended { reason, .. } if !matches!(&**reason, "" | "Terminated" | "NodeShutdown") => Some(reason),
         _ => None,
     }
 }
 
-/// Sorts the codes in a container's `state.waiting.reason`, such as `ErrImagePull` and `CreateContainerError`.
+/// Maps a container's `state.waiting.reason`, such as `ErrImagePull` or `CreateContainerError`, to our [`Reason`].
 pub fn reason_for_waiting(code: &str) -> Reason {
     if code.contains("Image") {
         Reason::ImagePull

@@ -10,8 +10,10 @@ use crate::model::*;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mismatch<'a> {
     NodeName,
+    /// The key and value of a `nodeSelector` entry that the node lacks.
     Selector(&'a str, &'a str),
-    /// With the first rule that fails in the term that comes closest. A term that is invalid has none.
+    /// No term of the required node affinity matches. This holds the first failing requirement of the term that comes
+    /// closest, or `None` if the affinity has no valid term.
     Affinity(Option<&'a Requirement>),
     Taint(&'a Taint),
 }
@@ -60,7 +62,8 @@ fn failing_rules<'a>(term: &'a NodeTerm, node: &Node) -> impl Iterator<Item = &'
     by_labels.chain(term.names.iter().filter(|requirement| !requirement.accepts(Some(&node.name))))
 }
 
-/// A `NoExecute` taint comes first, since it also ends a running pod. `PreferNoSchedule` keeps nothing out.
+/// Finds a taint that keeps the pod off the node. A `NoExecute` taint is preferred, since it also evicts a running pod.
+/// `PreferNoSchedule` taints never keep a pod off.
 pub fn untolerated_taint<'a>(placement: &Placement, node: &'a Node) -> Option<&'a Taint> {
     let is_tolerated = |taint| placement.tolerations.iter().any(|toleration| toleration.tolerates(taint));
     let first_with = |effect| node.taints.iter().find(|taint| taint.effect == effect && !is_tolerated(taint));
@@ -104,7 +107,10 @@ mod tests {
             let why = why_not(agent, node("a").labels("disk=ssd,cores=8"));
             assert!(why.starts_with(expected) && why.is_empty() == expected.is_empty(), "{selector} {terms}: {why}");
         }
-        let rules = |terms: &[Value]| json!({"matchExpressions": Vec::from_iter(terms.iter().map(|it| &it["matchExpressions"][0]))});
+        let rules = |terms: &[Value]| {
+            let expressions = Vec::from_iter(terms.iter().map(|term| &term["matchExpressions"][0]));
+            json!({"matchExpressions": expressions})
+        };
         let far = rules(&[term("disk", "In", "hdd"), term("cores", "Gt", "8")]);
         let near = rules(&[term("disk", "In", "ssd"), term("cores", "NotIn", "8")]);
         let agent = daemonset("agent", "").with_pod_spec(REQUIRED_TERMS, json!([far, near]));

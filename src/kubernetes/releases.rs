@@ -13,13 +13,13 @@ pub struct Release(pub u32);
 
 #[derive(Clone, Copy, Debug)]
 pub enum Feature {
-    /// Unavailable old pods use up `maxUnavailable`. Before, they are replaced on top of it.
+    /// Unavailable old pods count against `maxUnavailable`. Earlier releases replace them in addition to it.
     UnavailableOldPodsUseBudget,
-    /// `spec.resources` of a pod counts. Before, the API server drops it.
+    /// A pod's own `spec.resources` counts. In earlier releases the API server drops that field.
     PodLevelResources,
     /// The scheduler sees the host ports of sidecars.
     SidecarHostPorts,
-    /// A pod is also nominated while it waits to be bound, as for a volume.
+    /// `nominatedNodeName` is also set without preemption, while a pod waits to be bound, for example for a volume.
     NominatedNodeNameForExpectation,
     /// A pod goes only to nodes that declare the kubelet features that it uses.
     NodeDeclaredFeatures,
@@ -33,7 +33,7 @@ pub enum Feature {
 
 impl Release {
     pub fn of(cluster: &Cluster) -> Release {
-        // No kubelet is newer than its API server.
+        // A kubelet is never newer than its API server, so the newest kubelet gives a lower bound.
         let newest_kubelet = || cluster.nodes().filter_map(|node| node.kubelet_minor()).max();
         cluster.server_minor.or_else(newest_kubelet).map_or(ASSUMED, Release)
     }
@@ -45,7 +45,7 @@ impl Release {
             Feature::NominatedNodeNameForExpectation => 35,
             Feature::NodeDeclaredFeatures | Feature::DraExtendedResource => 36,
             Feature::PodLevelResourcesFixDefaulting => 37,
-            // Still off in 1.37.
+            // This feature gate is off by default in every release up to 1.37.
             Feature::TaintTolerationComparisonOperators => return false,
         };
         self.0 >= first

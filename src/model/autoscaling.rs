@@ -1,4 +1,4 @@
-//! Optional objects that tell what new nodes are going to be like.
+//! Karpenter NodePools and our NodePoolTemplates, which describe the nodes that a pool will get.
 
 use std::collections::BTreeMap;
 
@@ -7,19 +7,21 @@ use super::{Device, Key, Labels, Requirement, Resources, Taint, Text, Time, name
 #[derive(Clone, Debug, PartialEq)]
 pub struct KarpenterPool {
     pub key: Key,
-    /// Those that it sets, or leaves one value for.
+    /// The labels that every node of the pool gets: those that the NodePool sets, and those for which a requirement
+    /// allows only one value.
     pub labels: Labels,
     pub requirements: Vec<Requirement>,
     pub taints: Vec<Taint>,
     pub startup_taints: Vec<Taint>,
-    /// It has a fixed number of nodes, and gets none for Pending pods.
+    /// The NodePool has a fixed number of nodes (`spec.replicas`), so Karpenter adds none for Pending pods.
     pub is_static: bool,
-    /// In a plan, the version from which today's nodes have their labels and taints.
+    /// Set only in a plan that changes the NodePool: its live version, from which the existing nodes got their labels
+    /// and taints.
     pub replaces: Option<Box<KarpenterPool>>,
 }
 
 impl KarpenterPool {
-    /// Whether it sets or constrains the label.
+    /// Whether the NodePool sets the label, or has a requirement on it.
     pub fn declares(&self, key: &str) -> bool {
         self.labels.get(key).is_some() || self.requirements.iter().any(|requirement| requirement.key == key)
     }
@@ -33,8 +35,9 @@ pub struct NodeTemplate {
     pub allocatable: Resources,
     /// The number of DRA devices by driver.
     pub devices: BTreeMap<Text, u64>,
-    /// What is known of those devices.
+    /// The individual devices with their attributes, as far as they are known.
     pub device_details: Vec<Device>,
+    /// The total request of the node's static pods.
     pub static_pods: Resources,
 }
 
@@ -59,11 +62,11 @@ pub const FROM_FILE: &str = "file";
 pub struct PoolTemplate {
     pub key: Key,
     pub pool: Text,
-    /// The error names the field at fault.
+    /// The validated spec, or an error that names the invalid field.
     pub spec: Result<PoolSpec, String>,
-    /// What its status remembers.
+    /// The node samples that are stored in the object's status.
     pub samples: Vec<NodeSample>,
-    /// For writing the status back. `None` if it came from a file.
+    /// What we need to write the status back to the API server. `None` if the template came from a file.
     pub stored: Option<StoredStatus>,
 }
 

@@ -15,37 +15,39 @@ use super::{
     VolumeClaim, Vpa, some_of,
 };
 
-/// What is known under a node's name. Pods can be seen before their node, and outlive it.
+/// A node and its pods. `node` may be `None`, because pods can be seen before their node, and can outlive it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodeEntry {
     pub node: Option<Node>,
-    /// Those that are bound, pinned or nominated to it, sorted by key.
+    /// The pods that are bound, pinned or nominated to the node, sorted by key.
     pub pods: Vec<Pod>,
 }
 
-/// Declares the Cluster with a table for each kind that needs no index.
+/// Declares [`Cluster`] with one [`Table`] for each listed kind. Nodes and pods are not listed, since they are indexed
+/// by node.
 macro_rules! cluster {
     ($($kind:ident in $table:ident: $type:ty),* $(,)?) => {
         #[derive(Clone, Debug, Default, PartialEq)]
         pub struct Cluster {
             /// The API server's minor release, if known.
             pub server_minor: Option<u32>,
-            /// Those that a snapshot lacks, or that we may not read. That such an object is absent proves nothing.
+            /// The kinds that a snapshot lacks, or that we may not read. An object of such a kind may exist although we
+            /// do not have it.
             pub unread_kinds: BTreeSet<Kind>,
             by_node: BTreeMap<Text, Arc<NodeEntry>>,
             /// Pods that wait for the scheduler to choose a node.
             pub queued_pods: Table<Pod>,
-            /// For each pod, the latest warning that names a cause. They are never watched, so only files and `explain`
-            /// have any.
+            /// One warning event for each pod, by the pod's key: the latest that names a cause, or else the latest.
+            /// These events are never watched, so the table is filled only from files and by `explain`.
             pub pod_warnings: Table<PodWarning>,
-            /// They are Events, as refusals are.
+            /// `FailedDaemonPod` events. They have the same [`Kind`] as `refusals`, since both are Events.
             pub failed_pods: Table<FailedPod>,
             unreadable: BTreeMap<Kind, Table<Unreadable>>,
             $(pub $table: Table<$type>,)*
         }
 
         impl Cluster {
-            /// Whether it has this object as it is.
+            /// Whether the cluster already has an equal object, so that putting this one would change nothing.
             pub fn holds(&self, object: &Object) -> bool {
                 match object {
                     Object::Node(node) => self.node(&node.name) == Some(node),
@@ -57,7 +59,8 @@ macro_rules! cluster {
                 }
             }
 
-            /// Adds or replaces the object. A pod of that name on another node stays; [`super::Store`] sees to that.
+            /// Adds or replaces the object. This does not remove a pod of the same name from another node:
+            /// [`super::Store`] does that.
             pub fn put(&mut self, object: Object) {
                 let (kind, key) = object.identity();
                 self.remove(kind, &key);
@@ -71,7 +74,7 @@ macro_rules! cluster {
                 }
             }
 
-            /// A readable pod needs [`Cluster::remove_pod`].
+            /// Removes an object. Pods are stored by node, so use [`Cluster::remove_pod`] for a pod that was decoded.
             pub(super) fn remove(&mut self, kind: Kind, key: &Key) {
                 self.remove_unreadable(kind, key);
                 if kind == Kind::Refusal {
@@ -84,14 +87,17 @@ macro_rules! cluster {
                 }
             }
 
-            /// A readable pod needs [`Cluster::pod`].
+            /// Whether the object exists, readable or not. Pods are stored by node, so this is false for a pod that was
+            /// decoded. Use [`Cluster::pod`] for those.
             pub fn contains(&self, kind: Kind, key: &Key) -> bool {
                 let is_readable = match kind {
                     Kind::Node => self.node(&key.name).is_some(),
                     Kind::Pod => false,
                     $(Kind::$kind => self.$table.contains_key(key),)*
                 };
-                is_readable || (kind == Kind::Refusal && self.failed_pods.contains_key(key)) || self.unreadable(kind, key).is_some()
+                is_readable
+                    || (kind == Kind::Refusal && self.failed_pods.contains_key(key))
+                    || self.unreadable(kind, key).is_some()
             }
 
             pub fn keys(&self, kind: Kind) -> impl Iterator<Item = Key> {
@@ -132,7 +138,7 @@ cluster! {
 }
 
 impl Cluster {
-    /// By name.
+    /// The entries of all nodes, sorted by node name.
     pub fn entries(&self) -> impl ExactSizeIterator<Item = &NodeEntry> {
         self.by_node.values().map(|entry| &**entry)
     }
@@ -153,7 +159,7 @@ impl Cluster {
         self.by_node.get(node).map_or(&[], |entry| &entry.pods)
     }
 
-    /// `node` is empty for a queued pod.
+    /// Finds a pod on the given node. Pass an empty `node` for a pod in `queued_pods`.
     pub fn pod(&self, node: &str, key: &Key) -> Option<&Pod> {
         if node.is_empty() {
             return self.queued_pods.get(key);
@@ -162,7 +168,7 @@ impl Cluster {
         pods.binary_search_by(|pod| pod.key.cmp(key)).ok().map(|at| &pods[at])
     }
 
-    /// Those for which the controller creates pods, as it does not for one that is being deleted.
+    /// The DaemonSets that are not being deleted. The controller creates pods only for these.
     pub fn active_daemonsets(&self) -> impl Iterator<Item = &DaemonSet> {
         self.daemonsets.values().filter(|daemonset| !daemonset.deleting)
     }
@@ -181,7 +187,8 @@ impl Cluster {
     }
 
     pub fn note_of_unreadable(&self) -> Option<String> {
-        let objects = some_of(self.all_unreadable().map(|it| format!("{} {} ({})", it.kind, it.key, it.error)), 3);
+        let describe = |object: &Unreadable| format!("{} {} ({})", object.kind, object.key, object.error);
+        let objects = some_of(self.all_unreadable().map(describe), 3);
         (!objects.is_empty()).then(|| format!("cannot read {objects}"))
     }
 
@@ -189,7 +196,7 @@ impl Cluster {
         self.unreadable.values().flat_map(|table| table.values())
     }
 
-    /// With its pods, as the garbage collector does.
+    /// Removes a DaemonSet together with its pods, as the garbage collector does.
     pub fn remove_daemonset(&mut self, key: &Key) {
         let Some(uid) = self.daemonsets.get(key).map(|daemonset| daemonset.uid) else { return };
         let pods = self.pods().filter(|pod| pod.owner() == Some(uid));
@@ -218,7 +225,8 @@ impl Cluster {
             Ok(at) => pods[at] = pod,
             Err(at) => {
                 if pods.len() == pods.capacity() {
-                    // Doubling would leave a third of the largest structure in the process unused.
+                    // Grow by an eighth. These vectors are the largest structure in the process, and the usual doubling
+                    // would leave a third of them unused.
                     pods.reserve_exact(4.max(pods.len() / 8));
                 }
                 pods.insert(at, pod);
@@ -227,7 +235,7 @@ impl Cluster {
     }
 
     fn put_pod_warning(&mut self, warning: PodWarning) {
-        let rank = |warning: &PodWarning| (warning.tells_a_cause(), warning.last, warning.key.clone());
+        let rank = |warning: &PodWarning| (warning.names_a_cause(), warning.last, warning.key.clone());
         if self.pod_warnings.get(&warning.pod).is_none_or(|kept| rank(kept) < rank(&warning)) {
             self.pod_warnings.insert(warning.pod.clone(), warning);
         }

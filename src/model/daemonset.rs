@@ -1,3 +1,5 @@
+//! A DaemonSet, its pod template and its ControllerRevisions, cut down to the fields that we need.
+
 use std::{num::NonZeroUsize, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
@@ -7,7 +9,7 @@ use super::{Fields, Key, Labels, Ownership, PodSpec, Selector, Text, Time, Uid, 
 
 pub const ALLOW_HARM: &str = "daemonset-exporter.io/allow-harm";
 
-/// Two of [`Template::unmodelled`].
+/// This constant and the next are entries of [`Template::unmodelled`] that other code looks for.
 pub const NAMED_DRA_CLAIM: &str = "a DRA claim that is not made from a template";
 pub const OTHER_SCHEDULER: &str = "another scheduler";
 
@@ -27,36 +29,36 @@ pub struct DaemonSet {
     pub template: Arc<Template>,
     pub template_generation: Text,
     pub strategy: Strategy,
-    /// It has a `maxSurge`, even if `OnDelete` sets that aside for now.
+    /// The spec has a `maxSurge`. Unlike `strategy`, this shows it even while the strategy type is `OnDelete`.
     pub has_max_surge: bool,
     pub min_ready: Duration,
-    /// The previous two as they are written.
+    /// `updateStrategy` and `minReadySeconds` as JSON, for merging a manifest into them.
     pub rollout_fields: Fields,
     pub ownership: Arc<Ownership>,
-    /// The kind and name of the object that controls it.
+    /// The kind and name of the DaemonSet's controlling owner, such as an operator's custom resource.
     pub owner: Option<(Text, Text)>,
     pub argo_application: Text,
     pub helm_release: Option<Key>,
-    /// Helm leaves it in place when its release drops it.
+    /// Helm does not delete the DaemonSet when its release drops it (`helm.sh/resource-policy: keep`).
     pub is_kept_by_helm: bool,
-    /// It has the annotation from which `pace` resumes.
+    /// The DaemonSet has the annotation from which an interrupted `pace` resumes.
     pub has_pace_state: bool,
     /// How many pods a running `pace` may start in a minute.
     pub paced_rate: Option<NonZeroUsize>,
-    /// The webhook is to warn of a change, and not to deny it.
+    /// The [`ALLOW_HARM`] annotation is set, so our webhook warns of a harmful change and does not deny it.
     pub allows_harm: bool,
     pub ignored: bool,
-    /// The owner's cap on the severity of its alerts.
+    /// The highest severity that the DaemonSet's alerts may have, from an annotation.
     pub severity: Option<Severity>,
-    /// The owner declares that a node which is not eligible is a fault.
+    /// The `expect-all-nodes` annotation is set, so a node that is not eligible counts as missing its pod.
     pub expects_all_nodes: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct DaemonSetStatus {
-    /// Set if the controller has not seen this generation: the time of the last write that we know of.
+    /// While `observedGeneration` is behind `generation`, the time of the last write to the DaemonSet that we know of.
     pub unobserved_change: Option<Time>,
-    /// The controller has seen some generation.
+    /// The controller has observed at least one generation of the DaemonSet.
     pub has_been_observed: bool,
     pub desired: usize,
     pub scheduled: usize,
@@ -67,17 +69,18 @@ impl DaemonSet {
         self.status.as_ref().is_some_and(|status| status.unobserved_change.is_some())
     }
 
-    /// Whether it is the same object with the same template, and neither is being deleted unless both are.
+    /// Whether both have the same UID and the same template, and agree on whether they are being deleted.
     pub fn has_same_template(&self, other: &DaemonSet) -> bool {
         (self.uid, &self.template.digest, self.deleting) == (other.uid, &other.template.digest, other.deleting)
     }
 
-    /// Whether the two agree in all that `pace` goes by.
+    /// Whether both agree in everything that `pace` relies on: [`Self::has_same_template`], the update strategy, and
+    /// the presence of its state annotation.
     pub fn is_same_version(&self, other: &DaemonSet) -> bool {
         self.has_same_template(other) && (self.strategy, self.has_pace_state) == (other.strategy, other.has_pace_state)
     }
 
-    /// Its spec without the selector. `None` in a snapshot of format 1.
+    /// The DaemonSet's spec as JSON, without the selector. `None` in a snapshot of format 1.
     pub fn spec_fields(&self) -> Option<Value> {
         let mut spec = self.rollout_fields.parse()?;
         spec.as_object_mut()?.insert("template".into(), self.template.fields.parse()?);
@@ -85,14 +88,15 @@ impl DaemonSet {
     }
 }
 
-/// What a template needs of its namespace and its node, and that no pod of the Cluster has to remember.
+/// What a template needs from its namespace and its node. These fields are not in [`PodSpec`], because they are needed
+/// only for templates and never for existing pods.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Needs {
-    /// Empty for `default`.
+    /// The name of the ServiceAccount, which is empty for `default`.
     pub service_account: Text,
     pub sysctls: Vec<Text>,
-    /// The ports that its probes ask by number.
+    /// The ports that the containers' probes connect to. Ports that a probe gives by name are left out.
     pub probe_ports: Vec<u16>,
     pub restarts_all_containers: bool,
     pub user_namespace: bool,
@@ -105,18 +109,21 @@ impl Needs {
     }
 }
 
+/// The pod template of a DaemonSet or a ControllerRevision.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Template {
-    /// Covers the whole template, also what we do not keep. Equal digests mean that nothing would roll.
+    /// A digest of the whole template, including the fields that we do not keep. Equal digests mean that there is no
+    /// rollout.
     pub digest: Text,
-    /// That of `fields`. Unlike `digest`, it can be taken of a merged template. Empty in a snapshot of format 1.
+    /// A digest of `fields`. Unlike `digest`, it can also be computed for the result of merging a manifest into the
+    /// live template. It is empty in a snapshot of format 1.
     pub fields_digest: Text,
-    /// Not kept for revisions.
+    /// The template as JSON. It is empty in a ControllerRevision's template.
     pub fields: Fields,
     pub needs: Needs,
     pub labels: Labels,
     pub spec: PodSpec,
-    /// It installs the network plugin of its node.
+    /// The pod installs its node's network (CNI) plugin.
     pub is_network_agent: bool,
     /// Features for which the scheduler has filters that we do not model.
     pub unmodelled: Vec<&'static str>,

@@ -7,11 +7,11 @@ use std::{
 
 use super::{HashMap, Key, Quantities, Text, Time};
 
-/// Devices that a driver publishes.
+/// A ResourceSlice: some of the devices that a driver publishes.
 #[derive(Clone, Debug, PartialEq)]
 pub struct DeviceSlice {
     pub key: Key,
-    /// Empty if the devices are not those of one node.
+    /// The node that has the devices. Empty if they do not belong to a single node.
     pub node: Text,
     pub driver: Text,
     pub pool: Text,
@@ -27,7 +27,8 @@ pub struct Device {
     pub name: Text,
     pub attributes: BTreeMap<Text, Attribute>,
     pub capacity: Quantities,
-    /// It is not tainted, partitioned, shareable or bound on a condition.
+    /// The device is not tainted, partitioned or shareable, and has no binding conditions. We predict allocations only
+    /// for such devices.
     pub is_plain: bool,
 }
 
@@ -39,7 +40,8 @@ pub enum Attribute {
     Version(Text),
 }
 
-/// A CEL expression. What evaluating it has shown is shared by all copies of the cluster, and ends with the object.
+/// A CEL expression that selects devices. All copies of the cluster share its cache of results, which is dropped with
+/// the object that has the selector.
 #[derive(Clone, Debug, Default)]
 pub struct DeviceSelector {
     pub expression: Text,
@@ -48,9 +50,10 @@ pub struct DeviceSelector {
 
 #[derive(Debug, Default)]
 pub struct SelectorMemory {
-    /// What one evaluation costs at most, once the expression has been parsed. The inner `None` is for one that cannot be.
+    /// The most that one evaluation costs. It is `None` before the expression is parsed, and `Some(None)` if parsing
+    /// fails.
     pub cost: Option<Option<u64>>,
-    /// By the hash of the device. `None` where the expression fails.
+    /// Whether each device matches, by the hash of the device. `None` if the expression fails on that device.
     pub results: HashMap<u64, Option<bool>>,
 }
 
@@ -63,9 +66,9 @@ impl PartialEq for DeviceSelector {
 #[derive(Clone, Debug, PartialEq)]
 pub struct DeviceClass {
     pub key: Key,
-    /// A device must satisfy all of them.
+    /// A device is in the class if it satisfies all of these selectors.
     pub selectors: Vec<DeviceSelector>,
-    /// The extended resource that its devices supply on nodes that advertise none. May be empty.
+    /// The extended resource that the class's devices supply on nodes that do not advertise it. Empty if there is none.
     pub extended_resource: Text,
     pub created: Time,
 }
@@ -75,7 +78,7 @@ pub struct DeviceClass {
 pub struct ClaimTemplate {
     pub key: Key,
     pub requests: Vec<DeviceRequest>,
-    /// What makes it more than plain requests, as the rest of a sentence.
+    /// Set if the template uses a feature that we do not model. The text ends a sentence, as "has constraints" does.
     pub unmodelled: Option<&'static str>,
 }
 
@@ -83,17 +86,17 @@ pub struct ClaimTemplate {
 pub struct DeviceRequest {
     pub class: Text,
     pub selectors: Vec<DeviceSelector>,
-    /// `None` for all that match.
+    /// How many devices are wanted. `None` means all that match.
     pub count: Option<usize>,
-    /// It may have devices that are in use, and keeps nobody from them.
+    /// With admin access, the request may get devices that are in use, and leaves them free for other claims.
     pub admin_access: bool,
 }
 
-/// A ResourceClaim that keeps others from some devices.
+/// An allocated ResourceClaim, with the devices that it keeps from other claims.
 #[derive(Clone, Debug, PartialEq)]
 pub struct DeviceClaim {
     pub key: Key,
-    /// The name of the pod that it was made for, and ends with. Empty for a claim that stands alone.
+    /// The name of the pod that the claim was generated for, and is deleted with. Empty for a standalone claim.
     pub pod: Text,
     pub devices: Vec<DeviceId>,
 }

@@ -1,4 +1,4 @@
-//! A DaemonSet's spec field by field, which is how appliers merge it, and who set those fields.
+//! A DaemonSet's spec as a tree of fields, for predicting what an apply does, and the managers that own those fields.
 //!
 //! A path reads `template.spec.containers[agent].image`, and starts at the DaemonSet's `spec`.
 
@@ -9,10 +9,11 @@ use serde_json::Value;
 
 use super::{HashMap, Text};
 
-/// Stands in front of the checksum that replaces a value which may be a secret.
+/// A value that may be a secret is replaced by this prefix and its checksum.
 pub const CHECKSUM: &str = "checksum:";
 
-/// JSON without defaults and without secrets. It is kept as text, which is a twentieth of the size of a tree.
+/// Part of a spec as JSON, without default values or secrets. It is stored as text, which takes a twentieth of the
+/// memory of a parsed tree.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Fields(Text);
 
@@ -21,7 +22,7 @@ impl Fields {
         if value.is_null() { Fields::default() } else { Fields(value.to_string().into()) }
     }
 
-    /// `None` where they were not kept.
+    /// Parses the JSON. `None` if the fields were not kept, as for a ControllerRevision.
     pub fn parse(&self) -> Option<Value> {
         serde_json::from_str(&self.0).ok()
     }
@@ -46,6 +47,7 @@ impl ApplyMethod {
     }
 }
 
+/// Who applies the DaemonSet, and which of its fields the next apply would leave alone.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Ownership {
@@ -59,7 +61,7 @@ pub struct Ownership {
 /// A field of a map, or an item of a list whose items are merged one by one.
 pub struct Child<'a> {
     pub path: String,
-    /// An item goes by the name of its list.
+    /// The field's name. For an item of a list, this is the name of the list.
     pub name: &'a str,
     pub value: &'a Value,
 }
@@ -105,7 +107,7 @@ impl<'a> Child<'a> {
         }
     }
 
-    /// Empty for a leaf.
+    /// The fields of a map, or the items of a list that has a merge key. A leaf has no children.
     pub fn children(&self) -> Vec<Child<'a>> {
         match (self.value, merge_key(self.name)) {
             (Value::Object(fields), _) => {
@@ -138,7 +140,7 @@ impl<'a> Child<'a> {
         children
     }
 
-    /// Calls `visit` for everything below this.
+    /// Calls `visit` for every descendant, parents before their children.
     pub fn walk(&self, visit: &mut impl FnMut(&Child)) {
         for child in self.children() {
             visit(&child);

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use super::Text;
 
-/// The namespace is empty for cluster-scoped objects.
+/// An object's namespace and name. The namespace is empty for cluster-scoped objects.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
     pub namespace: Text,
@@ -41,7 +41,7 @@ impl Serialize for Key {
     }
 }
 
-/// `NS/NAME`, `NS/*` or `*/*`.
+/// A pattern that matches keys, written as `NS/NAME`, `NS/*` or `*/*`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct KeyPattern(pub Key);
 
@@ -52,12 +52,12 @@ impl KeyPattern {
     }
 }
 
-/// Tells an object from an earlier one of the same name, in eight bytes.
+/// An eight-byte hash of an object's UID, which tells the object from an earlier one of the same name.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Uid(pub u64);
 
 impl Uid {
-    /// The name takes part because hand-written snapshots lack UIDs.
+    /// The namespace and name are hashed too, because hand-written snapshots have no UIDs.
     pub fn of(namespace: &str, name: &str, uid: &str) -> Uid {
         let digest = [namespace, "/", name, "/", uid].iter().fold(Sha256::new(), Sha256::chain_update).finalize();
         Uid(digest.iter().take(8).fold(0, |number, byte| number << 8 | u64::from(*byte)))

@@ -39,7 +39,7 @@ impl Kind {
         others
     }
 
-    /// Without these no figure can be trusted.
+    /// Whether we must be able to read this kind. Without one of these kinds, no figure can be trusted.
     pub fn is_required(self) -> bool {
         matches!(
             self,
@@ -69,7 +69,7 @@ impl Kind {
         )
     }
 
-    /// Every cluster serves these.
+    /// Whether every supported cluster serves this kind. The others need a CRD or a release with DRA.
     pub fn is_built_in(self) -> bool {
         !matches!(
             self,
@@ -90,7 +90,7 @@ impl Kind {
 pub struct Unreadable {
     pub kind: Kind,
     pub key: Key,
-    /// The node that it is on, for a pod.
+    /// For a pod, the node that it is on. Empty for other kinds.
     pub node: Text,
     pub error: String,
 }

@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer};
 
 use super::{Text, some_of};
 
-/// Sorted by key.
+/// A set of labels, sorted by key.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Labels(Box<[(Text, Text)]>);
 
@@ -32,14 +32,14 @@ impl Labels {
         self.iter().filter(|(key, _)| keep(key)).cloned().collect()
     }
 
-    /// These labels with `over` written on top.
+    /// These labels merged with `over`, whose value wins if both have a key.
     pub fn with(&self, over: &Labels) -> Labels {
         over.iter().chain(self.iter()).cloned().collect()
     }
 }
 
 impl FromIterator<(Text, Text)> for Labels {
-    /// The first value of a key wins.
+    /// If a key is given twice, its first value wins.
     fn from_iter<I: IntoIterator<Item = (Text, Text)>>(pairs: I) -> Self {
         let mut pairs: Vec<_> = pairs.into_iter().collect();
         pairs.sort_by(|a, b| a.0.cmp(&b.0));
@@ -89,7 +89,7 @@ impl Requirement {
         }
     }
 
-    /// Whether Kubernetes can parse it. A term with a requirement that it cannot parse matches nothing.
+    /// Whether Kubernetes can parse the requirement. A term with a requirement that cannot be parsed matches nothing.
     pub fn is_valid(&self) -> bool {
         let operands = match self.operator {
             Operator::In | Operator::NotIn => !self.values.is_empty(),
@@ -120,7 +120,7 @@ impl fmt::Display for Requirement {
 pub struct Selector(pub Vec<Requirement>);
 
 impl Selector {
-    /// What an absent selector means.
+    /// A selector that matches nothing, which is how Kubernetes treats an absent selector.
     pub fn nothing() -> Selector {
         Selector(vec![Requirement { key: Text::default(), operator: Operator::In, values: Vec::new() }])
     }

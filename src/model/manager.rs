@@ -8,30 +8,34 @@ use super::{ApplyMethod, DaemonSet, Key, Text};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Manager {
-    /// The kind and name of the object that owns it.
+    /// The kind and name of the custom resource or other object that owns the DaemonSet.
     Operator(Text, Text),
-    /// A program that keeps it as it wants it, and that only a label names.
+    /// A program that may reconcile the DaemonSet, known only from a `managed-by` label.
     Controller(Text),
+    /// The cluster's add-on manager, such as that of EKS or AKS.
     Addons,
-    /// k3s, RKE2 or Rancher, for the Service that it names or else from a manifest of their own.
+    /// k3s, RKE2 or Rancher. The key is the Service for which k3s created the DaemonSet, or `None` if the DaemonSet
+    /// comes from one of their manifests.
     Rancher(Option<Key>),
-    /// Terraform or Pulumi.
+    /// Terraform, OpenTofu or Pulumi.
     Provisioner(&'static str),
-    /// With the application's name, which may be empty.
+    /// Argo CD, with the name of the application, which is empty if it is not known.
     ArgoCd(Text),
-    /// `HelmRelease` or `Kustomization`, and which.
+    /// Flux, with the kind (`HelmRelease` or `Kustomization`) and the key of its object.
     Flux(&'static str, Key),
     Helm(Key),
-    /// It was rendered from a chart, and applied by something else.
+    /// The DaemonSet was rendered from a Helm chart, but applied by something other than Helm.
     Chart,
-    /// A field manager that a patch would come into conflict with.
+    /// The field manager that applies the DaemonSet server-side. A patch would make its next apply conflict.
     ServerSideApply(String),
 }
 
-/// Values of a `managed-by` label that name nothing which would revert a patch by itself.
+/// Values of a `managed-by` label that name a tool which people run by hand, and which does not revert a patch by
+/// itself.
 const APPLIED_BY_HAND: &[&str] = &["kubectl", "kustomize", "manual", "none", "skaffold", "tilt"];
 
-/// Other keys than the usual one often name a team, so they count only if they name a program.
+/// The value of `app.kubernetes.io/managed-by`, or else of another label whose key ends in `managed-by`. Those other
+/// labels often name a team, so they count only if the value looks like a program.
 fn managed_by(ds: &DaemonSet) -> Text {
     let is_program = |name: &str| {
         ["operator", "controller", "manager", "terraform", "tofu", "pulumi"].iter().any(|word| name.contains(word))
@@ -41,7 +45,8 @@ fn managed_by(ds: &DaemonSet) -> Text {
 }
 
 impl Manager {
-    /// The outermost one: Flux rather than the Helm that it drives.
+    /// Finds the DaemonSet's manager. Of several it returns the outermost, such as Flux and not the Helm that Flux
+    /// runs.
     pub fn of(ds: &DaemonSet) -> Option<Manager> {
         let label = |key: &str| ds.labels.get(key).cloned().unwrap_or_default();
         let flux = |group: &str| Key {
@@ -105,7 +110,7 @@ impl Manager {
         })
     }
 
-    /// Completes "Make the change …".
+    /// Where a lasting change has to be made, and why. The text completes the sentence "Make the change …".
     pub fn place(&self) -> &'static str {
         match self {
             Manager::Operator(..) => "in that object, since its operator reverts a patch",
@@ -186,7 +191,7 @@ mod tests {
             (daemonset("agent", "").labels("objectset.rio.cattle.io/hash=1"), Some("k3s, RKE2 or Rancher")),
             (daemonset("agent", "").labels("addonmanager.kubernetes.io/mode=EnsureExists"), None),
         ] {
-            assert_eq!(Manager::of(&decoded_daemonset(ds)).map(|it| it.to_string()).as_deref(), expected);
+            assert_eq!(Manager::of(&decoded_daemonset(ds)).map(|manager| manager.to_string()).as_deref(), expected);
         }
     }
 }

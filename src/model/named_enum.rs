@@ -1,3 +1,5 @@
+//! The `named_enum!` macro.
+
 /// Declares an enum whose variants have fixed names in metrics and JSON.
 macro_rules! named_enum {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $text:literal),* $(,)? }) => {

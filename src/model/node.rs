@@ -1,3 +1,5 @@
+//! A node, cut down to the fields that we need, and the states that decide whether its problems raise alerts.
+
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -29,7 +31,7 @@ pub struct Node {
     pub labels: Labels,
     pub taints: Vec<Taint>,
     pub allocatable: Resources,
-    /// In millicores and bytes.
+    /// The node's `status.capacity`: CPU in millicores, and memory in bytes.
     pub cpu_capacity: i64,
     pub memory_capacity: i64,
     pub created: Time,
@@ -39,16 +41,17 @@ pub struct Node {
     pub lacks_network: bool,
     pub deleting: bool,
     pub cordoned: bool,
-    /// The DaemonSet for which `make-room` has cordoned it.
+    /// The DaemonSet for which `make-room` has cordoned the node.
     pub cordoned_for: Option<Key>,
     pub claim: Option<Box<NodeClaim>>,
-    /// Disk or PID pressure, under which the kubelet rejects every pod that is not critical.
+    /// The node has disk or PID pressure, under which the kubelet rejects every pod that is not critical.
     pub under_pressure: bool,
     pub kubelet_version: Text,
     pub declared_features: Vec<Text>,
 }
 
-/// The node annotation by which a run of `make-room` or `pace` holds a node. It is stored, so fields are only added.
+/// The node annotation by which a run of `make-room` or `pace` reserves a node. It is stored in clusters, so fields may
+/// be added, but never renamed or removed.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct NodeClaim {
@@ -57,11 +60,12 @@ pub struct NodeClaim {
     /// The run's identity, as in the DaemonSet's Lease.
     pub holder: Text,
     pub since: Time,
-    /// The run is going to evict pods here. Only one run at a time may.
+    /// The run is going to evict pods from this node. Only one run at a time may do so.
     pub evicts: bool,
     /// How many long-running workload pods the run leaves on the node. If most of them go, somebody is draining it.
     pub staying_pods: usize,
-    /// `NS/NAME` of the Lease of `make-room --follow`. Any other run holds that of its DaemonSet.
+    /// The Lease that `make-room --follow` holds, as `NS/NAME`. It is empty for other runs, which hold the Lease of
+    /// their DaemonSet.
     #[serde(skip_serializing_if = "str::is_empty")]
     pub lease: Text,
 }
@@ -77,7 +81,8 @@ impl NodeClaim {
 }
 
 named_enum!(
-    /// In the order in which nodes are preferred as samples of their pool.
+    /// The state of a node, as defined in docs/figures.md. A node in an earlier state is preferred as the sample of its
+    /// pool.
     NodeState {
         Healthy = "healthy",
         New = "new",
@@ -94,14 +99,15 @@ impl NodeState {
         matches!(self, NodeState::Healthy | NodeState::New | NodeState::Unready)
     }
 
-    /// Whether a pod could ever run there.
+    /// Whether a DaemonSet's pod could run on the node, which it cannot on a dead or virtual one.
     pub fn is_real(self) -> bool {
         !matches!(self, NodeState::Dead | NodeState::Virtual)
     }
 }
 
 impl Taint {
-    /// Whether an autoscaler is about to remove the node. A mere deletion candidate may stay for days.
+    /// Whether the taint says that the node is about to be removed. The taint of a mere deletion candidate does not
+    /// count, since such a node may stay for days.
     pub fn announces_deletion(&self) -> bool {
         matches!(
             &*self.key,
@@ -134,7 +140,7 @@ impl Node {
         self.kubelet_version.split('.').nth(1)?.parse().ok()
     }
 
-    /// When the node stops being new.
+    /// When the node stops counting as new: `grace` after its creation or after it became Ready, whichever is later.
     pub fn settles_at(&self, now: Time, grace: Duration) -> Time {
         let mut new_since = self.created.unless_far_ahead_of(now);
         if self.readiness == Readiness::Ready {

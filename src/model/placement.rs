@@ -32,7 +32,7 @@ pub enum Tolerated {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Toleration {
-    /// Empty for any key.
+    /// An empty key tolerates taints with any key.
     pub key: Text,
     pub value: Tolerated,
     pub effect: Option<Effect>,
@@ -62,12 +62,13 @@ pub struct NodeTerm {
 pub struct Placement {
     pub node_name: Option<Text>,
     pub node_selector: Labels,
-    /// Any one term must match. Empty and unparsable terms, which never match, are left out.
+    /// The terms of the required node affinity, of which any one must match. Empty and unparsable terms never match,
+    /// and are left out.
     pub affinity: Option<Vec<NodeTerm>>,
     pub tolerations: Vec<Toleration>,
 }
 
-/// Node labels by which `pace` holds a DaemonSet's pods back start with this.
+/// The prefix of the node labels by which `pace` holds a DaemonSet's pods back.
 pub const GATE_PREFIX: &str = "daemonset-exporter.io/pace-";
 
 impl Placement {
@@ -75,11 +76,12 @@ impl Placement {
         self.affinity.iter().flatten().flat_map(|term| &term.labels)
     }
 
+    /// The node affinity requirements that `pace` has added. They have nothing to do with a pod's scheduling gates.
     pub fn gates(&self) -> impl Iterator<Item = &Requirement> {
         self.requirements().filter(|requirement| requirement.key.starts_with(GATE_PREFIX))
     }
 
-    /// Where the pods will go once `pace` has let them all through.
+    /// The placement without the requirements of `pace`, which is where the pods will run once `pace` has finished.
     pub fn ungated(&self) -> Placement {
         let mut ungated = self.clone();
         for term in ungated.affinity.iter_mut().flatten() {

@@ -19,41 +19,45 @@ pub enum Phase {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
     pub key: Key,
-    /// The node that the pod is bound, pinned or nominated to. Empty if none.
+    /// The node that the pod is bound, pinned or nominated to, or empty if there is none. A DaemonSet's pod is pinned
+    /// from its creation, by the node affinity that the controller gives it.
     pub node: Text,
     pub bound: bool,
     pub nominated: bool,
-    /// The scheduler has chosen it as a victim.
+    /// The scheduler has marked the pod as a victim of preemption.
     pub preempted: bool,
     pub phase: Phase,
     pub health: PodHealth,
-    /// When a container was last restarted, as [`Time::short_second`], or 0. A whole time would make every pod larger.
+    /// When a container last exited before a restart, as [`Time::short_second`], or 0 if none has. It serves to detect
+    /// a reboot. A full [`Time`] would make every pod larger.
     pub last_exit_second: u16,
     pub started: Option<Time>,
-    /// When its grace period ends, once it is terminating.
+    /// The `deletionTimestamp` of a terminating pod, which is when its grace period ends.
     pub deletion: Option<Time>,
     pub labels: Arc<Labels>,
     pub info: Arc<PodInfo>,
-    /// Only for the pods of DaemonSets.
+    /// Set only if the pod belongs to a DaemonSet.
     pub daemon: Option<Box<DaemonInfo>>,
 }
 
 /// What the scheduler works out from a pod's spec. For most pods it is all that we keep of the spec.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct PodInfo {
-    /// As the scheduler counts it, also in the middle of a resize.
+    /// The pod's total request as the scheduler counts it. During an in-place resize, that is the larger of the old and
+    /// the new size.
     pub request: Resources,
     pub priority: i32,
-    /// Comes with every node: a static pod, or one that its owner declares to be a daemon.
+    /// Every node gets such a pod, though no built-in DaemonSet owns it: it is a static pod, belongs to a look-alike
+    /// such as OpenKruise's DaemonSet, or is annotated as a daemon.
     pub per_node: bool,
     pub is_static: bool,
     pub ports: Vec<HostPort>,
     pub anti_affinity: Vec<PodAffinityTerm>,
-    /// Where the pod may go, or its replacement once it is bound.
+    /// The nodes that the pod may go to. For a bound pod, this tells where its replacement could go.
     pub placement: Arc<Placement>,
-    /// `None` if there are none.
+    /// `None` for a workload's pod that has no constraints, which saves memory.
     pub constraints: Option<Box<Constraints>>,
-    /// The default for a DaemonSet's pod, which we never evict.
+    /// What matters for evicting the pod. It is left at its default for a DaemonSet's pod, which we never evict.
     pub eviction: EvictionTraits,
 }
 
@@ -80,17 +84,17 @@ pub struct DaemonInfo {
     pub owner: Uid,
     pub created: Time,
     pub ready: bool,
-    /// The default if the pod has no Ready condition.
+    /// When the Ready condition last changed. It is `Time::default()` if the pod has no such condition.
     pub ready_changed: Time,
     pub restarts: u32,
-    /// It was resized in place, so `spec` is no longer as admission left it.
+    /// The pod was resized in place, so `spec` may differ from the spec that was admitted.
     pub resized: bool,
     pub spec: Arc<PodSpec>,
     pub meta: Arc<DaemonMeta>,
     pub trouble: Option<Box<Trouble>>,
 }
 
-/// The metadata in which the controller and admission say what they did.
+/// The labels, annotations and finalizers in which the controller and admission record what they did to the pod.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct DaemonMeta {
     pub revision_hash: Text,
@@ -101,7 +105,8 @@ pub struct DaemonMeta {
     pub finalizers: Vec<Text>,
 }
 
-/// The same for pods that share their [`PodInfo`] and labels, as most replicas do. It is quick to hash.
+/// A key for caching results across replicas. It is equal for pods that share their [`PodInfo`] and labels, as most
+/// replicas do, and is quick to hash because it holds only their addresses.
 pub type Likeness = (*const PodInfo, *const Labels);
 
 impl Pod {
@@ -117,27 +122,28 @@ impl Pod {
         self.phase == Phase::Running
     }
 
-    /// Whether it takes resources, a pod slot and ports on its node.
+    /// Whether the pod takes resources, a pod slot and host ports on its node. A terminating pod still does.
     pub fn occupies_node(&self) -> bool {
         self.bound && !self.is_terminal()
     }
 
-    /// Neither finished nor on its way out.
+    /// Whether the pod has not finished and is not terminating.
     pub fn is_live(&self) -> bool {
         self.deletion.is_none() && !self.is_terminal()
     }
 
-    /// For a DaemonSet's pod: whether the kubelet has it, and has not made it Ready.
+    /// Whether this is a DaemonSet's pod that is bound and live, but not Ready.
     pub fn is_failing_on_its_node(&self) -> bool {
         self.bound && self.is_live() && self.daemon.as_ref().is_some_and(|daemon| !daemon.ready)
     }
 
-    /// For a DaemonSet's pod: whether its events may tell why it does not start, work or end.
+    /// Whether this is a DaemonSet's pod whose warning events are worth fetching: it is bound, and is not Ready, is
+    /// terminating or has ended.
     pub fn may_have_warnings(&self) -> bool {
         self.is_failing_on_its_node() || (self.bound && self.daemon.is_some() && !self.is_live())
     }
 
-    /// For a DaemonSet's pod: whether the scheduler has turned it down, and evicts nothing for it.
+    /// Whether this is a DaemonSet's pod that the scheduler has marked Unschedulable, and preempts nothing for.
     pub fn is_stranded(&self) -> bool {
         let is_refused = |daemon: &DaemonInfo| matches!(daemon.trouble.as_deref(), Some(Trouble::Unschedulable { .. }));
         !self.bound && !self.nominated && self.is_live() && self.daemon.as_deref().is_some_and(is_refused)
@@ -151,12 +157,12 @@ impl Pod {
         self.info.eviction.workload.as_ref()
     }
 
-    /// Whether it serves now. A terminating pod does not, whatever its conditions say.
+    /// Whether the pod is Ready. A terminating pod does not count as Ready, whatever its conditions say.
     pub fn is_ready(&self) -> bool {
         self.health == PodHealth::Ready && self.is_live()
     }
 
-    /// The DaemonSet that controls it.
+    /// The UID of the DaemonSet that controls the pod.
     pub fn owner(&self) -> Option<Uid> {
         self.daemon.as_ref().map(|daemon| daemon.owner)
     }
@@ -165,7 +171,8 @@ impl Pod {
         Some(DaemonPod { pod: self, daemon: self.daemon.as_deref()? })
     }
 
-    /// Whether it is that very pod of the Cluster, which is quicker to tell than whether it is an equal one.
+    /// Whether `pods` contains this very pod. It compares addresses, which is quicker than comparing contents, so a
+    /// clone does not count.
     pub fn is_among(&self, pods: &[&Pod]) -> bool {
         pods.iter().any(|other| std::ptr::eq(*other, self))
     }
@@ -183,12 +190,12 @@ impl DaemonInfo {
         self.container_trouble()?.last_exit.as_ref().filter(|exit| exit.is_crash())
     }
 
-    /// `None` while it is not ready.
+    /// When the pod counts as available: `minReadySeconds` after it became Ready. `None` while it is not Ready.
     pub fn available_from(&self, min_ready: Duration) -> Option<Time> {
         if !self.ready {
             None
         } else if min_ready.is_zero() {
-            // Without a wait the kubelet's clock plays no part.
+            // Without `minReadySeconds` a Ready pod is available at once, even if the kubelet's clock is ahead.
             Some(Time(0))
         } else {
             Some(self.ready_changed + min_ready)

@@ -24,7 +24,8 @@ pub struct Container {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct PodResources {
-    /// Init containers and sidecars in their order, which matters, then the others.
+    /// The init containers and sidecars in the order in which they start, and then the app containers. The order
+    /// matters, because an init container runs beside only the sidecars that precede it.
     pub containers: Vec<Container>,
     pub pod_level: ResourceRequirements,
     pub overhead: Quantities,
@@ -36,6 +37,7 @@ fn add(total: &mut Quantities, more: &Quantities) {
     }
 }
 
+/// Raises each amount in `highest` to at least that in `other`.
 pub fn raise(highest: &mut Quantities, other: &Quantities) {
     for (name, quantity) in other {
         let entry = highest.entry(name.clone()).or_default();
@@ -52,7 +54,10 @@ impl PodResources {
         self.containers.iter_mut().find(|container| &*container.name == name)
     }
 
-    /// The larger of the steady state and the most demanding init step, with the sidecars started before it.
+    /// The containers' total of the requests or limits that `pick` selects. For each resource, that is the larger of
+    /// two sums: all app containers and sidecars, or any one init container and the sidecars that start before it.
+    ///
+    /// For example, containers of 100m and 50m CPU with an init container of 200m CPU give 200m CPU.
     pub fn of_containers(&self, pick: fn(&ResourceRequirements) -> &Quantities) -> Quantities {
         let (mut steady, mut sidecars, mut peak) = (Quantities::new(), Quantities::new(), Quantities::new());
         for container in &self.containers {
@@ -72,7 +77,7 @@ impl PodResources {
         steady
     }
 
-    /// Pod-level values replace those of the containers. Overhead is left out.
+    /// Like [`Self::of_containers`], but a pod-level value replaces the containers' total. Overhead is left out.
     pub fn total(&self, pick: fn(&ResourceRequirements) -> &Quantities) -> Quantities {
         let mut total = self.of_containers(pick);
         total.extend(pick(&self.pod_level).clone());
@@ -85,7 +90,7 @@ impl PodResources {
         request
     }
 
-    /// Overhead raises only the limits that are set.
+    /// The pod's total limits. Overhead is added only to the resources that have a limit.
     pub fn exact_limits(&self) -> Quantities {
         let mut limits = self.total(|resources| &resources.limits);
         for (name, limit) in limits.iter_mut().filter(|(_, limit)| limit.0 != 0) {
@@ -94,7 +99,7 @@ impl PodResources {
         limits
     }
 
-    /// What the scheduler charges for the pod, its slot included.
+    /// What the scheduler reserves for the pod, including its one pod slot.
     pub fn request(&self) -> Resources {
         let mut request = Resources::rounded(&self.exact_request());
         request.pods = 1;

@@ -9,10 +9,11 @@ pub struct PodSpec {
     pub resources: PodResources,
     pub ports: Vec<HostPort>,
     pub placement: Placement,
-    /// The required terms.
+    /// The required pod anti-affinity terms. Preferred terms are not kept.
     pub anti_affinity: Vec<PodAffinityTerm>,
     pub constraints: Constraints,
-    /// Some affinity term reaches into other namespaces, which a quota's scope can ask about.
+    /// Some affinity term refers to other namespaces. A quota with the scope `CrossNamespacePodAffinity` counts such
+    /// pods.
     pub cross_namespace_affinity: bool,
     pub host_network: bool,
     pub os: Text,
@@ -36,12 +37,13 @@ impl PodSpec {
     }
 }
 
-/// What a pod asks of its node, beyond resources and placement, and that bears on no other pod.
+/// A pod's scheduling constraints beyond resources and [`Placement`]. Unlike anti-affinity and host ports, they matter
+/// only when this pod itself is scheduled.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Constraints {
-    /// The required terms.
+    /// The required pod affinity terms. Preferred terms are not kept.
     pub affinity: Vec<PodAffinityTerm>,
-    /// Those that say `DoNotSchedule`.
+    /// The topology spread constraints with `whenUnsatisfiable: DoNotSchedule`.
     pub spread: Vec<SpreadConstraint>,
     /// The names of PersistentVolumeClaims.
     pub volume_claims: Vec<Text>,
@@ -67,7 +69,8 @@ pub struct SpreadConstraint {
 pub struct LabelKeys(pub Vec<(Text, Operator)>);
 
 impl LabelKeys {
-    /// A key that the pod lacks is passed over.
+    /// Adds a requirement to `selector` for each key, with the value from the pod's `own` labels. A key that the pod
+    /// lacks is skipped.
     pub fn narrow(&self, selector: &mut Selector, own: &Labels) {
         for (key, operator) in &self.0 {
             if let Some(value) = own.get(key) {
@@ -90,7 +93,7 @@ pub struct PodAffinityTerm {
 pub struct HostPort {
     pub port: u16,
     pub protocol: Text,
-    /// `None` for `0.0.0.0`.
+    /// The `hostIP`. `None` stands for `0.0.0.0`, which is every address.
     pub ip: Option<Text>,
     pub of_sidecar: bool,
 }

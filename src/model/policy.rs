@@ -29,14 +29,15 @@ pub struct RuntimeClass {
 #[derive(Clone, Debug, PartialEq)]
 pub struct LimitRange {
     pub key: Key,
-    /// No write to it was later than this.
+    /// The latest time at which the LimitRange may have been changed. Without managed fields that is not known, and
+    /// this is the far future.
     pub changed: Time,
     pub items: Vec<LimitItem>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct LimitItem {
-    /// Bounds the pod's total rather than each container.
+    /// The item has `type: Pod`, so it bounds the pod's total and not each container.
     pub whole_pod: bool,
     pub min: Quantities,
     pub max: Quantities,
@@ -50,18 +51,21 @@ pub struct Quota {
     pub key: Key,
     pub hard: Quantities,
     pub used: Quantities,
-    /// Each key is a scope's name.
+    /// The quota's scopes, as requirements whose key is the name of the scope.
     pub scopes: Vec<Requirement>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct DisruptionBudget {
     pub key: Key,
-    /// `None` covers no pod.
+    /// A budget without a selector covers no pod.
     pub selector: Option<Selector>,
+    /// `status.disruptionsAllowed`.
     pub allowed: i64,
+    /// The names in `status.disruptedPods`, which have already been subtracted from `allowed`.
     pub disrupted: Vec<Text>,
-    /// The Eviction API lets a pod that is not Ready go without charging the budget.
+    /// The Eviction API evicts a pod that is not Ready without using up the budget. That holds under the policy
+    /// `AlwaysAllow`, and while the budget has as many healthy pods as it wants.
     pub frees_unhealthy_pods: bool,
 }
 
@@ -69,9 +73,9 @@ pub struct DisruptionBudget {
 pub struct Namespace {
     pub key: Key,
     pub labels: Labels,
-    /// OpenShift checks its pods against security context constraints.
+    /// OpenShift checks the namespace's pods against security context constraints (SCCs).
     pub has_sccs: bool,
-    /// No write to it was later than this.
+    /// The latest time at which the Namespace may have been changed, as for [`LimitRange::changed`].
     pub changed: Time,
 }
 

@@ -8,8 +8,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Quantity(pub i128);
 
-/// The scheduler counts in 64 bits. The API server caps an amount with a binary suffix here, and passes a larger
-/// decimal one on. The scheduler then reads an arbitrary number, so there is nothing to predict.
+/// The largest amount that we accept, because the scheduler counts in 64 bits. The API server caps an amount with a
+/// binary suffix at this value, and so do we. It passes a larger decimal amount on, which the scheduler reads as an
+/// arbitrary number. We cannot predict that, so we refuse such an amount.
 const LARGEST: i128 = i64::MAX as i128 * 1000;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -42,7 +43,7 @@ fn number_length(text: &str) -> usize {
     text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len())
 }
 
-/// A suffix as powers of ten and of two.
+/// The exponents of ten and of two that a suffix stands for: `k` is (3, 0), and `Mi` is (0, 20).
 fn scale(suffix: &str) -> Option<(i64, u32)> {
     const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
     const BINARY: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
@@ -56,12 +57,12 @@ fn scale(suffix: &str) -> Option<(i64, u32)> {
 }
 
 impl Quantity {
-    /// `self` × `by` / `over`, no larger than what can be parsed, so that sums of such cannot overflow.
+    /// Returns `self` × `by` / `over`, capped at the largest amount that can be parsed so that sums cannot overflow.
     pub fn scaled(self, by: Quantity, over: Quantity) -> Quantity {
         Quantity((self.0.saturating_mul(by.0) / over.0).min(LARGEST))
     }
 
-    /// To whole millicores of CPU, and whole units of anything else.
+    /// Rounds down to whole millicores for CPU, and to whole units for any other resource.
     pub fn rounded_down(self, resource: &str) -> Quantity {
         if resource == "cpu" { self } else { Quantity(self.0 / 1000 * 1000) }
     }
@@ -104,7 +105,7 @@ impl FromStr for Quantity {
 }
 
 impl fmt::Display for Quantity {
-    /// A spelling that parses back to the same amount.
+    /// Writes the quantity in a form that parses back to exactly the same amount.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.0 % 1000 != 0 {
             return write!(f, "{}m", self.0);

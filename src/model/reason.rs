@@ -104,7 +104,7 @@ impl Reason {
         self.is_lack_of_room() && self != Reason::Preempting
     }
 
-    /// Whether other pods' leaving the node could lift it, so that the scheduler tries preemption.
+    /// Whether evicting other pods from the node could remove this reason. The scheduler tries preemption only then.
     pub fn is_resolvable_by_eviction(self) -> bool {
         use Reason::*;
         self.is_shortage() || matches!(self, HostPort | TopologySpread | PodAffinity)
@@ -117,7 +117,7 @@ impl Reason {
             || matches!(self, NodeMismatch | Volume | Devices | Quota | Admission | KubeletRejected)
     }
 
-    /// Whether healthy pods pass through this state.
+    /// Whether a healthy pod may have this reason for a short time, for example while it starts.
     pub fn is_transient(self) -> bool {
         matches!(self, Reason::Starting | Reason::Unknown | Reason::NotCreated | Reason::Paced | Reason::NotReady)
     }
@@ -144,7 +144,7 @@ impl Reasons {
         self.0 & (1 << reason as u32) != 0
     }
 
-    /// In order of precedence.
+    /// Yields the reasons in order of precedence, which is the order in which [`Reason`] lists them.
     pub fn iter(self) -> impl Iterator<Item = Reason> {
         Reason::ALL.iter().copied().filter(move |reason| self.contains(*reason))
     }

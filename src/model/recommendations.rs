@@ -6,10 +6,10 @@ use super::{Key, Quantities, Quantity, ResourceRequirements, Text, Time};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Vpa {
     pub key: Key,
-    /// The kind and name of a DaemonSet, or of its owner.
+    /// The kind and name in `targetRef`, which is either a DaemonSet or the owner of one.
     pub target: (Text, Text),
     pub created: Time,
-    /// It recommends, and applies nothing but a boost.
+    /// The update mode is `Off`, so the recommendations are not applied. A startup boost still is.
     pub is_off: bool,
     pub boost: Option<Boost>,
     pub policies: Vec<ContainerPolicy>,
@@ -19,17 +19,18 @@ pub struct Vpa {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ContainerPolicy {
-    /// `*` stands for those that have no policy of their own.
+    /// The container's name. `*` stands for all containers that have no policy of their own.
     pub container: Text,
     pub is_off: bool,
-    /// Limits stay, and cap the request. Otherwise they grow in proportion.
+    /// With `controlledValues: RequestsOnly`, the limits stay as they are and cap the request. Otherwise they are
+    /// scaled in proportion to the request.
     pub requests_only: bool,
     pub min_allowed: Quantities,
     pub max_allowed: Quantities,
     pub boost: Option<Boost>,
 }
 
-/// More CPU for a pod until it has started.
+/// A VPA's startup boost: extra CPU that a pod requests until it has started.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Boost {
     Factor(u32),
@@ -53,13 +54,15 @@ pub struct CastRecommendation {
     pub key: Key,
     pub target: Text,
     pub created: Time,
-    /// The webhook does not apply it.
+    /// CAST AI's webhook does not apply this Recommendation to pods.
     pub is_read_only: bool,
     pub containers: Vec<ContainerRecommendation>,
-    /// The node label by whose value one of `groups` takes precedence.
+    /// The key of a node label. If a node's value for it has an entry in `groups`, that entry takes precedence over
+    /// `containers`.
     pub scope_label: Text,
     pub groups: Vec<(Text, Vec<ContainerRecommendation>)>,
-    /// A container whose name contains the first is sized as the second.
+    /// Pairs of a substring and a container name. A container whose name contains the substring gets the recommendation
+    /// for that container name.
     pub aliases: Vec<(Text, Text)>,
 }
 
@@ -77,7 +80,7 @@ pub struct NodeShare {
     pub percent: Quantity,
     pub min: Option<Quantity>,
     pub max: Option<Quantity>,
-    /// The limit is the request times this. Without it there is no limit.
+    /// The limit is the request multiplied by this ratio. `None` means that there is no limit.
     pub limit_ratio: Option<Quantity>,
 }
 

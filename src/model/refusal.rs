@@ -26,7 +26,8 @@ pub enum RefusalCause {
 }
 
 impl RefusalCause {
-    /// An event carries the cause only as text. It is read here, once, so that nothing else depends on the wording.
+    /// Classifies an event's message, which is the only place that gives the cause. No other code should depend on its
+    /// wording.
     pub fn of_message(message: &str) -> RefusalCause {
         let names_missing_object = message.starts_with("namespaces ") || message.contains("serviceaccount ");
         if message.contains("exceeded quota") {

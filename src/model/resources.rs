@@ -24,7 +24,7 @@ pub struct Resources {
     pub cpu: i64,
     pub memory: i64,
     pub pods: i64,
-    /// Sorted by name. Usually empty, so that arithmetic allocates nothing.
+    /// All other resources, sorted by name. This is usually empty, and then arithmetic allocates nothing.
     other: Vec<(Text, i64)>,
 }
 
@@ -33,7 +33,8 @@ impl Resources {
         Resources { cpu, memory, pods, other: Vec::new() }
     }
 
-    /// Rounds up, as the scheduler does once per pod and once per node.
+    /// Converts exact amounts, rounding up to whole units. The scheduler rounds a pod's total once, and not each
+    /// container.
     pub fn rounded(quantities: &Quantities) -> Self {
         let mut resources = Self::default();
         for (name, quantity) in quantities.iter().filter(|(_, quantity)| quantity.0 != 0) {
@@ -64,20 +65,20 @@ impl Resources {
         }
     }
 
-    /// CPU, memory and pods, then whichever others are listed.
+    /// Yields CPU, memory and pods even if they are zero, and then the other resources that are listed.
     pub fn iter(&self) -> impl Iterator<Item = Amount<'_>> {
         let always = [Amount(CPU, self.cpu), Amount(MEMORY, self.memory), Amount(PODS, self.pods)];
         always.into_iter().chain(self.other.iter().map(|(name, amount)| Amount(name, *amount)))
     }
 
-    /// The same amounts for exactly the resources that `wanted` lists.
+    /// A copy with CPU, memory and pods, and with exactly the other resources that `wanted` lists.
     #[inline]
     pub fn only(&self, wanted: &Resources) -> Resources {
         let other = wanted.other.iter().map(|(name, _)| (name.clone(), self.get(name))).collect();
         Resources { other, ..*self }
     }
 
-    /// Combines with `rhs` per resource, passing over those that are not listed here.
+    /// Combines each amount with that in `rhs`. Resources that only `rhs` lists are ignored.
     #[inline]
     pub fn merge_listed(&mut self, rhs: &Resources, combine: impl Fn(i64, i64) -> i64) {
         self.cpu = combine(self.cpu, rhs.cpu);
@@ -88,7 +89,7 @@ impl Resources {
         }
     }
 
-    /// Combines with `rhs` per resource, listing every resource of either.
+    /// Combines each amount with that in `rhs`. Resources that only `rhs` lists are added, starting from zero.
     #[inline]
     pub fn merge(&mut self, rhs: &Resources, combine: impl Fn(i64, i64) -> i64) {
         for (name, _) in &rhs.other {
@@ -99,9 +100,12 @@ impl Resources {
         self.merge_listed(rhs, combine);
     }
 
-    /// The amounts lacking, if this is what remains after `request`. What is not requested never lacks.
+    /// Given that `self` is what remains after subtracting `request`, yields how much of each resource is missing:
+    /// -100m CPU becomes 100m CPU. A resource that is not requested is never short, even if the node is overcommitted.
     pub fn shortfalls<'a>(&'a self, request: &'a Resources) -> impl Iterator<Item = Amount<'a>> {
-        self.iter().filter(|a| a.1 < 0 && request.get(a.0) > 0).map(|a| Amount(a.0, a.1.saturating_neg()))
+        self.iter()
+            .filter(|&Amount(resource, left)| left < 0 && request.get(resource) > 0)
+            .map(|Amount(resource, left)| Amount(resource, left.saturating_neg()))
     }
 
     /// Whether this much room is enough for `request`.
@@ -165,7 +169,7 @@ impl Serialize for Resources {
 }
 
 impl fmt::Display for Resources {
-    /// "250m CPU, 128Mi memory", without zeros.
+    /// Writes a list such as "250m CPU, 128Mi memory". Amounts of zero are left out.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&all_of(self.iter().filter(|amount| amount.1 != 0)))
     }
@@ -180,7 +184,7 @@ impl Amount<'_> {
         matches!(self.0, MEMORY | "ephemeral-storage") || self.0.starts_with("hugepages-")
     }
 
-    /// Cores, bytes or a count.
+    /// The amount in the base unit that metrics use: cores, bytes or a plain count.
     pub fn in_base_unit(self) -> f64 {
         if self.0 == CPU { self.1 as f64 / 1000.0 } else { self.1 as f64 }
     }
@@ -189,7 +193,8 @@ impl Amount<'_> {
         Quantity(i128::from(self.1) * if self.0 == CPU { 1 } else { 1000 })
     }
 
-    /// For reading. Columns keep one unit (m, Mi) so that they can be added by hand; a tiny amount never shows as 0.
+    /// Formats the amount for people. CPU is always in m and bytes are in Mi, so that a column can be added up by hand.
+    /// Amounts below 128Ki are written in bytes, so that they never show as 0.
     pub fn human(self) -> String {
         match self.1 {
             0 => "0".into(),

@@ -4,7 +4,8 @@ use super::{HashMap, Labels, Operator, Selector, Text};
 
 type Entries<'a, T> = Vec<(&'a Selector, T)>;
 
-/// Nearly every selector demands some label value, and is filed under it.
+/// Nearly every selector requires a label to have certain values (`In`), and is indexed under those values. The rest
+/// are in `others`, and are tried on every look-up.
 pub struct SelectorIndex<'a, T> {
     by_key_and_value: HashMap<&'a str, HashMap<&'a str, Entries<'a, T>>>,
     others: Vec<(&'a Selector, T)>,
@@ -18,29 +19,32 @@ impl<T> Default for SelectorIndex<'_, T> {
 
 impl<'a, T: Copy> SelectorIndex<'a, T> {
     pub fn insert(&mut self, selector: &'a Selector, item: T) {
-        // Replicas of many workloads share a label such as the chart's name, so the least used value is chosen.
-        let demands = selector.0.iter().filter(|requirement| requirement.operator == Operator::In);
-        let Some(demand) = demands.min_by_key(|demand| self.filed_under(&demand.key, &demand.values)) else {
+        // Many workloads share a label such as the chart's name, so index the selector under the requirement that has
+        // the fewest entries so far.
+        let required = selector.0.iter().filter(|requirement| requirement.operator == Operator::In);
+        let Some(requirement) =
+            required.min_by_key(|requirement| self.entries_under(&requirement.key, &requirement.values))
+        else {
             self.others.push((selector, item));
             return;
         };
-        let by_value = self.by_key_and_value.entry(&demand.key).or_default();
-        for (position, value) in demand.values.iter().enumerate() {
-            if !demand.values[..position].contains(value) {
+        let by_value = self.by_key_and_value.entry(&requirement.key).or_default();
+        for (position, value) in requirement.values.iter().enumerate() {
+            if !requirement.values[..position].contains(value) {
                 by_value.entry(value).or_default().push((selector, item));
             }
         }
     }
 
-    fn filed_under(&self, key: &str, values: &[Text]) -> usize {
+    fn entries_under(&self, key: &str, values: &[Text]) -> usize {
         let Some(by_value) = self.by_key_and_value.get(key) else { return 0 };
         values.iter().filter_map(|value| by_value.get(&**value)).map(Vec::len).sum()
     }
 
-    /// Each item whose selector matches, once.
+    /// Yields each item whose selector matches the labels, exactly once.
     pub fn matching(&self, labels: &Labels) -> impl Iterator<Item = T> {
-        let filed = labels.iter().filter_map(|(key, value)| self.by_key_and_value.get(&**key)?.get(&**value));
-        let candidates = filed.flatten().chain(&self.others);
+        let indexed = labels.iter().filter_map(|(key, value)| self.by_key_and_value.get(&**key)?.get(&**value));
+        let candidates = indexed.flatten().chain(&self.others);
         candidates.filter(|(selector, _)| selector.matches(labels)).map(|(_, item)| *item)
     }
 }

@@ -12,12 +12,12 @@ pub struct VolumeClaim {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ClaimState {
-    /// With the name of its volume.
+    /// The claim is bound to the PersistentVolume of this name.
     Bound(Text),
     Unbound,
-    /// It is being deleted, or has lost its volume.
+    /// The claim is being deleted, or has lost its volume.
     Unusable,
-    /// It is only in a manifest, so whether and where it will be bound is open.
+    /// The claim exists only in a manifest, so we cannot tell whether or where it will be bound.
     Planned,
 }
 
@@ -32,9 +32,9 @@ pub enum ClaimAccess {
 #[derive(Clone, Debug, PartialEq)]
 pub struct PersistentVolume {
     pub key: Key,
-    /// Any one term must match.
+    /// The terms of the volume's required node affinity, of which any one must match.
     pub node_affinity: Option<Vec<NodeTerm>>,
-    /// Only those for its zone and region.
+    /// The volume's zone and region labels. Its other labels are not kept.
     pub topology_labels: Labels,
 }
 
@@ -44,7 +44,7 @@ pub struct StorageClass {
     pub waits_for_first_consumer: bool,
 }
 
-/// Each label of a zone or region, with its present name.
+/// The zone and region labels. Each is paired with its current name, which differs for the deprecated beta labels.
 pub const TOPOLOGY_LABELS: [(&str, &str); 4] = [
     ("failure-domain.beta.kubernetes.io/zone", "topology.kubernetes.io/zone"),
     ("failure-domain.beta.kubernetes.io/region", "topology.kubernetes.io/region"),

@@ -1,4 +1,4 @@
-//! The Cluster as a source fills it.
+//! Applies a source's changes to a [`Cluster`], and keeps track of which node each pod is stored under.
 
 use std::hash::{BuildHasher, RandomState};
 
@@ -9,7 +9,8 @@ use super::{Change, Cluster, HashMap, Key, Kind, Object, Pod, Text};
 #[derive(Debug, Default)]
 pub struct Store {
     cluster: Cluster,
-    /// By the hash of the pod's key, which halves its size. With 64 bits and a secret seed, two never collide in practice.
+    /// Each pod's node, indexed by a hash of the pod's key, which halves the size of the index. With 64 bits and a
+    /// random seed, two keys never collide in practice.
     node_of_pod: HashMap<u64, Text>,
     hasher: RandomState,
 }
@@ -31,7 +32,7 @@ impl Store {
         self.cluster.server_minor = minor;
     }
 
-    /// Returns whether that is news.
+    /// Records whether we are unable to read this kind. Returns true if that is a change.
     pub fn set_unread(&mut self, kind: Kind, is_unread: bool) -> bool {
         let kinds = &mut self.cluster.unread_kinds;
         if is_unread { kinds.insert(kind) } else { kinds.remove(&kind) }
@@ -49,7 +50,7 @@ impl Store {
     pub fn apply(&mut self, change: Change) {
         match change {
             Change::Put(Object::Pod(pod)) => {
-                self.make_room_in_index();
+                self.rebuild_index_if_full();
                 let previous_node = self.node_of_pod.insert(self.hasher.hash_one(&pod.key), pod.node.clone());
                 if let Some(node) = previous_node
                     && node != pod.node
@@ -76,8 +77,9 @@ impl Store {
         self.cluster.remove(kind, key);
     }
 
-    /// Under churn the table fills up with the marks of removed entries, and would then double for good.
-    fn make_room_in_index(&mut self) {
+    /// Rebuilds a full index with an eighth to spare. As pods come and go, the hash table fills up with tombstones, and
+    /// left to itself it would double in size and never shrink.
+    fn rebuild_index_if_full(&mut self) {
         let pods = self.node_of_pod.len();
         if pods == self.node_of_pod.capacity() {
             let fresh = HashMap::with_capacity_and_hasher(pods + pods / 8 + 1, Default::default());

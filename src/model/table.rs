@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, ops::Deref, sync::Arc};
 
 use super::{Key, Text};
 
-/// Copies share their content until one of them is written to.
+/// A map of objects by key. Clones share their content until one of them is written to.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Table<T>(Arc<BTreeMap<Key, T>>);
 
@@ -28,7 +28,7 @@ impl<T: Clone> Table<T> {
         self.range(first..).take_while(move |(key, _)| key.namespace == *namespace).map(|(_, value)| value)
     }
 
-    /// The object of a cluster-scoped kind.
+    /// Looks up a cluster-scoped object by its name.
     pub fn named(&self, name: &str) -> Option<&T> {
         self.get(&Key::new("", name))
     }

@@ -1,4 +1,4 @@
-//! Text from a cluster, and the wording helpers that keep it harmless.
+//! The shared string type, and helpers for escaping text and for writing counts and lists.
 
 use std::{borrow::Cow, fmt::Display};
 
@@ -14,12 +14,12 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     text.chars().map(|c| if unsafe_char(c) { c.escape_default().to_string() } else { c.into() }).collect()
 }
 
-/// "1 node", "2 nodes".
+/// Writes a number with its noun: "1 node", "2 nodes".
 pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
 }
 
-/// "a, b, c and 4 more".
+/// Lists at most `most` items, and counts the rest: "a, b, c and 4 more".
 pub fn some_of<T: Display>(items: impl IntoIterator<Item = T>, most: usize) -> String {
     let mut items = items.into_iter();
     let shown = items.by_ref().take(most).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
@@ -29,7 +29,7 @@ pub fn some_of<T: Display>(items: impl IntoIterator<Item = T>, most: usize) -> S
     }
 }
 
-/// "a, b, c".
+/// Lists all items: "a, b, c".
 pub fn all_of<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     some_of(items, usize::MAX)
 }
@@ -38,9 +38,11 @@ pub fn all_of<T: Display>(items: impl IntoIterator<Item = T>) -> String {
 pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let distance = |candidate: &str| strsim::damerau_levenshtein(&word.to_lowercase(), &candidate.to_lowercase());
     let allowed = if word.len() < 6 { 1 } else { 2 };
-    // The distance costs the product of the lengths, and a word from a file can be of any length.
+    // Skip candidates that are far shorter than the word. Computing the distance takes the product of the two lengths,
+    // and a word from a file can be of any length.
     let of_like_length = candidates.into_iter().filter(|candidate| word.len() <= 4 * (candidate.len() + allowed));
-    of_like_length.map(|c| (distance(c), c)).filter(|(d, _)| *d <= allowed).min().map(|(_, c)| c)
+    let scored = of_like_length.map(|candidate| (distance(candidate), candidate));
+    scored.filter(|(edits, _)| *edits <= allowed).min().map(|(_, candidate)| candidate)
 }
 
 #[cfg(test)]

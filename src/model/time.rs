@@ -1,4 +1,4 @@
-//! A moment. The pure layers take it as an argument and never read a clock.
+//! A point in time. The layers without I/O take the time as an argument, and never read a clock.
 
 use std::{
     fmt,
@@ -19,12 +19,14 @@ impl Time {
     /// Kubernetes' timestamps are cut to whole seconds.
     pub const TIMESTAMP_STEP: Duration = Duration::from_secs(1);
 
-    /// A timestamp from a wrong clock becomes "long ago". Believing it would keep us silent until that time came.
+    /// Returns this time, or "long ago" if it is more than a minute after `now`. Such a timestamp comes from a wrong
+    /// clock, and believing it would hold back alerts until that time came.
     pub fn unless_far_ahead_of(self, now: Time) -> Time {
         if self > now + CLOCK_SKEW { Time::default() } else { self }
     }
 
-    /// Never 0. It comes round every 18 hours, and serves only to tell whether two things happened in the same second.
+    /// The second as a 16-bit number that is never 0. It wraps around every 18 hours, so it serves only to tell whether
+    /// two things happened at the same moment.
     pub fn short_second(self) -> u16 {
         (self.seconds() as u64 % u64::from(u16::MAX)) as u16 + 1
     }
@@ -78,7 +80,8 @@ impl<'de> Deserialize<'de> for Time {
     }
 }
 
-/// "45 s", "12 min", "3 h 20 min", "5 days". Kubernetes' "12m" would read as CPU.
+/// Formats a duration as "45 s", "12 min", "3 h 20 min" or "5 days". Kubernetes' own "12m" could be mistaken for
+/// millicores.
 pub fn age(duration: Duration) -> String {
     match duration.as_secs() {
         s @ ..120 => format!("{s} s"),

@@ -4,16 +4,19 @@ use std::{fmt, time::Duration};
 
 use super::{Key, Text, Time, Uid, count, named_enum};
 
+/// What the status of a DaemonSet's pod says is wrong with it.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Trouble {
+    /// The pod has scheduling gates.
     Gated,
     Unschedulable {
         since: Time,
         message: Text,
     },
-    /// Of a pod that is Pending on its node, or Running. The container may have recovered since.
+    /// The container with the worst problem, in a pod that is bound and Pending, or Running. The container may have
+    /// recovered since.
     Container(ContainerTrouble),
-    /// The pod has failed or succeeded, neither of which a DaemonSet's pod is meant to.
+    /// The pod's phase is Failed or Succeeded. A DaemonSet's pod is never meant to end.
     Ended {
         reason: Text,
         message: Text,
@@ -25,7 +28,7 @@ pub struct ContainerTrouble {
     pub name: Text,
     pub image: Text,
     pub restarts: u32,
-    /// It is waiting or has terminated.
+    /// The container is waiting or has terminated.
     pub is_down: bool,
     pub waiting_reason: Text,
     pub waiting_message: Text,
@@ -37,7 +40,7 @@ pub struct Termination {
     pub reason: Text,
     pub exit_code: i32,
     pub message: Text,
-    /// The default if it is not known.
+    /// When the container started. It is `Time::default()` if that is not known.
     pub started_at: Time,
     pub finished_at: Time,
 }
@@ -48,14 +51,14 @@ pub fn is_start_error(reason: &str) -> bool {
 }
 
 impl Termination {
-    /// False if the container merely vanished, as in a reboot.
+    /// Whether the container crashed. It did not if the kubelet merely lost track of it, as after a reboot.
     pub fn is_crash(&self) -> bool {
         !matches!(&*self.reason, "Unknown" | "ContainerStatusUnknown")
     }
 }
 
 named_enum!(
-    /// Of the Events that `make-room --follow` records.
+    /// The `reason` of an Event that `make-room --follow` records.
     EventReason {
         Working = "MakingRoom",
         Evicted = "EvictedForRoom",
@@ -64,19 +67,21 @@ named_enum!(
 );
 
 impl EventReason {
-    /// How often `MakingRoom` is repeated while it holds. `wait` relies on this.
+    /// How often the `MakingRoom` Event is repeated while the work goes on. `wait` relies on this to tell a current
+    /// Event from an old one.
     pub const REPEATED_EVERY: Duration = Duration::from_secs(120);
 }
 
 /// A `FailedDaemonPod` event: the controller has deleted a pod that the kubelet had evicted or rejected.
 #[derive(Clone, Debug, PartialEq)]
 pub struct FailedPod {
-    /// The event's own.
+    /// The key of the Event, not of the pod.
     pub key: Key,
     pub owner: Uid,
     pub pod: Key,
     pub node: Text,
-    /// More than 1 if the event combines those of a long time. It then names only the last pod.
+    /// How many failed pods the Event stands for. It is more than 1 only if Kubernetes has combined a series of events
+    /// over a long time. The Event then names only the last pod.
     pub times: usize,
     pub last: Time,
 }
@@ -84,7 +89,7 @@ pub struct FailedPod {
 /// A warning event about a pod.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PodWarning {
-    /// The event's own.
+    /// The key of the Event, not of the pod.
     pub key: Key,
     pub pod: Key,
     pub last: Time,
@@ -93,14 +98,15 @@ pub struct PodWarning {
 }
 
 impl PodWarning {
-    /// The kubelet repeats that it backs off for as long as the trouble lasts, and says why far less often.
-    pub fn tells_a_cause(&self) -> bool {
+    /// Whether the warning says more than that the kubelet is backing off, or than a bare error code. The kubelet
+    /// repeats those for as long as the problem lasts, and gives the cause far less often.
+    pub fn names_a_cause(&self) -> bool {
         let is_bare_code = self.message.strip_prefix("Error: ").is_some_and(|rest| !rest.contains(' '));
         &*self.reason != "BackOff" && !is_bare_code
     }
 }
 
-/// "Reason: message", or whichever of the two there is.
+/// Writes "Reason: message", or only one of the two if the other is empty.
 pub fn reason_and_message(reason: &str, message: &str) -> String {
     if reason.is_empty() || message.is_empty() { format!("{reason}{message}") } else { format!("{reason}: {message}") }
 }

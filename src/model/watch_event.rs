@@ -2,20 +2,27 @@
 
 use super::{Change, Kind, Object, named_enum};
 
-named_enum!(Degradation { Forbidden = "forbidden", Absent = "absent", Error = "error" });
+named_enum!(
+    /// Why a kind cannot be read: we lack the permission, the cluster does not serve it, or something else failed.
+    Degradation {
+        Forbidden = "forbidden",
+        Absent = "absent",
+        Error = "error",
+    }
+);
 
 #[derive(Clone, Debug)]
 pub enum Event {
-    /// The probe was answered, with the server's minor release.
+    /// The API server answered our probe. This holds its minor release, if known.
     Reachable(Option<u32>),
     Unreachable(String),
-    /// A list begins. One that was under way is void.
+    /// A list of this kind begins. The pages of an earlier list that did not finish must be discarded.
     Listing(Kind),
     Page(Kind, Vec<Object>),
-    /// The pages since `Listing` are all the objects that there are.
+    /// The list is complete: the pages since `Listing` hold all objects of this kind.
     Listed(Kind),
     Change(Change),
-    /// Changes are reaching us.
+    /// The watch of this kind is established, so its changes are reaching us.
     Synced(Kind),
     Failed(Kind, Degradation, String),
 }

@@ -15,7 +15,7 @@ pub struct Workload {
 }
 
 impl Workload {
-    /// Whether its pods are interchangeable. A StatefulSet's are not, and neither are those that an operator owns.
+    /// Whether the workload's pods are interchangeable. Those of a StatefulSet or of an operator are not.
     pub fn is_stateless(&self) -> bool {
         matches!(&*self.kind, "Deployment" | "Rollout" | "ReplicaSet" | "ReplicationController" | "Job")
     }
@@ -30,10 +30,10 @@ impl fmt::Display for Workload {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum PodHealth {
     Ready,
-    /// It is not Ready, and no container has failed.
+    /// The pod is not Ready, and no container has failed.
     #[default]
     NotReady,
-    /// It is not Ready, and a container has failed or cannot start.
+    /// The pod is not Ready, and a container has failed or cannot start.
     Crashing,
 }
 
@@ -42,7 +42,7 @@ pub enum PodHealth {
 pub enum DoNotDisrupt {
     #[default]
     No,
-    /// This many seconds from the pod's start.
+    /// The pod is protected for this many seconds from its start.
     For(u32),
     Always,
 }
@@ -61,12 +61,12 @@ impl DoNotDisrupt {
 pub struct EvictionTraits {
     /// `None` for a pod without a controller.
     pub workload: Option<Workload>,
-    /// Its `restartPolicy` is not `Always`, so an eviction throws its work away.
+    /// The pod belongs to a Job, or its `restartPolicy` is not `Always`, so an eviction throws its work away.
     pub runs_once: bool,
-    /// It has an `emptyDir` or a `hostPath` whose content matters, and does not follow it to another node.
+    /// The pod has an `emptyDir` or a `hostPath` whose content matters, and would not follow it to another node.
     pub has_local_data: bool,
     pub do_not_disrupt: DoNotDisrupt,
-    /// It was created with `nodeName`, and its replacement would be too.
+    /// The pod was created with `spec.nodeName`, so its replacement would return to the same node.
     pub is_tied_by_node_name: bool,
     pub never_preempts: bool,
 }

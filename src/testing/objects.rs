@@ -1,4 +1,4 @@
-//! Objects that are an hour old at [`NOW`], unless they say otherwise.
+//! Builders of Kubernetes objects for tests. Nodes, DaemonSets and their pods are an hour old at [`NOW`] by default.
 
 use serde_json::{Value, json};
 
@@ -25,7 +25,7 @@ pub fn labels(text: &str) -> Labels {
     text.split(',').filter_map(|pair| pair.split_once('=')).map(|(key, value)| (key.into(), value.into())).collect()
 }
 
-/// Ready, with 4 cores, 8Gi and 110 pod slots.
+/// A Ready node with 4 cores, 8Gi and 110 pod slots.
 pub fn node(name: &str) -> Value {
     shared::node(name, "").readiness("True").created(HOUR)
 }
@@ -46,7 +46,7 @@ fn owned_by(daemonset: &Value, suffix: &str) -> Value {
         .created(HOUR)
 }
 
-/// The current pod that the controller makes for a node, before the scheduler has found room for it.
+/// The Pending pod that the controller creates for a node from the current template. It is not bound yet.
 pub fn pending(daemonset: &Value, node: &str) -> Value {
     let pin = json!([{"matchFields": [requirement("metadata.name", "In", &[node])]}]);
     json!({"apiVersion": "v1", "kind": "Pod", "status": {"phase": "Pending"}})
@@ -56,7 +56,7 @@ pub fn pending(daemonset: &Value, node: &str) -> Value {
         .with_pod_spec(REQUIRED_TERMS, pin)
 }
 
-/// The same, running and ready.
+/// The pod of [`pending`], once it is bound, Running and Ready.
 pub fn running(daemonset: &Value, node: &str) -> Value {
     pending(daemonset, node).with("/spec/nodeName", node).with("/status/phase", "Running").readiness("True")
 }
@@ -79,7 +79,7 @@ pub fn requirement(key: &str, operator: &str, values: &[&str]) -> Value {
     json!({"key": key, "operator": operator, "values": values})
 }
 
-/// One that recommends these requests for the container of a DaemonSet.
+/// A VerticalPodAutoscaler that recommends `requests` for the DaemonSet's container `main`.
 pub fn vpa(daemonset: &str, requests: &str) -> Value {
     let recommendations = json!([{"containerName": "main", "target": pairs(requests)}]);
     shared::object(("autoscaling.k8s.io/v1", "VerticalPodAutoscaler"), &format!("default/{daemonset}"), json!({}))
@@ -109,7 +109,7 @@ pub trait Vary: Build {
         self.with("/metadata/deletionTimestamp", ago(-30))
     }
 
-    /// The Ready condition of a node or a pod.
+    /// Sets the Ready condition of a node or a pod.
     fn readiness(self, status: &str) -> Self {
         self.with("/status/conditions", json!([{"type": "Ready", "status": status, "lastTransitionTime": ago(HOUR)}]))
     }
@@ -130,7 +130,7 @@ pub trait Vary: Build {
         self.with("/status/nominatedNodeName", node)
     }
 
-    /// The first container has ended that long ago, for the third time.
+    /// Gives the container `main` three restarts, the last after an exit `seconds_ago`.
     fn crashed(self, reason: &str, seconds_ago: i64) -> Self {
         let exit = json!({"reason": reason, "exitCode": 1, "finishedAt": ago(seconds_ago)});
         self.with(
@@ -194,7 +194,7 @@ pub fn decoded_daemonset(daemonset: Value) -> DaemonSet {
     daemonset
 }
 
-/// Of two objects with the same name, the later one counts.
+/// Decodes the objects into a cluster. If two have the same kind and name, the later replaces the earlier.
 pub fn cluster(objects: impl IntoIterator<Item = Value>) -> Cluster {
     let mut store = Store::default();
     for object in objects {

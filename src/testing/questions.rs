@@ -1,4 +1,4 @@
-//! Asks each layer a question about a cluster that is given as objects.
+//! Shortcuts that run one layer, such as admission, the scheduler or an analysis, on a list of test objects.
 
 use std::{sync::Arc, time::Duration};
 
@@ -23,7 +23,7 @@ use crate::{
     },
 };
 
-/// As the flags have them by default.
+/// The settings that the flags give by default.
 pub fn settings() -> Settings {
     Settings {
         pool_labels: DEFAULT_POOL_LABELS.map(String::from).into(),
@@ -57,17 +57,17 @@ pub fn admit(objects: impl IntoIterator<Item = Value>, daemonset: Value) -> Admi
     admission::admit(&cluster, Release::of(&cluster), &ds.key.namespace, ds.template.spec.clone())
 }
 
-/// What the scheduler says, with lists joined by commas.
+/// The scheduler's result for one pod on one node. Lists are joined by commas, for easy comparison.
 pub struct Filtered {
     pub reasons: String,
     pub obstacles: String,
     pub unknowns: String,
     pub headroom: Resources,
-    /// In the order in which they are chosen. `None` if no eviction makes the pod fit.
+    /// The victims' names, in the order in which preemption chooses them. `None` if no eviction makes the pod fit.
     pub victims: Option<String>,
 }
 
-/// Runs the scheduler for `pod` on the first node. Pods whose name starts with `gone` have left by then.
+/// Runs the scheduler for `pod` on the first node by name. Pods whose name starts with `gone` are taken to have left.
 pub fn filter(objects: impl IntoIterator<Item = Value>, pod: Value) -> Filtered {
     let (cluster, pod) = (cluster(objects), decoded_pod(pod));
     with_inputs(&cluster, |inputs| {
@@ -100,7 +100,7 @@ pub fn explain(objects: impl IntoIterator<Item = Value>, name: &str) -> DaemonSe
 }
 
 pub fn plan(cluster: &Cluster, daemonsets: impl IntoIterator<Item = Value>) -> Vec<DaemonSetPlan> {
-    let proposals = daemonsets.into_iter().map(|it| decoded_daemonset(it).into()).collect();
+    let proposals = daemonsets.into_iter().map(|daemonset| decoded_daemonset(daemonset).into()).collect();
     with_inputs(cluster, |inputs| simulate::plan::plan(inputs, Changes { proposals, ..Changes::default() }).daemonsets)
 }
 

@@ -12,15 +12,16 @@ use crate::{
 #[derive(Clone, Debug, Default)]
 pub struct Admitted {
     pub spec: PodSpec,
-    /// What keeps us from being sure of the spec.
+    /// The reasons why we cannot be sure of `spec`, such as a LimitRange that could not be decoded.
     pub doubts: Vec<String>,
-    /// Its class could not be read, so it may or may not preempt.
+    /// The pod's PriorityClass could not be read, so we cannot tell which pods it may preempt.
     pub has_unknown_priority: bool,
-    /// Why the API server would refuse the pod. Webhooks change resources, so those are judged afterwards, by
-    /// [`refusals_of_resources`].
+    /// Why the API server would refuse the pod. Requests and limits are not checked here, because webhooks may still
+    /// change them. [`refusals_of_resources`] checks them afterwards.
     pub refusals: Vec<String>,
 }
 
+/// Applies the API server's defaults and its built-in mutating plugins to a pod that is created in `namespace`.
 pub fn admit(cluster: &Cluster, release: Release, namespace: &Text, spec: PodSpec) -> Admitted {
     let mut pod = Admitted { spec, ..Admitted::default() };
     if !release.has(Feature::PodLevelResources) {
@@ -67,7 +68,8 @@ pub fn admit(cluster: &Cluster, release: Release, namespace: &Text, spec: PodSpe
     pod
 }
 
-/// Where the classes of `kind` were not read, a pod that has one tells what it does.
+/// If the PriorityClasses or RuntimeClasses (`kind`) could not be read, finds an existing DaemonSet pod that uses the
+/// class. Its spec shows the priority or the overhead that the class gives.
 fn spec_in_use(cluster: &Cluster, kind: Kind, has_class: impl Fn(&PodSpec) -> bool) -> Option<&PodSpec> {
     if !cluster.unread_kinds.contains(&kind) {
         return None;
@@ -82,6 +84,7 @@ fn priority_class_in_use(cluster: &Cluster, name: &Text) -> Option<PriorityClass
 }
 
 impl Admitted {
+    /// Records a class that we do not have: as a refusal if it certainly does not exist, and otherwise as a doubt.
     fn note_missing(&mut self, cluster: &Cluster, kind: Kind, name: &str) {
         if cluster.unreadable(kind, &Key::new("", name)).is_some() {
             self.doubts.push(format!("unreadable {kind} {name}"));
@@ -93,38 +96,40 @@ impl Admitted {
     }
 }
 
-/// Every namespace has the account `default`. A support bundle that lacks it has not gathered the others either.
-fn has_accounts_of(cluster: &Cluster, namespace: &Text) -> bool {
+/// Whether our list of the namespace's ServiceAccounts can be trusted. Every existing namespace has the account
+/// `default`, so a support bundle that lacks it has not gathered the other accounts either.
+fn knows_service_accounts_of(cluster: &Cluster, namespace: &Text) -> bool {
     let exists =
         || cluster.namespaces.named(namespace).is_some() || cluster.pods().any(|pod| pod.key.namespace == *namespace);
     cluster.service_accounts.contains_key(&Key::new(namespace, "default")) || !exists()
 }
 
-/// Why the API server would refuse a pod of this template, for what is neither a resource nor Pod Security.
+/// Why the API server would refuse a pod of this template: its ServiceAccount is missing, or a toleration needs a
+/// feature gate that is off. Resources and Pod Security are checked elsewhere.
 pub fn refusals_of_template(cluster: &Cluster, release: Release, namespace: &Text, template: &Template) -> Vec<String> {
     let mut refusals = Vec::new();
-    // The account `default` comes with the namespace, and has no name here.
+    // An empty name stands for `default`, which is created with the namespace and so needs no check.
     let account = Key { namespace: namespace.clone(), name: template.needs.service_account.clone() };
     if !account.name.is_empty()
         && !cluster.service_accounts.contains_key(&account)
         && cluster.would_know_of(Kind::ServiceAccount, &account)
-        && has_accounts_of(cluster, namespace)
+        && knows_service_accounts_of(cluster, namespace)
     {
         refusals.push(format!("ServiceAccount {account} does not exist"));
     }
 
-    let compares = |template: &Template| {
+    let uses_gt_or_lt = |template: &Template| {
         template
             .spec
             .placement
             .tolerations
             .iter()
-            .any(|it| matches!(it.value, Tolerated::Above(_) | Tolerated::Below(_)))
+            .any(|toleration| matches!(toleration.value, Tolerated::Above(_) | Tolerated::Below(_)))
     };
     // A stored DaemonSet that has such a toleration shows that the gate was turned on.
-    if compares(template)
+    if uses_gt_or_lt(template)
         && !release.has(Feature::TaintTolerationComparisonOperators)
-        && !cluster.daemonsets.values().any(|stored| compares(&stored.template))
+        && !cluster.daemonsets.values().any(|stored| uses_gt_or_lt(&stored.template))
     {
         refusals.push("tolerations with Gt or Lt need the feature gate TaintTolerationComparisonOperators".into());
     }

@@ -29,7 +29,7 @@ pub(super) fn fill_pod_level(pod: &mut PodResources) {
     }
 }
 
-/// An explicit zero stays.
+/// Copies the defaults of the resources that `quantities` does not list. An explicit zero is not overwritten.
 pub(super) fn fill_absent(quantities: &mut Quantities, defaults: &Quantities) {
     for (name, quantity) in defaults {
         quantities.entry(name.clone()).or_insert(*quantity);

@@ -5,7 +5,7 @@
 use super::defaults::fill_absent;
 use crate::model::*;
 
-/// One LimitRange's defaults, in which the last item wins.
+/// The container defaults of one LimitRange. If several of its items name a resource, the last item wins.
 fn defaults_of(range: &LimitRange) -> ResourceRequirements {
     let mut defaults = ResourceRequirements::default();
     for item in range.items.iter().filter(|item| !item.whole_pod) {
@@ -15,13 +15,13 @@ fn defaults_of(range: &LimitRange) -> ResourceRequirements {
     defaults
 }
 
-/// Every default request for `resource` in the namespace. The API server takes any one of them.
+/// The default request for `resource` of each LimitRange in the namespace. The API server may apply any one of them.
 pub fn default_requests(ranges: &Table<LimitRange>, namespace: &Text, resource: &str) -> Vec<Quantity> {
     ranges.in_namespace(namespace).filter_map(|range| defaults_of(range).requests.remove(resource)).collect()
 }
 
-/// Fills absent requests and limits. Where LimitRanges disagree on a request, takes the largest and returns the
-/// resource.
+/// Fills in the requests and limits that containers leave out. If LimitRanges disagree on a default request that the
+/// pod needs, this takes the largest and returns the name of that resource.
 pub(super) fn apply_defaults(ranges: &Table<LimitRange>, namespace: &Text, pod: &mut PodResources) -> Option<Text> {
     let mut defaults = ResourceRequirements::default();
     for own in ranges.in_namespace(namespace).map(defaults_of) {

@@ -1,4 +1,4 @@
-//! From template to pod: what the API server adds, and the built-in checks by which it refuses.
+//! Admission: what the API server adds to a new pod, and the built-in checks by which it may refuse the pod.
 
 mod chain;
 pub mod defaults;

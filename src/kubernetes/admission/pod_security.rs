@@ -1,7 +1,7 @@
 //! The Pod Security level that a namespace enforces.
 //!
-//! Mirrors `policy/check_*.go` in `staging/src/k8s.io/pod-security-admission`. The API server's exemptions are not API
-//! objects, so they are not seen here.
+//! Mirrors `policy/check_*.go` in `staging/src/k8s.io/pod-security-admission`. Exemptions are in the API server's
+//! configuration and not in API objects, so we cannot see them.
 
 use serde_json::Value;
 
@@ -46,7 +46,7 @@ pub fn refusal(namespace: &Namespace, template: &Template, release: Release) -> 
     let pod = Checks { metadata: &fields["metadata"], spec: &fields["spec"], minor: minor.min(release.0) };
 
     let mut checks = pod.baseline();
-    // A level that does not exist is taken as the strictest.
+    // Kubernetes treats an unknown level as `restricted`.
     if level != "baseline" {
         checks.extend(pod.restricted());
     }
@@ -60,7 +60,7 @@ pub fn refusal(namespace: &Namespace, template: &Template, release: Release) -> 
 struct Checks<'a> {
     metadata: &'a Value,
     spec: &'a Value,
-    /// The version of the policy.
+    /// The minor version of the policy: that of the `enforce-version` label, but no later than the cluster's release.
     minor: u32,
 }
 
@@ -77,61 +77,71 @@ impl Checks<'_> {
         self.containers().any(|container| is_broken(&container["securityContext"]))
     }
 
-    /// Of the pod's security context, and of the containers'.
+    /// Whether `is_broken` holds for the pod's security context or for that of any container.
     fn any_context(&self, is_broken: impl Fn(&Value) -> bool) -> bool {
         is_broken(&self.spec["securityContext"]) || self.any_container(is_broken)
     }
 
-    /// Root in a user namespace is not root on the node.
+    /// Whether the pod has its own user namespace, for which policies from 1.35 on relax some checks: root in a user
+    /// namespace is not root on the node.
     fn is_relaxed(&self) -> bool {
         self.minor >= 35 && self.spec["hostUsers"] == false
     }
 
+    /// The checks of the `baseline` level. Each is a phrase for what it forbids, and whether the pod violates it.
     fn baseline(&self) -> Vec<(&'static str, bool)> {
         let spec = self.spec;
         let mut ports = self.containers().flat_map(|container| items(&container["ports"]));
-        let mut sysctls = items(&spec["securityContext"]["sysctls"]).iter().filter_map(|it| it["name"].as_str());
-        let adds_capability =
-            |it: &Value| items(&it["capabilities"]["add"]).iter().any(|it| is_none_of(it, BASELINE_CAPABILITIES));
+        let mut sysctls =
+            items(&spec["securityContext"]["sysctls"]).iter().filter_map(|sysctl| sysctl["name"].as_str());
+        let adds_capability = |context: &Value| {
+            items(&context["capabilities"]["add"]).iter().any(|added| is_none_of(added, BASELINE_CAPABILITIES))
+        };
         vec![
             ("host namespaces", ["hostNetwork", "hostPID", "hostIPC"].iter().any(|field| spec[field] == true)),
-            ("privileged containers", self.any_container(|it| it["privileged"] == true)),
+            ("privileged containers", self.any_container(|context| context["privileged"] == true)),
             ("hostPath volumes", items(&spec["volumes"]).iter().any(|volume| volume["hostPath"].is_object())),
             ("host ports", ports.any(|port| !port["hostPort"].is_null())),
             ("these added capabilities", self.any_container(adds_capability)),
-            ("host processes", self.any_context(|it| it["windowsOptions"]["hostProcess"] == true)),
+            ("host processes", self.any_context(|context| context["windowsOptions"]["hostProcess"] == true)),
             ("this AppArmor profile", self.breaks_app_armor()),
-            ("these SELinux options", self.any_context(|it| self.breaks_se_linux(&it["seLinuxOptions"]))),
+            ("these SELinux options", self.any_context(|context| self.breaks_se_linux(&context["seLinuxOptions"]))),
             ("an unmasked /proc", !self.is_relaxed() && self.unmasks_proc()),
-            ("unconfined seccomp", self.any_context(|it| it["seccompProfile"]["type"] == "Unconfined")),
-            // Unlike the kubelet, it does not take slashes for dots.
+            ("unconfined seccomp", self.any_context(|context| context["seccompProfile"]["type"] == "Unconfined")),
+            // Unlike the kubelet, Pod Security does not accept slashes in place of dots in a sysctl's name.
             ("unsafe sysctls", sysctls.any(|name| name.contains('/') || !is_safe_sysctl(name, Release(self.minor)))),
             ("a host in a probe or a hook", self.minor >= 34 && self.containers().any(names_a_host)),
         ]
     }
 
+    /// The checks that the `restricted` level adds to `baseline`, in the same form.
     fn restricted(&self) -> Vec<(&'static str, bool)> {
         let of_pod = &self.spec["securityContext"];
         let is_linux = self.minor < 25 || self.spec["os"]["name"] != "windows";
-        // A hostPath has been named already.
+        // `baseline` already reports hostPath volumes, so they are not reported twice.
         let is_other_volume =
-            |volume: &Value| RESTRICTED_VOLUMES.iter().chain(&["hostPath"]).all(|it| volume[it].is_null());
-        let may_be_root = self.any_context(|it| it["runAsNonRoot"] == false)
-            || (of_pod["runAsNonRoot"] != true && self.any_container(|it| it["runAsNonRoot"] != true));
+            |volume: &Value| RESTRICTED_VOLUMES.iter().chain(&["hostPath"]).all(|source| volume[source].is_null());
+        let may_be_root = self.any_context(|context| context["runAsNonRoot"] == false)
+            || (of_pod["runAsNonRoot"] != true && self.any_container(|context| context["runAsNonRoot"] != true));
         let lacks_seccomp =
-            of_pod["seccompProfile"].is_null() && self.any_container(|it| it["seccompProfile"].is_null());
-        let keeps_capabilities = |it: &Value| {
-            !items(&it["capabilities"]["drop"]).iter().any(|dropped| dropped == "ALL")
-                || items(&it["capabilities"]["add"]).iter().any(|added| added != "NET_BIND_SERVICE")
+            of_pod["seccompProfile"].is_null() && self.any_container(|context| context["seccompProfile"].is_null());
+        let keeps_capabilities = |context: &Value| {
+            !items(&context["capabilities"]["drop"]).iter().any(|dropped| dropped == "ALL")
+                || items(&context["capabilities"]["add"]).iter().any(|added| added != "NET_BIND_SERVICE")
         };
         vec![
             ("this type of volume", items(&self.spec["volumes"]).iter().any(is_other_volume)),
             (
                 "a container without allowPrivilegeEscalation: false",
-                self.minor >= 8 && is_linux && self.any_container(|it| it["allowPrivilegeEscalation"] != false),
+                self.minor >= 8
+                    && is_linux
+                    && self.any_container(|context| context["allowPrivilegeEscalation"] != false),
             ),
             ("a container without runAsNonRoot: true", may_be_root && !self.is_relaxed()),
-            ("runAsUser: 0", self.minor >= 23 && !self.is_relaxed() && self.any_context(|it| it["runAsUser"] == 0)),
+            (
+                "runAsUser: 0",
+                self.minor >= 23 && !self.is_relaxed() && self.any_context(|context| context["runAsUser"] == 0),
+            ),
             ("a container without a seccomp profile", self.minor >= 19 && is_linux && lacks_seccomp),
             (
                 "a container that does not drop ALL capabilities",
@@ -142,7 +152,7 @@ impl Checks<'_> {
     }
 
     fn unmasks_proc(&self) -> bool {
-        self.any_container(|it| is_none_of(&it["procMount"], &["Default"]))
+        self.any_container(|context| is_none_of(&context["procMount"], &["Default"]))
     }
 
     fn breaks_app_armor(&self) -> bool {
@@ -151,7 +161,7 @@ impl Checks<'_> {
             annotations.filter(|(key, _)| key.starts_with("container.apparmor.security.beta.kubernetes.io/"));
         let mut profiles = of_app_armor.filter_map(|(_, profile)| profile.as_str());
         profiles.any(|profile| !matches!(profile, "" | "runtime/default") && !profile.starts_with("localhost/"))
-            || self.any_context(|it| it["appArmorProfile"]["type"] == "Unconfined")
+            || self.any_context(|context| context["appArmorProfile"]["type"] == "Unconfined")
     }
 
     fn breaks_se_linux(&self, options: &Value) -> bool {
@@ -165,7 +175,10 @@ impl Checks<'_> {
 fn names_a_host(container: &Value) -> bool {
     let probes = ["livenessProbe", "readinessProbe", "startupProbe"].map(|probe| &container[probe]);
     let hooks = ["postStart", "preStop"].map(|hook| &container["lifecycle"][hook]);
-    probes.iter().chain(&hooks).any(|it| it["httpGet"]["host"].is_string() || it["tcpSocket"]["host"].is_string())
+    probes
+        .iter()
+        .chain(&hooks)
+        .any(|handler| handler["httpGet"]["host"].is_string() || handler["tcpSocket"]["host"].is_string())
 }
 
 #[cfg(test)]
@@ -204,7 +217,11 @@ mod tests {
             );
             let Object::Namespace(namespace) = decoded(namespace("default").labels(&labels)) else { panic!() };
             let refusal = refusal(&namespace, &decoded_daemonset(ds).template, Release(34));
-            assert_eq!(refusal.as_ref().map(|it| it.split_once("forbids ").unwrap().1), forbidden, "{labels}");
+            assert_eq!(
+                refusal.as_ref().map(|message| message.split_once("forbids ").unwrap().1),
+                forbidden,
+                "{labels}"
+            );
         }
     }
 }

@@ -4,7 +4,7 @@
 
 use crate::model::*;
 
-/// The class of this name. The two built-in ones exist even where a snapshot leaves them out.
+/// Looks up a PriorityClass. The two built-in classes are found even if a snapshot leaves them out.
 pub fn class_named(classes: &Table<PriorityClass>, name: &str) -> Option<PriorityClass> {
     if let Some(class) = classes.named(name) {
         return Some(class.clone());
@@ -17,7 +17,8 @@ pub fn class_named(classes: &Table<PriorityClass>, name: &str) -> Option<Priorit
     Some(PriorityClass { key: Key::new("", name), value, ..PriorityClass::default() })
 }
 
-/// The class that a pod gets. One that names none gets the lowest global default, or else priority 0.
+/// The class that admission gives to a pod. If the pod names no class, that is the `globalDefault` class with the
+/// lowest value, or else priority 0. `None` if the named class is not found.
 pub(super) fn class_for(classes: &Table<PriorityClass>, name: &str) -> Option<PriorityClass> {
     if !name.is_empty() {
         return class_named(classes, name);
@@ -32,7 +33,7 @@ pub fn set_class(spec: &mut PodSpec, class: &PriorityClass) {
     spec.preemption_policy = Some(class.preemption_policy);
 }
 
-/// Returns the refusals.
+/// Applies the class to the spec. Returns why the API server would refuse a spec that contradicts its class.
 pub(super) fn admit(spec: &mut PodSpec, class: &PriorityClass) -> Vec<String> {
     let mut refusals = Vec::new();
     if spec.priority.is_some_and(|stated| stated != class.value) {

@@ -45,7 +45,8 @@ pub fn usage(quota: &Quota, entry: &str, spec: &PodSpec) -> Quantity {
     amount.unwrap_or_default()
 }
 
-/// Whether pods use more than the quota allows. One that ends can then not be replaced by its like.
+/// Whether the existing pods use more than the quota allows, as after it was lowered. A pod that ends then cannot be
+/// replaced by one of the same size.
 pub fn is_exceeded_by_pods(quota: &Quota) -> bool {
     let counts_pods = |entry: &str| match entry.split_once('.') {
         Some(("requests" | "limits", name)) => name != "storage",
@@ -56,7 +57,8 @@ pub fn is_exceeded_by_pods(quota: &Quota) -> bool {
     quota.hard.iter().any(|(entry, hard)| counts_pods(entry) && quota.used.get(entry).is_some_and(|used| used > hard))
 }
 
-/// A quota on CPU or memory refuses a pod in which any container leaves that value out.
+/// A quota on CPU or memory refuses a pod in which any container omits that request or limit, unless the pod has
+/// pod-level resources. Returns the message for the first such omission.
 pub fn omission(quota: &Quota, pod: &PodResources) -> Option<String> {
     if pod.pod_level != ResourceRequirements::default() {
         return None;

@@ -4,7 +4,8 @@
 
 use crate::model::*;
 
-/// `class` is `None` for a pod that names none. Returns the refusals.
+/// Applies the class to the spec, and returns why the API server would refuse the pod. `class` is `None` if the pod
+/// names no RuntimeClass.
 pub(super) fn admit(spec: &mut PodSpec, class: Option<&RuntimeClass>) -> Vec<String> {
     let mut refusals = Vec::new();
     let stated_overhead = &spec.resources.overhead;

@@ -12,10 +12,10 @@ const ROOT: &str = "the root user";
 const FIXED_USER: &str = "a fixed user";
 const FIXED_GROUP: &str = "a fixed fsGroup";
 
-/// Each namespace's range of users and groups lies above this.
+/// OpenShift assigns each namespace a range of user and group IDs, and all those ranges start at or above this ID.
 const LOWEST_ASSIGNED_ID: u64 = 1_000_000_000;
 
-/// What `restricted-v2` does not allow.
+/// The features of the template that OpenShift's default SCC, `restricted-v2`, does not allow.
 pub fn beyond_the_default(template: &Template) -> BTreeSet<&'static str> {
     let fields = template.fields.parse().unwrap_or_default();
     let spec = &fields["spec"];
@@ -23,7 +23,7 @@ pub fn beyond_the_default(template: &Template) -> BTreeSet<&'static str> {
     let contexts = Vec::from_iter(containers.chain([spec]).map(|part| &part["securityContext"]));
     let any_context = |has: fn(&Value) -> bool| contexts.iter().any(|context| has(context));
     let adds_capability =
-        |context: &Value| items(&context["capabilities"]["add"]).iter().any(|it| it != "NET_BIND_SERVICE");
+        |context: &Value| items(&context["capabilities"]["add"]).iter().any(|added| added != "NET_BIND_SERVICE");
     let all = [
         (HOST_NETWORK, spec["hostNetwork"] == true),
         ("hostPID", spec["hostPID"] == true),
@@ -45,7 +45,8 @@ fn is_unassigned(id: &Value) -> bool {
     id.as_u64().is_some_and(|id| id < LOWEST_ASSIGNED_ID)
 }
 
-/// The narrowest of the usual ones that allows the template. `None` if we do not see what the default one objects to.
+/// The name of the narrowest common SCC that allows the template. `None` if we find nothing in the template that
+/// `restricted-v2` forbids.
 pub fn suitable(template: &Template) -> Option<&'static str> {
     let needs = beyond_the_default(template);
     let narrow: [(&str, &[&str]); 3] = [

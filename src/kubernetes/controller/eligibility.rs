@@ -28,7 +28,8 @@ pub fn automatic_tolerations(host_network: bool) -> Vec<(&'static str, Effect)> 
     tolerations
 }
 
-/// A `NoSchedule` taint stops new pods only. For any other mismatch the controller deletes the running pod.
+/// Whether a pod may keep running on a node that has become ineligible. A `NoSchedule` taint stops only new pods. For
+/// any other mismatch the controller deletes the running pod.
 pub fn should_continue_running(mismatch: Mismatch) -> bool {
     matches!(mismatch, Mismatch::Taint(taint) if taint.effect == Effect::NoSchedule)
 }

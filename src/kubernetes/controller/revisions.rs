@@ -9,6 +9,7 @@ use crate::model::*;
 pub struct Revisions<'a> {
     daemonset: &'a DaemonSet,
     all: Vec<&'a Revision>,
+    /// The revision that has the DaemonSet's present template. `None` until the controller has created it.
     pub current: Option<&'a Revision>,
 }
 
@@ -16,7 +17,8 @@ impl<'a> Revisions<'a> {
     pub fn of(revisions: &'a Table<Revision>, daemonset: &'a DaemonSet) -> Self {
         let in_namespace = revisions.in_namespace(&daemonset.key.namespace);
         let all: Vec<_> = in_namespace.filter(|revision| revision.owner == daemonset.uid).collect();
-        // Matching by content also holds during a rollback, and before the controller has caught up.
+        // Match by the template's digest. The highest revision number would be wrong during a rollback, and before the
+        // controller has seen an edit.
         let matching = all.iter().filter(|revision| revision.template.digest == daemonset.template.digest);
         Revisions { daemonset, current: matching.max_by_key(|revision| revision.number).copied(), all }
     }

@@ -4,14 +4,15 @@
 //!
 //! - A node without a pod gets one at once, and an unavailable old pod is replaced at once, whatever the budget.
 //! - Without a surge, available old pods are deleted while fewer than `maxUnavailable` nodes are unavailable.
-//! - With a surge, new pods are created beside available old ones while fewer than `maxSurge` nodes wait for theirs.
+//! - With a surge, new pods are created beside available old ones while fewer than `maxSurge` nodes have an old pod
+//!   and a new pod that is not available yet.
 
 use crate::{
     kubernetes::releases::{Feature, Release},
     model::*,
 };
 
-/// `maxUnavailable` or `maxSurge` as a number of pods. Both round up.
+/// `maxUnavailable` or `maxSurge` as a number of pods. Percentages round up: 10% of 25 eligible nodes is 3.
 pub fn budget(strategy: Strategy, eligible: usize) -> usize {
     match strategy {
         Strategy::OnDelete => 0,
@@ -34,7 +35,7 @@ pub enum UpdateState {
     NoPod,
     Old(Availability),
     New(Availability),
-    /// In the middle of a surge.
+    /// The node has an old and a new pod, as in the middle of a surge.
     Both {
         old: Availability,
         new: Availability,
@@ -77,12 +78,13 @@ pub struct NodeCounts {
     no_pod: usize,
     old_unavailable: usize,
     old_available: usize,
-    /// A new pod that is not available yet, without and with an old one beside it.
+    /// Nodes whose only pod is new and not available yet.
     starting: usize,
+    /// Nodes that have an old pod, and beside it a new pod that is not available yet.
     surging: usize,
-    /// Not eligible, yet holding a pod that will never be available, or never go.
+    /// Ineligible nodes, such as dead ones, with a pod that will never become available or never finish terminating.
     stranded: usize,
-    /// The same with an unavailable old pod, which is yet to be deleted.
+    /// Ineligible nodes with an unavailable old pod that the controller has not deleted yet.
     stranded_old: usize,
 }
 
@@ -99,7 +101,7 @@ impl NodeCounts {
         }
     }
 
-    /// A node that is no longer eligible uses up the budget as long as it has a pod, and gets no new one.
+    /// Counts a node that is not eligible but still has a pod. Such a node uses up the budget, and gets no new pod.
     pub fn add_stranded(&mut self, state: UpdateState) {
         if state.has_old_pod() {
             self.stranded_old += 1;
@@ -135,7 +137,7 @@ mod tests {
 
     const SURGING: UpdateState = Both { old: Available, new: Unavailable };
 
-    /// 100 eligible nodes: those listed, and available old pods on the rest.
+    /// Counts 100 eligible nodes. `listed` gives how many are in which state, and the rest have an available old pod.
     fn nodes(listed: &[(usize, UpdateState)]) -> NodeCounts {
         let mut counts = NodeCounts::default();
         let states = listed.iter().flat_map(|(nodes, state)| std::iter::repeat_n(*state, *nodes));

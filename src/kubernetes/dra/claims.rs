@@ -14,11 +14,13 @@ const ADMIN_ACCESS: &str = "resource.kubernetes.io/admin-access";
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Objection<'a> {
     of: Source<'a>,
-    /// The rest of the sentence.
+    /// The end of a sentence whose subject is the claim, such as "does not exist".
     what: &'static str,
+    /// True if the allocation certainly fails, and false if we cannot predict it.
     pub is_certain: bool,
 }
 
+/// The name of the ResourceClaimTemplate or the extended resource that a claim comes from.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Source<'a> {
     Template(&'a str),
@@ -44,6 +46,7 @@ impl fmt::Display for Objection<'_> {
     }
 }
 
+/// All DRA claims of one pod, with their selectors ready to evaluate.
 pub struct Claims<'a>(pub(super) Vec<Claim<'a>>);
 
 pub(super) struct Claim<'a> {
@@ -52,13 +55,17 @@ pub(super) struct Claim<'a> {
 }
 
 pub(super) struct Request {
-    /// The class's, and then its own.
+    /// The DeviceClass's selectors, followed by the request's own.
     pub selectors: Vec<Matcher>,
+    /// How many devices are wanted. `None` means all that match.
     pub count: Option<usize>,
     pub admin_access: bool,
 }
 
-/// The API server drops `extendedResourceName` while its gate is off, so a class that has one shows it to be on.
+/// The DeviceClass that supplies an extended resource. If several name it, the newest counts.
+///
+/// A class with `extendedResourceName` needs no check of the release: the API server drops that field while the feature
+/// gate is off.
 pub fn class_supplying<'a>(cluster: &'a Cluster, release: Release, resource: &str) -> Option<&'a DeviceClass> {
     if let Some(name) = resource.strip_prefix("deviceclass.resource.kubernetes.io/") {
         return cluster.device_classes.named(name).filter(|_| release.has(Feature::DraExtendedResource));
@@ -70,7 +77,8 @@ pub fn class_supplying<'a>(cluster: &'a Cluster, release: Release, resource: &st
 impl<'a> Claims<'a> {
     /// `None` if the pod asks for no device.
     pub fn of(pod: &'a Pod, cluster: &Cluster, release: Release) -> Option<Self> {
-        let has_template = pod.info.constraints.as_ref().is_some_and(|it| !it.claim_templates.is_empty());
+        let has_template =
+            pod.info.constraints.as_ref().is_some_and(|constraints| !constraints.claim_templates.is_empty());
         if !has_template && !pod.info.request.iter().any(|Amount(resource, _)| resource.contains('/')) {
             return None;
         }
@@ -84,7 +92,7 @@ impl<'a> Claims<'a> {
                 requests: of_template(cluster, &Key::new(&pod.key.namespace, name), source, allowance),
             });
         }
-        for Amount(resource, count) in pod.info.request.iter().filter(|it| it.1 > 0 && it.0.contains('/')) {
+        for Amount(resource, count) in pod.info.request.iter().filter(|amount| amount.1 > 0 && amount.0.contains('/')) {
             let Some(class) = class_supplying(cluster, release, resource) else { continue };
             let (source, count) = (Source::ExtendedResource(resource), usize::try_from(count).ok());
             let request =
@@ -97,8 +105,11 @@ impl<'a> Claims<'a> {
         if claims.is_empty() { None } else { Some(Claims(claims)) }
     }
 
+    /// Whether the pod may keep devices from other pods. It cannot if all of its requests are for admin access.
     pub fn may_take_devices(&self) -> bool {
-        self.0.iter().any(|claim| !claim.requests.as_ref().is_ok_and(|all| all.iter().all(|it| it.admin_access)))
+        self.0
+            .iter()
+            .any(|claim| !claim.requests.as_ref().is_ok_and(|all| all.iter().all(|request| request.admin_access)))
     }
 
     pub fn extended_resources(&self) -> Vec<&'a str> {
@@ -121,7 +132,8 @@ fn of_template<'a>(
     if let Some(what) = template.unmodelled {
         return Err(source.may_fail(what));
     }
-    let forbids_admin = cluster.namespaces.named(&key.namespace).is_some_and(|it| !it.labels.has(ADMIN_ACCESS, "true"));
+    let forbids_admin =
+        cluster.namespaces.named(&key.namespace).is_some_and(|namespace| !namespace.labels.has(ADMIN_ACCESS, "true"));
     if forbids_admin && template.requests.iter().any(|request| request.admin_access) {
         return Err(source.fails("asks for admin access, which its namespace's labels do not allow"));
     }

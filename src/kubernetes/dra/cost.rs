@@ -8,16 +8,16 @@ use cel::{
     parser::Expression,
 };
 
-/// Kubernetes allows a device 32 attributes and capacities in all.
-const DEVICE: u64 = 32;
-const REGEX_MATCH: u64 = 100;
+/// The size of the variable `device`. Kubernetes allows a device 32 attributes and capacities in all.
+const DEVICE_SIZE: u64 = 32;
+const REGEX_MATCH_COST: u64 = 100;
 const BYTES_IN_A_STEP: usize = 16;
 
 /// The loop variables in scope, the innermost last, with the size of each.
 type Variables<'e> = Vec<(&'e str, u64)>;
 
 pub fn of(expression: &Expression) -> u64 {
-    cost(expression, &mut vec![("device", DEVICE)])
+    cost(expression, &mut vec![("device", DEVICE_SIZE)])
 }
 
 fn cost<'e>(expression: &'e Expression, variables: &mut Variables<'e>) -> u64 {
@@ -29,7 +29,7 @@ fn cost<'e>(expression: &'e Expression, variables: &mut Variables<'e>) -> u64 {
         Expr::Select(select) => cost(&select.operand, variables),
         Expr::Call(call) => {
             let operands = total(call.target.as_deref().into_iter().chain(&call.args), variables);
-            operands.saturating_add(if call.func_name == "matches" { REGEX_MATCH } else { 0 })
+            operands.saturating_add(if call.func_name == "matches" { REGEX_MATCH_COST } else { 0 })
         }
         Expr::List(list) => total(&list.elements, variables),
         Expr::Map(map) => {
@@ -39,19 +39,20 @@ fn cost<'e>(expression: &'e Expression, variables: &mut Variables<'e>) -> u64 {
             });
             total(parts, variables)
         }
-        // Selectors have no struct types.
+        // A valid selector never builds a struct, so one that does is treated as too costly to run.
         Expr::Struct(_) => u64::MAX,
-        Expr::Comprehension(it) => {
-            let range = cost(&it.iter_range, variables);
-            // Of a list that is not written out, we know only that its length and its elements are within its size.
-            let (rounds, element) = match &it.iter_range.expr {
+        Expr::Comprehension(comprehension) => {
+            let range = cost(&comprehension.iter_range, variables);
+            // Only a list of literals has a known length. For any other range, its size is the upper bound of both the
+            // number of elements and the size of each.
+            let (rounds, element) = match &comprehension.iter_range.expr {
                 Expr::List(list) if list.elements.iter().all(is_literal) => {
                     (list.elements.len() as u64, list.elements.iter().map(of).max().unwrap_or(0))
                 }
                 _ => (range, range),
             };
-            variables.push((&it.iter_var, element));
-            let round = total([&it.loop_cond, &it.loop_step], variables);
+            variables.push((&comprehension.iter_var, element));
+            let round = total([&comprehension.loop_cond, &comprehension.loop_step], variables);
             variables.pop();
             range.saturating_add(rounds.saturating_mul(round))
         }

@@ -1,13 +1,16 @@
-//! The devices of each node, and who holds them.
+//! Indexes the DRA devices of each node, and the ResourceClaims that hold them.
 //!
 //! Mirrors `GatherPools` in k8s.io/dynamic-resource-allocation/structured.
 
 use crate::model::*;
 
 pub struct Inventory<'a> {
-    /// Those of the latest generation of each pool. Slices without a node are under the empty name.
+    /// The ResourceSlices of each pool's latest generation. Slices that belong to no single node are under the empty
+    /// name.
     slices_by_node: HashMap<&'a str, Vec<&'a DeviceSlice>>,
+    /// How many of those slices we have, by driver and pool.
     slices_in_pool: HashMap<(&'a Text, &'a Text), usize>,
+    /// The claim that holds each allocated device, by driver, pool and device name.
     holders: HashMap<(&'a Text, &'a Text, &'a Text), &'a DeviceClaim>,
 }
 
@@ -19,7 +22,10 @@ impl<'a> Inventory<'a> {
             *generation = slice.generation.max(*generation);
         }
         let (mut slices_by_node, mut slices_in_pool) = (HashMap::<_, Vec<_>>::default(), HashMap::default());
-        for slice in cluster.device_slices.values().filter(|it| latest[&(&it.driver, &it.pool)] == it.generation) {
+        for slice in cluster.device_slices.values() {
+            if slice.generation != latest[&(&slice.driver, &slice.pool)] {
+                continue;
+            }
             slices_by_node.entry(&*slice.node).or_default().push(slice);
             *slices_in_pool.entry((&slice.driver, &slice.pool)).or_default() += 1;
         }
@@ -43,10 +49,13 @@ impl<'a> Inventory<'a> {
         self.devices("")
     }
 
-    /// One for each of the node's devices, in their order.
+    /// The claim that holds each of the node's devices, in the order of [`Inventory::devices`]. `None` is a free
+    /// device.
     pub fn holders(&self, node: &str) -> Vec<Option<&'a DeviceClaim>> {
-        let ids =
-            self.slices(node).iter().flat_map(|it| it.devices.iter().map(|own| (&it.driver, &it.pool, &own.name)));
+        let ids = self
+            .slices(node)
+            .iter()
+            .flat_map(|slice| slice.devices.iter().map(|device| (&slice.driver, &slice.pool, &device.name)));
         ids.map(|id| self.holders.get(&id).copied()).collect()
     }
 

@@ -1,4 +1,4 @@
-//! A CEL expression that selects devices.
+//! Compiles and evaluates the CEL expression of a device selector.
 //!
 //! Mirrors `cel/compile.go` in k8s.io/dynamic-resource-allocation, with the comparisons of quantities and versions.
 //! An expression that needs more of Kubernetes' CEL libraries fails here, which makes its verdict unknown.
@@ -10,11 +10,12 @@ use cel::{Context, Env, ExecutionError, Value, extractors::This, objects::Opaque
 use super::{cost, regexes::Regexes};
 use crate::model::{Attribute, Device, Quantity, Text};
 
-/// Real selectors are a line or two.
-const LONGEST: usize = 2048;
-/// At the crate's default of 96, evaluation can overflow a thread's stack.
-const DEEPEST: u16 = 16;
-/// The parser needs more than an ordinary thread has before it refuses deep nesting.
+/// The longest expression that we parse, in bytes. Real selectors are a line or two.
+const MAX_LENGTH: usize = 2048;
+/// The deepest nesting that we parse. At the cel crate's default of 96, evaluation can overflow a thread's stack.
+const MAX_DEPTH: u16 = 16;
+/// The stack size of the thread that parses. On deeply nested input, the parser would overflow an ordinary stack before
+/// it reaches its depth limit.
 const PARSER_STACK: usize = 64 << 20;
 
 fn functions(regexes: Arc<Regexes>) -> Context<'static, 'static> {
@@ -41,10 +42,10 @@ pub struct Program {
 
 impl Program {
     pub fn compile(expression: &str) -> Option<Program> {
-        if expression.len() > LONGEST {
+        if expression.len() > MAX_LENGTH {
             return None;
         }
-        let parse = || Env::stdlib().parser().max_recursion_depth(DEEPEST).parse(expression).ok();
+        let parse = || Env::stdlib().parser().max_recursion_depth(MAX_DEPTH).parse(expression).ok();
         let expression = thread::scope(|scope| {
             thread::Builder::new().stack_size(PARSER_STACK).spawn_scoped(scope, parse).ok()?.join().ok()?
         })?;
@@ -52,12 +53,14 @@ impl Program {
         Some(Program { expression, functions: functions(regexes.clone()), regexes })
     }
 
-    /// The crate cannot stop an evaluation, so ask this first.
+    /// An upper bound on the cost of one evaluation. Check it first, since the cel crate cannot interrupt an
+    /// evaluation.
     pub fn cost(&self) -> u64 {
         cost::of(&self.expression)
     }
 
-    /// `None` if the expression fails, or its regular expressions could take more than so many steps.
+    /// Whether the device matches. `None` if the expression fails, or its regular expressions could take more than
+    /// `regex_steps` steps.
     pub fn matches(&self, device: &Device, regex_steps: u64) -> Option<bool> {
         self.regexes.allow(regex_steps);
         let mut scope = self.functions.new_inner_scope();
@@ -88,7 +91,8 @@ fn as_value(device: &Device) -> Value {
     fields.into()
 }
 
-/// A name without a domain belongs to the driver's.
+/// Groups attributes or capacities by the domain in their names, as CEL sees them: `pci.io/lanes` becomes
+/// `['pci.io'].lanes`. A name without a domain goes under the driver's name.
 fn by_domain<'a>(driver: &'a str, values: impl Iterator<Item = (&'a Text, Value)>) -> Value {
     let mut domains = HashMap::<&str, HashMap<&str, Value>>::new();
     for (name, value) in values {
@@ -98,6 +102,7 @@ fn by_domain<'a>(driver: &'a str, values: impl Iterator<Item = (&'a Text, Value)
     domains.into()
 }
 
+/// A CEL value that supports `compareTo`, `isGreaterThan` and `isLessThan`.
 #[derive(Debug, PartialEq, Eq)]
 enum Ordered {
     Quantity(Quantity),
@@ -155,7 +160,7 @@ mod tests {
             capacity: [("memory".into(), "40Gi".parse().unwrap())].into(),
             ..Device::default()
         };
-        let longest_chain = format!("{}0 > 0", "1+".repeat(LONGEST / 2 - 3));
+        let longest_chain = format!("{}0 > 0", "1+".repeat(MAX_LENGTH / 2 - 3));
         for (expression, expected) in [
             ("device.driver == 'gpu.io' &&\n device.attributes['gpu.io'].model.startsWith('a')", Some(true)),
             ("device.attributes['pci.io'].lanes < 16", Some(false)),
@@ -179,7 +184,7 @@ mod tests {
             (&longest_chain, None),
             (&format!("{}true{}", "(".repeat(14), ")".repeat(14)), Some(true)),
             (&format!("{}0 > 0", "1+".repeat(14)), Some(true)),
-            (&"(".repeat(LONGEST), None),
+            (&"(".repeat(MAX_LENGTH), None),
         ] {
             let matches = Program::compile(expression).and_then(|program| program.matches(&device, 100_000));
             assert_eq!(matches, expected, "{expression}");

@@ -1,5 +1,5 @@
-//! CEL's `matches`. The crate's own compiles its pattern for every call, and has no limit on cost. It also takes `\w`
-//! and `\d` to mean all of Unicode, where Kubernetes means ASCII.
+//! Our own implementation of CEL's `matches`. The cel crate's version compiles its pattern on every call, and has no
+//! limit on cost. It also takes `\w` and `\d` to cover all of Unicode, where Kubernetes means only ASCII.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -8,9 +8,10 @@ use regex_lite::{Regex, RegexBuilder};
 
 use crate::model::HashMap;
 
-/// An expression can build patterns from a device's attributes, and so have any number of them.
-const MOST_PATTERNS: usize = 32;
-const MOST_STATES: usize = 4096;
+/// Limits the cache of compiled patterns. An expression can build patterns from a device's attributes, so it could
+/// otherwise have any number of them.
+const MAX_PATTERNS: usize = 32;
+const MAX_STATES: usize = 4096;
 const BYTES_IN_A_STATE: usize = 32;
 
 #[derive(Default)]
@@ -18,13 +19,13 @@ pub struct Regexes(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    /// Each with at least the number of its states. `None` for one that cannot be compiled.
+    /// Each pattern's regex, with an upper bound on its number of states. `None` if the pattern cannot be compiled.
     compiled: HashMap<String, Option<(Regex, usize)>>,
     steps_left: u64,
 }
 
 impl Regexes {
-    /// For all matches from now on together.
+    /// Sets how many steps all following matches may take together.
     pub fn allow(&self, steps: u64) {
         self.state().steps_left = steps;
     }
@@ -32,7 +33,7 @@ impl Regexes {
     pub fn matches(&self, text: &str, pattern: &str) -> Result<bool, ExecutionError> {
         let State { compiled, steps_left } = &mut *self.state();
         let fail = |why| ExecutionError::function_error("matches", why);
-        if !compiled.contains_key(pattern) && compiled.len() < MOST_PATTERNS {
+        if !compiled.contains_key(pattern) && compiled.len() < MAX_PATTERNS {
             compiled.insert(pattern.into(), compile(pattern));
         }
         let Some(Some((regex, states))) = compiled.get(pattern) else { return Err(fail("it cannot be compiled")) };
@@ -47,9 +48,11 @@ impl Regexes {
     }
 }
 
-/// The crate does not tell a pattern's size, so we find the smallest limit that it fits.
+/// Compiles a pattern, and returns it with an upper bound on its number of states. regex-lite does not expose that
+/// number, so we double the size limit until the pattern fits.
 fn compile(pattern: &str) -> Option<(Regex, usize)> {
-    let mut limits = std::iter::successors(Some(32), |states| Some(states * 2)).take_while(|it| *it <= MOST_STATES);
+    let mut limits =
+        std::iter::successors(Some(32), |states| Some(states * 2)).take_while(|states| *states <= MAX_STATES);
     limits.find_map(|states| {
         Some((RegexBuilder::new(pattern).size_limit(states * BYTES_IN_A_STATE).build().ok()?, states))
     })

@@ -1,4 +1,4 @@
-//! Evaluates a selector once for each device, however many analyses ask, and only if it can be afforded.
+//! Evaluates device selectors within a cost limit, and caches the result for each device across analyses.
 
 use std::{
     cell::OnceCell,
@@ -9,17 +9,19 @@ use std::{
 use super::program::Program;
 use crate::model::*;
 
-/// What one device may cost. A plain selector costs about 40, and a loop over a device's attributes about 2,000.
-const MOST_FOR_ONE_DEVICE: u64 = 10_000;
-/// What all selectors of a pod may cost on all devices of the cluster.
-const MOST_FOR_ALL_DEVICES: u64 = 20_000_000;
-/// The same two for one selector's regular expressions, in their far smaller steps. Matching a UUID takes 20,000 at worst.
+/// The most that a selector may cost on one device, in the steps that `cost.rs` counts. A plain selector costs about
+/// 40, and a loop over a device's attributes about 2,000.
+const MAX_COST_FOR_ONE_DEVICE: u64 = 10_000;
+/// The most that all selectors of a pod may cost together on all devices of the cluster.
+const MAX_COST_FOR_ALL_DEVICES: u64 = 20_000_000;
+/// The limits on one selector's regular expressions, for one device and for all devices. These steps are far smaller
+/// than those above: matching a UUID takes 20,000 at worst.
 const REGEX_STEPS_FOR_ONE_DEVICE: u64 = 100_000;
 const REGEX_STEPS_FOR_ALL_DEVICES: u64 = 1_000_000_000;
-/// Nodes come and go, and their devices with them.
-const MOST_RESULTS: usize = 200_000;
+/// A selector's cache is cleared at this size, or it would keep the results for the devices of deleted nodes forever.
+const MAX_CACHED_RESULTS: usize = 200_000;
 
-/// What the selectors of one pod may still cost.
+/// The cost that one pod's selectors may still spend. Each selector is charged its cost times the cluster's `devices`.
 pub struct Allowance {
     devices: u64,
     left: u64,
@@ -27,32 +29,33 @@ pub struct Allowance {
 
 impl Allowance {
     pub fn for_devices(devices: usize) -> Allowance {
-        Allowance { devices: devices.max(1) as u64, left: MOST_FOR_ALL_DEVICES }
+        Allowance { devices: devices.max(1) as u64, left: MAX_COST_FOR_ALL_DEVICES }
     }
 }
 
+/// A selector whose cost has been checked, and which may therefore be evaluated.
 pub struct Matcher {
     regex_steps: u64,
     selector: DeviceSelector,
-    /// Compiled only once a device is new to the selector.
+    /// The expression is compiled only when a cost or a result is not in the cache. It is `None` if compiling fails.
     program: OnceCell<Option<Program>>,
 }
 
 impl Matcher {
-    /// The error is the rest of a sentence about the claim.
+    /// Charges the selector's cost to `allowance`. The error is the end of a sentence whose subject is the claim.
     pub fn new(selector: &DeviceSelector, allowance: &mut Allowance) -> Result<Matcher, &'static str> {
         let regex_steps = REGEX_STEPS_FOR_ONE_DEVICE.min(REGEX_STEPS_FOR_ALL_DEVICES / allowance.devices);
         let matcher = Matcher { regex_steps, selector: selector.clone(), program: OnceCell::new() };
         let cost = *matcher.memory().cost.get_or_insert_with(|| matcher.program().map(Program::cost));
         let cost = cost.ok_or("has a selector that we cannot read")?;
-        if cost > MOST_FOR_ONE_DEVICE || cost * allowance.devices > allowance.left {
+        if cost > MAX_COST_FOR_ONE_DEVICE || cost * allowance.devices > allowance.left {
             return Err("has a selector that would take too long to evaluate");
         }
         allowance.left -= cost * allowance.devices;
         Ok(matcher)
     }
 
-    /// `None` if the expression fails.
+    /// Whether the device matches. `None` if the expression cannot be evaluated on it.
     pub fn matches(&self, device: &Device) -> Option<bool> {
         let hash = foldhash::quality::FixedState::default().hash_one(device);
         if let Some(known) = self.memory().results.get(&hash) {
@@ -60,7 +63,7 @@ impl Matcher {
         }
         let result = self.program()?.matches(device, self.regex_steps);
         let results = &mut self.memory().results;
-        if results.len() >= MOST_RESULTS {
+        if results.len() >= MAX_CACHED_RESULTS {
             results.clear();
         }
         results.insert(hash, result);
@@ -120,7 +123,7 @@ mod tests {
         let ten = "[0,1,2,3,4,5,6,7,8,9]";
         let nested = |depth| format!("{}1{}.size() > 0", format!("{ten}.map(x, ").repeat(depth), ")".repeat(depth));
         let doubling = format!("['{}']{}.size() > 0", "a".repeat(500), ".map(x, x+x+x+x+x+x+x+x)".repeat(5));
-        let uuids = format!("[{}'a'].exists(it, device.attributes['gpu.io'].uuid == it)", "'GPU-0a1b2c',".repeat(99));
+        let uuids = format!("[{}'a'].exists(id, device.attributes['gpu.io'].uuid == id)", "'GPU-0a1b2c',".repeat(99));
         let by_attribute = "device.attributes['gpu.io'].exists(name, name.startsWith('mig'))";
         for (expression, devices, is_affordable) in [
             (r"device.attributes['gpu.io'].uuid.matches(r'^[\w-]{1,64}$')", 40_000, true),

@@ -21,7 +21,7 @@ pub struct SchedulerCache<'a> {
 }
 
 impl<'a> SchedulerCache<'a> {
-    /// Knows of no node's anti-affinity until it is told.
+    /// Indexes the PodDisruptionBudgets. The anti-affinity index starts empty: call [`Self::add_node`] for each node.
     pub fn new(cluster: &'a Cluster) -> Self {
         let mut budgets_by_namespace = HashMap::<&str, SelectorIndex<_>>::default();
         for budget in cluster.disruption_budgets.values() {
@@ -51,7 +51,8 @@ impl<'a> SchedulerCache<'a> {
         entries.flat_map(|(node, pods)| pods.iter().filter(|pod| pod.occupies_node()).map(move |pod| (node, pod)))
     }
 
-    /// As the Eviction API has it, for which an empty selector covers every pod.
+    /// The PodDisruptionBudgets that select the pod. As in the Eviction API, an empty selector covers every pod of the
+    /// namespace.
     pub fn budgets_covering(&self, pod: &Pod) -> impl Iterator<Item = &'a DisruptionBudget> {
         let in_namespace = self.budgets_by_namespace.get(&*pod.key.namespace);
         in_namespace.into_iter().flat_map(|budgets| budgets.matching(&pod.labels))

@@ -1,4 +1,4 @@
-//! What every filter has in common.
+//! The interface of a scheduler filter, and the obstacles that filters report.
 //!
 //! Mirrors `FilterPlugin` and `PreFilterExtensions` in `pkg/scheduler/framework/interface.go`.
 
@@ -21,36 +21,40 @@ pub enum Status {
 /// A filter is made once for a pod, by its `pre_filter`, which returns `None` if the pod can never fail it. It then
 /// looks at one node at a time. Preemption takes pods off that node and puts them back.
 pub trait Filter<'a> {
-    /// Turns to a node, with every pod that occupies it in place.
+    /// Switches to another node, and counts every pod that occupies it.
     fn set_node(&mut self, node: &'a NodeInfo<'a>);
 
     fn remove_pod(&mut self, _pod: &'a Pod) {}
 
     fn add_pod(&mut self, _pod: &'a Pod) {}
 
-    /// Takes a pod to have come to any node, or with `by` of -1 to have left it. It holds from the next `set_node` on,
-    /// and only filters that look beyond one node heed it.
+    /// Supposes that `pod` has arrived on `node` (`by` is 1) or has left it (`by` is -1). The node need not be the
+    /// current one. This takes effect at the next `set_node`, and matters only to filters that look beyond one node.
     fn assume(&mut self, _pod: &'a Pod, _node: &'a Node, _by: i64) {}
 
     fn status(&self) -> Status;
 
-    /// What lies behind a status other than `Pass`. Only asked for the nodes that are shown.
+    /// Explains a status other than `Pass`. It is called only for the nodes that are shown to the user.
     fn obstacles(&self) -> Vec<Obstacle<'a>>;
 }
 
+/// One specific reason why a filter fails on a node, or cannot tell.
 #[derive(Clone, Copy, Debug)]
 pub enum Obstacle<'a> {
+    /// The node lacks this amount of a resource.
     Short(Amount<'a>),
     NotAdvertised(&'a str),
     PortHeld(&'a HostPort, &'a Pod),
     Mismatch(Mismatch<'a>),
-    /// The required anti-affinity of this pod selects ours.
+    /// This other pod has a required anti-affinity that selects our pod.
     AntiAffinityOf(&'a Pod),
+    /// Our pod has a required anti-affinity that selects this other pod.
     AntiAffinityTo(&'a Pod),
     UnmetAffinity(&'a PodAffinityTerm),
     NoTopologyLabel(&'a str),
+    /// A spread constraint, and the skew that our pod would cause.
     Skew(&'a SpreadConstraint, i64),
-    /// A claim's name, and the rest of the sentence.
+    /// A PersistentVolumeClaim's name, and the end of a sentence about it, such as "is not bound".
     Claim(&'a str, &'static str),
     Devices(Objection<'a>),
     UndeclaredFeature(&'a str),

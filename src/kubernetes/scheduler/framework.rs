@@ -1,7 +1,7 @@
 //! Runs all filters for one pod.
 //!
-//! Mirrors `RunFilterPluginsWithNominatedPods` in `pkg/scheduler/framework/runtime/framework.go`. Upstream stops at
-//! the first filter that fails. We run them all, so that mending one obstacle does not merely uncover the next.
+//! Mirrors `RunFilterPluginsWithNominatedPods` in `pkg/scheduler/framework/runtime/framework.go`. Upstream stops at the
+//! first filter that fails. We run them all, so that the user sees every obstacle at once.
 
 use super::{
     cache::SchedulerCache,
@@ -14,9 +14,10 @@ use super::{
 };
 use crate::{kubernetes::releases::Release, model::*};
 
+/// All the filters that apply to one pod. Call `set_node` and then `run` for each node.
 pub struct Framework<'a> {
     pub(super) pod: &'a Pod,
-    /// Every pod needs this one, and it also tells the headroom.
+    /// This filter is kept apart from the others because every pod needs it, and it also computes the headroom.
     resources: NodeResourcesFit<'a>,
     others: Vec<Box<dyn Filter<'a> + 'a>>,
 }
@@ -34,7 +35,8 @@ impl<'a> Framework<'a> {
         Framework::replacing(pod, cache, None)
     }
 
-    /// For when the pods of the DaemonSet `replaced` leave all nodes at once, and so repel and attract nothing.
+    /// Like `new`, but pod affinity and anti-affinity ignore the pods of the DaemonSet `replaced`, as if they had left
+    /// all nodes at once.
     pub fn replacing(pod: &'a Pod, cache: &SchedulerCache<'a>, replaced: Option<Uid>) -> Self {
         let mut framework = Framework::for_room(pod, cache.release);
         framework.register(NodeAffinity::pre_filter(pod));
@@ -50,7 +52,7 @@ impl<'a> Framework<'a> {
         framework
     }
 
-    /// Only resources and ports, which need nothing beyond the node.
+    /// Builds a framework that checks only resources and host ports, and so needs no [`SchedulerCache`].
     pub fn for_room(pod: &'a Pod, release: Release) -> Self {
         let mut framework = Framework { pod, resources: NodeResourcesFit::new(pod), others: Vec::new() };
         framework.register(NodePorts::pre_filter(pod, release));
@@ -63,12 +65,13 @@ impl<'a> Framework<'a> {
         }
     }
 
-    /// For a pod whose size depends on its node. It holds from the next node on.
+    /// Overrides the request of a pod whose size depends on its node. This takes effect at the next `set_node`.
     pub fn set_request(&mut self, request: &'a Resources) {
         self.resources.request = request;
     }
 
-    /// Turns to a node as it will be once the pods in `gone` have left it.
+    /// Switches to a node as it will be once the pods in `gone` have left it. Pods of equal or higher priority that are
+    /// nominated to the node count as being there.
     pub fn set_node(&mut self, node: &'a NodeInfo<'a>, gone: &[&'a Pod]) {
         self.set_node_as_it_is(node);
         for pod in gone.iter().filter(|pod| pod.occupies_node()) {
@@ -79,7 +82,7 @@ impl<'a> Framework<'a> {
         }
     }
 
-    /// Turns to a node as if it had no pod at all.
+    /// Switches to a node as if it had no pods at all.
     pub fn set_bare_node(&mut self, node: &'a NodeInfo<'a>) {
         self.set_node_as_it_is(node);
         for pod in node.pods.iter().filter(|pod| pod.occupies_node()) {
@@ -137,13 +140,13 @@ impl<'a> Framework<'a> {
         self.resources.headroom()
     }
 
-    /// Why filters fail.
+    /// The obstacles of every filter that fails on the current node.
     pub fn obstacles(&self) -> Vec<Obstacle<'a>> {
         let failing = self.others.iter().filter(|filter| matches!(filter.status(), Status::Fail(_)));
         self.resources.obstacles().into_iter().chain(failing.flat_map(|filter| filter.obstacles())).collect()
     }
 
-    /// What filters cannot tell.
+    /// The obstacles of every filter whose status on the current node is `Unknown`.
     pub fn unknowns(&self) -> Vec<Obstacle<'a>> {
         let unknown = self.others.iter().filter(|filter| filter.status() == Status::Unknown);
         unknown.flat_map(|filter| filter.obstacles()).collect()

@@ -1,4 +1,4 @@
-//! A node with its pods summed up once, for any number of questions.
+//! A node with the totals of its pods, computed once and reused for every pod that is tried on the node.
 //!
 //! Mirrors `NodeInfo` in `pkg/scheduler/framework/types.go`.
 
@@ -6,13 +6,13 @@ use crate::model::*;
 
 pub struct NodeInfo<'a> {
     pub node: &'a Node,
-    /// All that are bound, pinned or nominated to it, whether or not they take room.
+    /// All pods that are bound, pinned or nominated to the node, whether or not they take resources.
     pub pods: &'a [Pod],
     /// Allocatable minus the requests of the pods that occupy the node.
     pub free: Resources,
     /// Live pods that are nominated to the node, and not yet bound.
     pub(super) nominated: Vec<&'a Pod>,
-    /// These and the next two fields are about the pods that occupy the node.
+    /// This field and the next two cover only the pods that occupy the node.
     pub(super) pods_with_ports: Vec<&'a Pod>,
     pub(super) pods_with_anti_affinity: Vec<&'a Pod>,
     lowest_priority: i32,
@@ -54,7 +54,7 @@ impl<'a> NodeInfo<'a> {
         self.lowest_priority < priority
     }
 
-    /// The nominated pods whose room is reserved against a pod of this priority.
+    /// The nominated pods of at least this priority. The scheduler reserves their room against a pod of this priority.
     pub fn nominated_ahead_of(&self, priority: i32) -> impl Iterator<Item = &'a Pod> {
         self.nominated.iter().copied().filter(move |pod| pod.info.priority >= priority)
     }

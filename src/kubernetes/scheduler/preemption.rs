@@ -10,7 +10,7 @@ use crate::model::*;
 
 /// Whether the pod fits once every pod of lower priority has left. This is far cheaper than choosing victims.
 ///
-/// It leaves the framework on the node without those pods.
+/// This changes the framework's state: it may be left on `node` with those pods removed.
 pub fn can_preempt<'a>(framework: &mut Framework<'a>, node: &'a NodeInfo<'a>, gone: &[&'a Pod]) -> bool {
     let priority = framework.pod.info.priority;
     if !node.has_pod_below(priority) {
@@ -34,11 +34,13 @@ pub fn select_victims<'a>(
         return None;
     }
     let mut candidates: Vec<&Pod> = potential_victims(node, framework.pod.info.priority, gone).collect();
-    // The most important first. Kubernetes leaves ties open; the sort is stable, so ours fall by name.
+    // Sort by importance: the highest priority first, and then the earliest start. Kubernetes leaves ties open. Here
+    // they stay in order of namespace and name, because the sort is stable.
     candidates.sort_by_cached_key(|pod| (Reverse(pod.info.priority), pod.started.unwrap_or(Time(i64::MAX))));
     let (violating, others) = split_by_budget_violation(cache, candidates);
 
-    // Each pod is reprieved if the new one still fits beside it. Those that a budget protects get the first chance.
+    // Put the pods back one by one, and spare each if the new pod still fits beside it. Pods whose eviction would
+    // violate a PodDisruptionBudget get the first chance.
     let mut victims = Vec::new();
     for pod in violating.into_iter().chain(others) {
         framework.add_pod(pod);
@@ -54,7 +56,8 @@ fn potential_victims<'a>(node: &NodeInfo<'a>, priority: i32, gone: &[&Pod]) -> i
     node.pods.iter().filter(move |pod| pod.occupies_node() && pod.info.priority < priority && !pod.is_among(gone))
 }
 
-/// Charges the pods, in order, to the PodDisruptionBudgets that cover them. Those that overdraw one come first.
+/// Counts the pods, in order, against the PodDisruptionBudgets that cover them. Returns the pods whose eviction would
+/// exceed a budget, and then the others.
 fn split_by_budget_violation<'a>(cache: &SchedulerCache, pods: Vec<&'a Pod>) -> (Vec<&'a Pod>, Vec<&'a Pod>) {
     let mut allowed: HashMap<*const DisruptionBudget, i64> = HashMap::default();
     pods.into_iter().partition(|pod| {
@@ -63,7 +66,8 @@ fn split_by_budget_violation<'a>(cache: &SchedulerCache, pods: Vec<&'a Pod>) -> 
         }
         let mut violates = false;
         for budget in cache.budgets_covering(pod) {
-            // Preemption takes an empty selector to match nothing, and a pod that is listed as disrupted is counted.
+            // Unlike the Eviction API, preemption takes an empty selector to match nothing. A pod in `disruptedPods`
+            // has already been subtracted from the budget.
             if budget.selector == Some(Selector::default()) || budget.disrupted.contains(&pod.key.name) {
                 continue;
             }

@@ -18,10 +18,13 @@ pub struct DynamicResources<'a> {
     pod: &'a Pod,
     claims: Claims<'a>,
     inventory: Inventory<'a>,
+    /// Why no node can be predicted: a request may match devices that several nodes share.
     doubt_everywhere: Option<Objection<'a>>,
+    /// Why the current node cannot be predicted.
     doubt_here: Option<Objection<'a>>,
     candidates: Candidates<'a>,
-    /// For each device of the node, the claim that holds it and whether that is gone.
+    /// For each device of the current node: the claim that holds it, and whether that claim's pod is taken to have
+    /// left.
     holders: Vec<(Option<&'a DeviceClaim>, bool)>,
 }
 
@@ -44,12 +47,12 @@ impl<'a> DynamicResources<'a> {
         self.claims.extended_resources()
     }
 
-    /// A claim that was made for a pod ends with it.
+    /// Marks the devices that are claimed for `pod` as free, or as held again. A claim that was generated for a pod is
+    /// deleted with that pod.
     fn set_gone(&mut self, pod: &Pod, gone: bool) {
         for (claim, is_gone) in &mut self.holders {
-            if claim
-                .is_some_and(|it| !it.pod.is_empty() && it.pod == pod.key.name && it.key.namespace == pod.key.namespace)
-            {
+            let Some(claim) = claim else { continue };
+            if !claim.pod.is_empty() && claim.pod == pod.key.name && claim.key.namespace == pod.key.namespace {
                 *is_gone = gone;
             }
         }

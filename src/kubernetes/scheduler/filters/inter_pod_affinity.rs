@@ -13,22 +13,24 @@ use crate::{
 
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
-/// By topology key, then by its value.
+/// A value for each topology domain, indexed by the topology key and then by that label's value.
 type ByDomain<'a, T> = HashMap<&'a str, HashMap<&'a str, T>>;
 
 pub struct InterPodAffinity<'a> {
     terms: Terms<'a>,
-    /// The pods that anti-affinity sets against ours, once for each term that does.
+    /// The pods that conflict with our pod, by its anti-affinity or by their own. A pod is listed once for each term.
     repelling: ByDomain<'a, Vec<&'a Pod>>,
-    /// How many pods match all of our affinity terms.
+    /// How many pods match all of our pod's affinity terms. A pod counts once for each term.
     attracting: ByDomain<'a, i64>,
+    /// The sum of `attracting` over all domains.
     attracting_anywhere: i64,
     /// Some term selects namespaces by labels that we could not read.
     is_unsure: bool,
 
     node: Option<&'a Node>,
+    /// How many anti-affinity conflicts our pod has on the current node.
     conflicts: i64,
-    /// How many attracting pods have come to the node, less those that have left it.
+    /// How many pods that match our affinity were added to the current node, minus those removed from it.
     attracting_change: i64,
     removed: Vec<&'a Pod>,
     added: Vec<&'a Pod>,
@@ -39,7 +41,7 @@ struct Terms<'a> {
     pod: &'a Pod,
     affinity: &'a [PodAffinityTerm],
     namespaces: &'a Table<Namespace>,
-    /// The pods of this DaemonSet are taken to have left every node.
+    /// The pods of this DaemonSet are ignored on every node, because they are about to be replaced.
     replaced: Option<Uid>,
 }
 
@@ -52,7 +54,8 @@ pub fn selects(term: &PodAffinityTerm, own_namespace: &Text, other: &Pod, namesp
             Some(selector) => selector.0.iter().all(|requirement| match &*requirement.key {
                 NAME_LABEL => requirement.accepts(Some(namespace)),
                 key => {
-                    requirement.accepts(namespaces.named(namespace).and_then(|it| it.labels.get(key)).map(|it| &**it))
+                    let value = namespaces.named(namespace).and_then(|namespace| namespace.labels.get(key));
+                    requirement.accepts(value.map(|value| &**value))
                 }
             }),
         };
@@ -64,28 +67,29 @@ fn needs_namespace_labels(term: &PodAffinityTerm) -> bool {
 }
 
 impl<'a> Terms<'a> {
+    /// Whether `other` takes part in affinity, which the pods of the `replaced` DaemonSet do not.
     fn counts(&self, other: &Pod) -> bool {
         self.replaced.is_none() || other.owner() != self.replaced
     }
 
-    fn ours_against(&self, other: &'a Pod) -> impl Iterator<Item = &'a PodAffinityTerm> {
+    fn our_anti_affinity_to(&self, other: &'a Pod) -> impl Iterator<Item = &'a PodAffinityTerm> {
         let terms = self.pod.info.anti_affinity.iter();
         terms.filter(|term| selects(term, &self.pod.key.namespace, other, self.namespaces))
     }
 
-    fn theirs_against_us(&self, other: &'a Pod) -> impl Iterator<Item = &'a PodAffinityTerm> {
+    fn their_anti_affinity_to_us(&self, other: &'a Pod) -> impl Iterator<Item = &'a PodAffinityTerm> {
         other.info.anti_affinity.iter().filter(|term| selects(term, &other.key.namespace, self.pod, self.namespaces))
     }
 
-    /// For a pod on the same node as ours.
+    /// How many anti-affinity terms, of either pod, are violated if `other` and our pod are both on `node`.
     fn conflicts_on(&self, node: &Node, other: &'a Pod) -> i64 {
-        let terms = self.ours_against(other).chain(self.theirs_against_us(other));
+        let terms = self.our_anti_affinity_to(other).chain(self.their_anti_affinity_to_us(other));
         terms.filter(|term| node.labels.get(&term.topology_key).is_some()).count() as i64
     }
 
     fn attracts(&self, other: &Pod) -> bool {
-        let selects_it = |term| selects(term, &self.pod.key.namespace, other, self.namespaces);
-        !self.affinity.is_empty() && self.affinity.iter().all(selects_it)
+        let selects_other = |term| selects(term, &self.pod.key.namespace, other, self.namespaces);
+        !self.affinity.is_empty() && self.affinity.iter().all(selects_other)
     }
 }
 
@@ -117,7 +121,7 @@ impl<'a> InterPodAffinity<'a> {
             added: Vec::new(),
         };
         // A nominated pod counts on its own node only, where the framework adds it.
-        for existing in existing_terms.filter(|it| it.pod.bound && filter.terms.counts(it.pod)) {
+        for existing in existing_terms.filter(|existing| existing.pod.bound && filter.terms.counts(existing.pod)) {
             if lacks_namespaces && needs_namespace_labels(existing.term) {
                 filter.is_unsure = true;
             }
@@ -135,7 +139,7 @@ impl<'a> InterPodAffinity<'a> {
 
     fn count_for_own_terms(&mut self, cache: &SchedulerCache<'a>) {
         for (node, other) in cache.bound_pods().filter(|(_, other)| self.terms.counts(other)) {
-            for term in self.terms.ours_against(other) {
+            for term in self.terms.our_anti_affinity_to(other) {
                 if let Some(pods) = in_domain(&mut self.repelling, &term.topology_key, node) {
                     pods.push(other);
                 }
@@ -162,14 +166,15 @@ impl<'a> InterPodAffinity<'a> {
         if let Some(without_key) = affinity.iter().find(|term| labels.get(&term.topology_key).is_none()) {
             return Some(without_key);
         }
-        // The first of a group of pods that attract each other must be let in somewhere.
+        // A pod that matches its own affinity passes if no other pod matches it. Otherwise the first pod of such a
+        // group could never be scheduled.
         let anywhere = self.attracting_anywhere + self.attracting_change * affinity.len() as i64;
         if anywhere == 0 && self.terms.attracts(self.terms.pod) {
             return None;
         }
         let count = |key: &str| {
             let counted = self.attracting.get(key)?.get(&**labels.get(key)?)?;
-            // Terms with the same key have each counted the pod.
+            // Each pod was counted once for every term with this topology key, so divide by the number of those terms.
             Some(counted / affinity.iter().filter(|term| *term.topology_key == *key).count() as i64)
         };
         affinity.iter().find(|term| count(&term.topology_key).unwrap_or(0) + self.attracting_change <= 0)
@@ -206,7 +211,7 @@ impl<'a> Filter<'a> for InterPodAffinity<'a> {
     }
 
     fn assume(&mut self, pod: &'a Pod, node: &'a Node, by: i64) {
-        for term in self.terms.ours_against(pod).chain(self.terms.theirs_against_us(pod)) {
+        for term in self.terms.our_anti_affinity_to(pod).chain(self.terms.their_anti_affinity_to_us(pod)) {
             let Some(pods) = in_domain(&mut self.repelling, &term.topology_key, node) else { continue };
             if by > 0 {
                 pods.push(pod);
@@ -235,7 +240,7 @@ impl<'a> Filter<'a> for InterPodAffinity<'a> {
         let is_in_the_way = |pod: &&'a Pod| self.terms.counts(pod) && self.terms.conflicts_on(node, pod) > 0;
         let in_the_way = self.repelling_in_domains(node).filter_map(first_left);
         let repelling = in_the_way.chain(self.added.iter().copied().filter(is_in_the_way)).min_by_key(|pod| &pod.key);
-        let repelled = repelling.map(|pod| match self.terms.theirs_against_us(pod).next() {
+        let repelled = repelling.map(|pod| match self.terms.their_anti_affinity_to_us(pod).next() {
             Some(_) => Obstacle::AntiAffinityOf(pod),
             None => Obstacle::AntiAffinityTo(pod),
         });

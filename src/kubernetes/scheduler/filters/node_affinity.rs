@@ -1,7 +1,8 @@
 //! The node must match the pod's node selector and required node affinity.
 //!
-//! Mirrors `pkg/scheduler/framework/plugins/nodeaffinity/node_affinity.go`. The controller has checked the template's
-//! already, so a DaemonSet's pod fails here only for a selector that admission added, or a label that has changed.
+//! Mirrors `pkg/scheduler/framework/plugins/nodeaffinity/node_affinity.go`. The controller has already checked the
+//! template's selector and affinity, so a DaemonSet's pod fails here only if admission added a selector, or a node
+//! label has changed.
 
 use crate::{
     kubernetes::{

@@ -16,7 +16,7 @@ use crate::{
 pub struct NodePorts<'a> {
     wanted: Vec<&'a HostPort>,
     release: Release,
-    /// Each pod in the way, with the first of our ports that it holds.
+    /// Each conflicting pod on the current node, with the first of the `wanted` ports that it holds.
     conflicts: Vec<(&'a Pod, &'a HostPort)>,
 }
 

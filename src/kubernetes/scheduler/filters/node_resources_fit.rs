@@ -12,10 +12,11 @@ use crate::{
 
 pub struct NodeResourcesFit<'a> {
     pub request: &'a Resources,
-    /// Extended resources that are left to DRA on a node that advertises none.
+    /// Extended resources that a DeviceClass supplies. On a node that does not advertise them, the DRA filter checks
+    /// them in place of this one.
     pub supplied_by_devices: Vec<&'a str>,
     node: Option<&'a Node>,
-    /// What is left with the pod in place, of the resources that `request` lists.
+    /// What the current node would have left after placing the pod, for each resource that `request` lists.
     headroom: Resources,
 }
 
@@ -33,7 +34,7 @@ impl<'a> NodeResourcesFit<'a> {
         &self.headroom
     }
 
-    fn pass_over_devices(&mut self) {
+    fn ignore_resources_supplied_by_dra(&mut self) {
         for resource in &self.supplied_by_devices {
             if self.node.is_some_and(|node| node.allocatable.get(resource) == 0) {
                 self.headroom.set(resource, 0);
@@ -47,17 +48,17 @@ impl<'a> Filter<'a> for NodeResourcesFit<'a> {
         self.node = Some(node.node);
         self.headroom = node.free.only(self.request);
         self.headroom.merge_listed(self.request, i64::saturating_sub);
-        self.pass_over_devices();
+        self.ignore_resources_supplied_by_dra();
     }
 
     fn remove_pod(&mut self, pod: &'a Pod) {
         self.headroom.merge_listed(&pod.info.request, i64::saturating_add);
-        self.pass_over_devices();
+        self.ignore_resources_supplied_by_dra();
     }
 
     fn add_pod(&mut self, pod: &'a Pod) {
         self.headroom.merge_listed(&pod.info.request, i64::saturating_sub);
-        self.pass_over_devices();
+        self.ignore_resources_supplied_by_dra();
     }
 
     fn status(&self) -> Status {

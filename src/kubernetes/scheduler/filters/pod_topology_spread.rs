@@ -1,7 +1,8 @@
-//! The pod must not make its topology domain hold too many more matching pods than the emptiest one.
+//! With the pod in it, the node's topology domain may have at most `maxSkew` more matching pods than the emptiest
+//! domain.
 //!
-//! Mirrors `pkg/scheduler/framework/plugins/podtopologyspread/filtering.go`. A DaemonSet's pod is pinned, so under the
-//! default `nodeAffinityPolicy: Honor` its own node is the only one that counts.
+//! Mirrors `pkg/scheduler/framework/plugins/podtopologyspread/filtering.go`. A DaemonSet's pod is pinned to one node by
+//! node affinity, so under the default `nodeAffinityPolicy: Honor` only that node counts.
 
 use crate::{
     kubernetes::{
@@ -17,18 +18,19 @@ use crate::{
 
 pub struct PodTopologySpread<'a> {
     pod: &'a Pod,
-    constraints: Vec<Counted<'a>>,
+    constraints: Vec<ConstraintCounts<'a>>,
 }
 
-struct Counted<'a> {
+/// A spread constraint with the number of pods that match it.
+struct ConstraintCounts<'a> {
     constraint: &'a SpreadConstraint,
     /// Matching pods by domain. Empty if only the pod's own node counts.
     by_domain: HashMap<&'a str, i64>,
-    /// The two emptiest of those, since one of them may be the node's own.
+    /// The two domains with the fewest matching pods. We keep two because one of them may be the current node's own.
     emptiest: Vec<(i64, &'a str)>,
-    /// The present node's domain, and the matching pods in it.
+    /// The current node's domain. `None` if the node lacks the topology label.
     domain: Option<&'a str>,
-    here: i64,
+    pods_in_domain: i64,
 }
 
 fn is_counted(constraint: &SpreadConstraint, ours: &Pod, other: &Pod) -> bool {
@@ -50,14 +52,14 @@ impl<'a> PodTopologySpread<'a> {
             } else {
                 count_by_domain(pod, all, constraint, cache)
             };
-            Counted { constraint, emptiest: emptiest(&by_domain), by_domain, domain: None, here: 0 }
+            ConstraintCounts { constraint, emptiest: emptiest(&by_domain), by_domain, domain: None, pods_in_domain: 0 }
         };
         Some(PodTopologySpread { pod, constraints: all.iter().map(count).collect() })
     }
 
     fn update(&mut self, other: &Pod, by: i64) {
-        for counted in self.constraints.iter_mut().filter(|it| is_counted(it.constraint, self.pod, other)) {
-            counted.here += by;
+        for counts in self.constraints.iter_mut().filter(|counts| is_counted(counts.constraint, self.pod, other)) {
+            counts.pods_in_domain += by;
         }
     }
 }
@@ -78,7 +80,7 @@ fn count_by_domain<'a>(
     let mut by_domain = HashMap::default();
     for entry in cache.cluster.entries() {
         let Some(node) = &entry.node else { continue };
-        let has_all_keys = all.iter().all(|it| node.labels.get(&it.topology_key).is_some());
+        let has_all_keys = all.iter().all(|spread| node.labels.get(&spread.topology_key).is_some());
         let is_tainted = || untolerated_taint(&pod.info.placement, node).is_some();
         if let Some(domain) = node.labels.get(&constraint.topology_key)
             && has_all_keys
@@ -92,28 +94,28 @@ fn count_by_domain<'a>(
     by_domain
 }
 
-impl<'a> Counted<'a> {
+impl<'a> ConstraintCounts<'a> {
     fn obstacle(&self, pod: &Pod) -> Option<Obstacle<'a>> {
         let constraint = self.constraint;
         let Some(domain) = self.domain else { return Some(Obstacle::NoTopologyLabel(&constraint.topology_key)) };
         let elsewhere = self.emptiest.iter().find(|(_, other)| *other != domain).map(|(pods, _)| *pods);
         let has_enough_domains = self.by_domain.len().max(1) >= constraint.min_domains;
-        let least = if has_enough_domains { self.here.min(elsewhere.unwrap_or(i64::MAX)) } else { 0 };
-        let skew = self.here + i64::from(constraint.selector.matches(&pod.labels)) - least;
+        let least = if has_enough_domains { self.pods_in_domain.min(elsewhere.unwrap_or(i64::MAX)) } else { 0 };
+        let skew = self.pods_in_domain + i64::from(constraint.selector.matches(&pod.labels)) - least;
         if skew > constraint.max_skew { Some(Obstacle::Skew(constraint, skew)) } else { None }
     }
 }
 
 impl<'a> Filter<'a> for PodTopologySpread<'a> {
     fn set_node(&mut self, node: &'a NodeInfo<'a>) {
-        for counted in &mut self.constraints {
-            let constraint = counted.constraint;
-            counted.domain = node.node.labels.get(&constraint.topology_key).map(|domain| &**domain);
-            counted.here = match counted.domain.and_then(|domain| counted.by_domain.get(domain)) {
+        for counts in &mut self.constraints {
+            let constraint = counts.constraint;
+            counts.domain = node.node.labels.get(&constraint.topology_key).map(|domain| &**domain);
+            counts.pods_in_domain = match counts.domain.and_then(|domain| counts.by_domain.get(domain)) {
                 Some(pods) => *pods,
                 None => {
-                    node.pods.iter().filter(|it| it.occupies_node() && is_counted(constraint, self.pod, it)).count()
-                        as i64
+                    let occupying = node.pods.iter().filter(|other| other.occupies_node());
+                    occupying.filter(|other| is_counted(constraint, self.pod, other)).count() as i64
                 }
             };
         }
@@ -128,22 +130,22 @@ impl<'a> Filter<'a> for PodTopologySpread<'a> {
     }
 
     fn assume(&mut self, pod: &'a Pod, node: &'a Node, by: i64) {
-        for counted in self.constraints.iter_mut().filter(|it| is_counted(it.constraint, self.pod, pod)) {
-            let domain = node.labels.get(&counted.constraint.topology_key);
-            if let Some(pods) = domain.and_then(|domain| counted.by_domain.get_mut(&**domain)) {
+        for counts in self.constraints.iter_mut().filter(|counts| is_counted(counts.constraint, self.pod, pod)) {
+            let domain = node.labels.get(&counts.constraint.topology_key);
+            if let Some(pods) = domain.and_then(|domain| counts.by_domain.get_mut(&**domain)) {
                 *pods += by;
-                counted.emptiest = emptiest(&counted.by_domain);
+                counts.emptiest = emptiest(&counts.by_domain);
             }
         }
     }
 
     fn status(&self) -> Status {
-        let fails = self.constraints.iter().any(|counted| counted.obstacle(self.pod).is_some());
+        let fails = self.constraints.iter().any(|counts| counts.obstacle(self.pod).is_some());
         if fails { Status::Fail(Reason::TopologySpread.into()) } else { Status::Pass }
     }
 
     fn obstacles(&self) -> Vec<Obstacle<'a>> {
-        self.constraints.iter().filter_map(|counted| counted.obstacle(self.pod)).collect()
+        self.constraints.iter().filter_map(|counts| counts.obstacle(self.pod)).collect()
     }
 }
 

@@ -1,7 +1,7 @@
 //! Each of the pod's claims must be bound to a volume that the node can reach.
 //!
-//! Mirrors `pkg/scheduler/framework/plugins/volumebinding` and `volumezone`. Delayed binding and `ReadWriteOncePod`
-//! are unknown, and a node's limit on attached volumes is not looked at.
+//! Mirrors `pkg/scheduler/framework/plugins/volumebinding` and `volumezone`. The status is `Unknown` for a claim that
+//! waits for its first consumer or is `ReadWriteOncePod`. A node's limit on attached volumes is not checked.
 
 use crate::{
     kubernetes::{
@@ -22,8 +22,9 @@ pub struct VolumeBinding<'a> {
 #[derive(Clone, Copy)]
 enum Binding<'a> {
     To(&'a PersistentVolume),
-    /// With what is wrong with the claim.
+    /// The claim cannot be used on any node. The text ends a sentence about the claim, such as "does not exist".
     Impossible(&'static str),
+    /// We cannot tell where the claim can be used. The text says why, in the same form.
     Unknown(&'static str),
 }
 
@@ -96,12 +97,13 @@ pub fn reaches_volumes_of(pod: &Pod, node: &Node, cluster: &Cluster) -> bool {
 }
 
 fn reaches(node: &Node, volume: &PersistentVolume) -> bool {
-    let has_affinity = volume.node_affinity.as_ref().is_none_or(|terms| terms.iter().any(|it| term_matches(it, node)));
-    // A node without any such label is taken to be in a cluster of one zone.
+    let has_affinity =
+        volume.node_affinity.as_ref().is_none_or(|terms| terms.iter().any(|term| term_matches(term, node)));
+    // Like the scheduler, we take a node without any zone or region label to be in a single-zone cluster.
     let is_in_a_zone = TOPOLOGY_LABELS.iter().any(|(label, _)| node.labels.get(label).is_some());
-    let is_in_its_zone = TOPOLOGY_LABELS.iter().all(|(label, present_name)| {
+    let is_in_its_zone = TOPOLOGY_LABELS.iter().all(|(label, current_label)| {
         let Some(allowed) = volume.topology_labels.get(label) else { return true };
-        let actual = node.labels.get(label).or_else(|| node.labels.get(present_name));
+        let actual = node.labels.get(label).or_else(|| node.labels.get(current_label));
         actual.is_some_and(|actual| allowed.split("__").any(|zone| zone.trim() == actual))
     });
     has_affinity && (is_in_its_zone || !is_in_a_zone)
