@@ -1,4 +1,5 @@
-//! What-if questions: plans, remedies and explanations. They go into a depth that no Report could afford.
+//! Answers what-if questions on request: plans, remedies and explanations. These cost too much to compute for every
+//! Report.
 
 pub mod explain;
 pub mod plan;

@@ -29,40 +29,41 @@ pub struct DaemonSetPlan {
     pub namespace: Text,
     pub name: Text,
     pub change: Edit,
-    /// From the cluster's to the one that would be stored.
+    /// The differences between the live DaemonSet and the one that would be stored.
     pub differences: Vec<Difference>,
-    /// What the manifest leaves out, and applying it keeps.
+    /// The live fields that the manifest omits, and that applying it keeps.
     pub surviving: Vec<SurvivingField>,
-    /// That of the pod that the present template would give.
+    /// The request of the live template's next pod. `None` for a new or deleted DaemonSet.
     pub request_before: Option<Resources>,
     pub request: Resources,
     pub verdicts: BTreeMap<Verdict, usize>,
-    /// What the API server would hold against the DaemonSet or its pod.
+    /// Why the API server would refuse the DaemonSet or its pod.
     pub refusals: Vec<String>,
+    /// How many pods would start at once.
     pub burst: usize,
     pub budget: usize,
-    /// The field that sets `budget`.
+    /// The field that sets `budget`: `maxUnavailable` or `maxSurge`.
     #[serde(skip)]
     pub limiting_field: &'static str,
     pub herd: bool,
     pub rollout: Outlook,
     pub nodes_left_without_pod: usize,
-    /// Those that matter most come first.
+    /// The pods that the scheduler would preempt, with the disruptive ones first.
     pub victims: Vec<Victim>,
     /// Pods that the controller would delete and not replace, because their nodes are no longer eligible.
     pub removed_pods: Vec<RemovedPod>,
     pub largest_requests: Vec<Ceiling>,
-    /// In JSON, the presenter adds their commands.
+    /// serde skips these because `present` writes them to the JSON itself, with their commands.
     #[serde(skip)]
     pub remedies: Vec<Remedy>,
     pub warnings: Vec<String>,
-    /// Those of them that are about applying the manifest, and so matter even if nothing changes.
+    /// The subset of `warnings` that is about applying the manifest, and so matters even if the DaemonSet is unchanged.
     #[serde(skip)]
     pub merge_warnings: Vec<String>,
-    /// With `--make-room`: the evictions that the verdicts take as done.
+    /// With `--make-room`, the evictions that the verdicts assume to have happened.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub make_room: Option<RoomPlan>,
-    /// Worst first.
+    /// Each node's verdict, worst first.
     pub nodes: Vec<NodeVerdict>,
     #[serde(skip)]
     pub(super) impact: Impact,
@@ -82,7 +83,7 @@ impl DaemonSetPlan {
         let cluster = inputs.cluster;
         let existing = cluster.daemonsets.get(&daemonset.key);
         let nodes = judge.describe_all();
-        let evicted = nodes.iter().flat_map(|it| it.victims.iter().filter_map(|key| cluster.pod(&it.node, key)));
+        let evicted = nodes.iter().flat_map(|node| node.victims.iter().filter_map(|key| cluster.pod(&node.node, key)));
         let victims = victims::of(cluster, index, evicted);
         let differences = existing.map(|existing| differences::between(existing, daemonset)).unwrap_or_default();
         let surviving = existing
@@ -93,10 +94,10 @@ impl DaemonSetPlan {
         let doubt = warnings::worse_if_all_survives(judge, proposal);
         let outcomes: Vec<_> = judge.outcomes().iter().filter(|outcome| outcome.node.needs_pod()).collect();
         let mut impact = Impact::new(judge, change, &outcomes, &victims, !risks.is_empty());
-        impact.rollout = impact.rollout.weighed(false, doubt.is_some());
+        impact.rollout = impact.rollout.with_risks(false, doubt.is_some());
         let is_stored = proposal.refusals.is_empty();
         if !is_stored {
-            // Nothing is stored, so nothing rolls.
+            // The API server refuses the change, so no pod is replaced.
             let refusals = proposal.refusals.clone();
             let rollout = Outlook::Refused;
             impact = Impact { rollout, refusals, herd: None, nodes_left_without_pod: 0, removed_pods: 0, ..impact };

@@ -1,4 +1,4 @@
-//! The kinds of harm that a plan can find, by which a gate decides.
+//! The kinds of harm that a plan can find. `plan --fail-on` and the webhook decide by these.
 
 use crate::model::*;
 

@@ -16,20 +16,21 @@ pub struct Impact {
     /// How many nodes want a pod.
     pub nodes: usize,
     pub blocked: usize,
-    /// Why, on any of them.
+    /// The reasons of all blocked nodes together.
     pub reasons: Reasons,
-    /// The largest on any blocked node.
+    /// For each resource, the largest shortfall on any blocked node.
     pub shortfall: Resources,
-    /// For those resources, the largest request that fits everywhere.
+    /// For each resource in `shortfall`, the largest request that fits on every node.
     pub ceiling: Resources,
-    /// What the API server holds against the pod. It names only objects of the DaemonSet's own namespace.
+    /// Why the API server would refuse the pod. These messages name only objects in the DaemonSet's own namespace.
     pub refusals: Vec<String>,
     pub unknown: usize,
     pub victims: usize,
     pub disruptive_victims: usize,
-    /// Further nodes that need evictions. Each counts as one victim that is not disruptive.
+    /// Nodes that need preemption, but whose victims were not chosen, to save time. Each adds one to `victims`, and
+    /// nothing to `disruptive_victims`.
     pub unexamined_nodes: usize,
-    /// What `make-room --follow` would do, which the other counts take as done.
+    /// These three say what `make-room --follow` would do. The other counts assume that it has been done.
     pub evictions_for_room: usize,
     pub cleared_nodes: usize,
     pub replacements_without_room: usize,
@@ -43,7 +44,8 @@ pub struct Impact {
 }
 
 impl Impact {
-    /// Over the nodes of `outcomes`. `has_risk` says that something which they do not show may stall the rollout.
+    /// Counts the harm on the nodes of `outcomes`. `has_risk` says that something which their verdicts do not show may
+    /// stall the rollout.
     pub(super) fn new(
         judge: &Judge,
         edit: Edit,
@@ -68,7 +70,7 @@ impl Impact {
 
         let unknown = with_verdict(Verdict::Unknown).count() + inputs.cluster.unreadable_of(Kind::Node).count();
         let (rollout, nodes_left_without_pod) = outlook(daemonset, judge.outcomes());
-        // No budget applies to the pods of a new DaemonSet.
+        // `maxUnavailable` and `maxSurge` do not limit the pods of a new DaemonSet.
         let (burst, budget) = (daemonset.burst(), if edit == Edit::Create { 0 } else { daemonset.budget() });
         let is_herd = inputs.settings.thresholds.is_herd_risk(burst, budget, daemonset.eligible);
         let wanting = || daemonset.nodes.iter().filter(|node| node.needs_pod());
@@ -87,7 +89,7 @@ impl Impact {
             cleared_nodes: 0,
             replacements_without_room: 0,
             disruptive_victims: victims.iter().filter(|victim| victim.is_disruptive()).count(),
-            rollout: rollout.weighed(has_risk, unknown > 0),
+            rollout: rollout.with_risks(has_risk, unknown > 0),
             nodes_left_without_pod,
             herd: if is_herd { Some(burst) } else { None },
             removed_pods: daemonset.pods_removed_for_good().len(),
@@ -107,7 +109,8 @@ impl Impact {
         }
     }
 
-    /// Whoever mends a DaemonSet that is broken already must not be stopped by what is broken about it.
+    /// Whether the change makes `harm` worse than it is in `present`. The webhook denies only then, so that an existing
+    /// problem does not block the edit of somebody who is repairing the DaemonSet.
     pub(super) fn is_worse_than(&self, present: &Impact, harm: Harm) -> bool {
         match harm {
             Harm::Blocked => self.blocked > present.blocked,
@@ -115,7 +118,7 @@ impl Impact {
             Harm::Disrupts => self.disruptive_victims > present.disruptive_victims,
             Harm::Stalls => self.blocked > present.blocked || !present.has_unavailable_pods,
             Harm::Removes => self.removed_pods > present.removed_pods,
-            // Otherwise the burst is of pods that are down now.
+            // Unless the change adds nodes, the burst replaces pods that are already down.
             Harm::Herd => self.nodes > present.nodes,
             Harm::Unknown => self.unknown > present.unknown && !present.has_unavailable_pods,
         }

@@ -21,12 +21,13 @@ use crate::{
     simulate::{explain::all_pools, room::EvictionPolicy},
 };
 
+/// The changes that a plan is asked about.
 #[derive(Default)]
 pub struct Changes {
     pub proposals: Vec<Proposal>,
-    /// The manifests' other objects.
+    /// The manifests' objects other than DaemonSets, such as PriorityClasses, ResourceQuotas and NodePools.
     pub policies: Vec<Object>,
-    /// DaemonSets of the cluster.
+    /// The existing DaemonSets that are to be deleted.
     pub deletions: Vec<Key>,
     /// Set if `make-room` is going to run for each DaemonSet that changes.
     pub make_room: Option<EvictionPolicy>,
@@ -36,7 +37,7 @@ pub struct Changes {
 pub struct Plan {
     /// In the order of the proposals, and then the deletions.
     pub daemonsets: Vec<DaemonSetPlan>,
-    /// Why the API server would refuse some of the other objects.
+    /// Why the API server would refuse some of the objects in [`Changes::policies`].
     pub refusals: Vec<String>,
     pub nodepools: Vec<PoolEffect>,
 }
@@ -60,17 +61,19 @@ impl Plan {
     }
 }
 
-/// A proposal with what decides when it is rolled out.
+/// A proposal, with the facts that decide its place in the order of rollouts.
 struct Turn {
+    /// The index in [`Changes::proposals`], which is the order of the output.
     position: usize,
     proposal: Proposal,
     edit: Edit,
     request_before: Option<Resources>,
+    /// The DaemonSet is new, or its pod requests more of some resource than before.
     grows: bool,
     priority: i32,
-    /// Its pod needs that of another proposal beside it.
+    /// The pod has a required affinity to another proposal's pod, and so is rolled out later.
     follows_another: bool,
-    /// It claims DRA devices, and so does another changed proposal.
+    /// The pod claims DRA devices, and so does the pod of another changed proposal.
     competes_for_devices: bool,
 }
 
@@ -80,7 +83,11 @@ pub fn plan(inputs: &Inputs, Changes { proposals, policies, deletions, make_room
     for ds in &deleted {
         delete(&mut cluster, ds);
     }
-    let mut turns: Vec<Turn> = proposals.into_iter().enumerate().map(|it| Turn::new(&mut cluster, it)).collect();
+    let mut turns: Vec<Turn> = proposals
+        .into_iter()
+        .enumerate()
+        .map(|(position, proposal)| Turn::new(&mut cluster, position, proposal))
+        .collect();
     for turn in &mut turns {
         turn.proposal.makes_room = make_room.is_some();
     }
@@ -89,7 +96,8 @@ pub fn plan(inputs: &Inputs, Changes { proposals, policies, deletions, make_room
     let refusals = apply_policies(&mut cluster, policies, &mut turns);
     let pools_after = measure_proposed(&inputs.with_cluster(&cluster), &mut turns);
 
-    // Pending pods get the room that others give up, and the scheduler serves higher priorities first.
+    // DaemonSets that do not grow go first, since a Pending pod would get the room that they free anyway. After that,
+    // higher priorities go first, as in the scheduler's queue.
     turns.sort_by_key(|turn| (turn.follows_another, turn.grows, Reverse(turn.priority)));
     let several_grow = turns.iter().filter(|turn| turn.grows).count() > 1;
     let mut plans = BTreeMap::new();
@@ -128,7 +136,7 @@ pub fn plan(inputs: &Inputs, Changes { proposals, policies, deletions, make_room
 }
 
 impl Turn {
-    fn new(cluster: &mut Cluster, (position, mut proposal): (usize, Proposal)) -> Turn {
+    fn new(cluster: &mut Cluster, position: usize, mut proposal: Proposal) -> Turn {
         let edit = as_successor(cluster, &mut proposal.daemonset);
         let existing = cluster.daemonsets.get(&proposal.daemonset.key).filter(|_| edit != Edit::Create);
         if existing.is_some_and(|existing| changes_selector(existing, &proposal.daemonset)) {
@@ -151,7 +159,8 @@ impl Turn {
     }
 }
 
-/// Returns the refusals. A DaemonSet that names a refused class shares its refusal.
+/// Puts the objects into `cluster`, and returns why the API server would refuse any of them. If it refuses a
+/// PriorityClass, each proposal that names the class gets that refusal too.
 fn apply_policies(cluster: &mut Cluster, policies: Vec<Object>, turns: &mut [Turn]) -> Vec<String> {
     let mut refusals = Vec::new();
     for policy in policies {
@@ -160,7 +169,7 @@ fn apply_policies(cluster: &mut Cluster, policies: Vec<Object>, turns: &mut [Tur
             continue;
         };
         let (_, class) = policy.identity();
-        for turn in turns.iter_mut().filter(|it| it.proposal.daemonset.template.spec.priority_class == class.name) {
+        for turn in turns.iter_mut().filter(|turn| turn.proposal.daemonset.template.spec.priority_class == class.name) {
             turn.proposal.refusals.push(refusal.clone());
         }
         refusals.push(refusal);
@@ -168,7 +177,8 @@ fn apply_policies(cluster: &mut Cluster, policies: Vec<Object>, turns: &mut [Tur
     refusals
 }
 
-/// Helm and `kubectl apply --prune` create before they delete, and preemption does not wait for that.
+/// Warns if the DaemonSet would preempt more pods while the deleted DaemonSets still run. Helm and `kubectl apply
+/// --prune` create objects before they delete any, and the scheduler does not wait for the deletions.
 fn evicts_before_deletions(
     inputs: &Inputs,
     present: &Cluster,
@@ -190,7 +200,7 @@ fn evicts_before_deletions(
     ))
 }
 
-/// Fills in the requests of today's templates, and returns today's pools.
+/// Sets each turn's `request_before`, and returns the node pools as they are before the changes.
 fn measure_present(inputs: &Inputs, turns: &mut [Turn]) -> Vec<Pool> {
     let index = inputs.index();
     for turn in turns {
@@ -203,7 +213,7 @@ fn measure_present(inputs: &Inputs, turns: &mut [Turn]) -> Vec<Pool> {
     all_pools(inputs, &index)
 }
 
-/// Fills in what decides the turns, and returns the pools with every proposal in place.
+/// Sets the other fields that describe each turn's pod, and returns the node pools with every proposal in place.
 fn measure_proposed(inputs: &Inputs, turns: &mut [Turn]) -> Vec<Pool> {
     let index = inputs.index();
     let mut sizes = DaemonSetSize::of_all(inputs, &index);
@@ -219,21 +229,21 @@ fn measure_proposed(inputs: &Inputs, turns: &mut [Turn]) -> Vec<Pool> {
     }
     let claims = |(turn, next): (&Turn, &NextPod)| {
         turn.edit != Edit::Unchanged
-            && Claims::of(&next.pod, inputs.cluster, index.release()).is_some_and(|it| it.may_take_devices())
+            && Claims::of(&next.pod, inputs.cluster, index.release()).is_some_and(|claims| claims.may_take_devices())
     };
     let claimants: Vec<bool> = turns.iter().zip(&pods).map(claims).collect();
     for (position, (turn, next)) in turns.iter_mut().zip(&pods).enumerate() {
         turn.competes_for_devices = claimants[position] && claimants.iter().filter(|claims| **claims).count() > 1;
         let needs = |other: &NextPod| {
-            let selects_it = |term| selects(term, &next.pod.key.namespace, &other.pod, &inputs.cluster.namespaces);
-            other.pod.owner() != next.pod.owner() && next.spec.constraints.affinity.iter().any(selects_it)
+            let selects_other = |term| selects(term, &next.pod.key.namespace, &other.pod, &inputs.cluster.namespaces);
+            other.pod.owner() != next.pod.owner() && next.spec.constraints.affinity.iter().any(selects_other)
         };
         turn.follows_another = pods.iter().any(needs);
     }
     pools(inputs, &index, &sizes, &mut AnalysisMemory::default())
 }
 
-/// If `after` is given, the rollout is also played onto it.
+/// Plans one DaemonSet. If `after` is given, the result of the rollout is also applied to that cluster.
 fn plan_one(inputs: &Inputs, turn: &Turn, after: Option<&mut Cluster>) -> DaemonSetPlan {
     let index = inputs.index();
     let daemonset = inputs.daemonset(&index, &turn.proposal.daemonset);

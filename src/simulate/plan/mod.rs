@@ -1,4 +1,4 @@
-//! What applying a set of manifests would do.
+//! Predicts what applying a set of manifests would do.
 
 mod daemonset;
 mod differences;

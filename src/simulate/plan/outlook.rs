@@ -1,4 +1,4 @@
-//! How a proposed rollout would end.
+//! Predicts how a proposed rollout would end.
 
 use crate::{
     kubernetes::controller::rolling_update::{Availability, UpdateState},
@@ -8,9 +8,9 @@ use crate::{
 
 named_enum!(Outlook {
     Completes = "completes",
-    /// It reaches every node that it can, and some never get a working new pod.
+    /// The rollout reaches every node that it can, but some nodes never get a working new pod.
     Incomplete = "incomplete",
-    /// That depends on luck, such as whether the controller takes the blocked nodes last.
+    /// Whether the rollout stalls depends on luck, such as whether the controller takes the blocked nodes last.
     MayStall = "may_stall",
     Stalls = "stalls",
     OnDelete = "on_delete",
@@ -27,8 +27,9 @@ impl Default for Outlook {
 }
 
 impl Outlook {
-    /// The outlook by the verdicts, with what they do not show.
-    pub(super) fn weighed(self, has_risk: bool, has_unknown: bool) -> Outlook {
+    /// Downgrades an outlook that was computed from the verdicts alone, if there is a risk of a stall or something
+    /// unknown.
+    pub(super) fn with_risks(self, has_risk: bool, has_unknown: bool) -> Outlook {
         match self {
             Outlook::Completes | Outlook::Incomplete if has_risk => Outlook::MayStall,
             Outlook::Completes | Outlook::Incomplete if has_unknown => Outlook::Unknown,
@@ -40,9 +41,11 @@ impl Outlook {
 /// The outlook, and how many nodes the rollout would leave without a running pod.
 pub(super) fn outlook(daemonset: &DaemonSetInfo, outcomes: &[NodeOutcome]) -> (Outlook, usize) {
     let strategy = daemonset.strategy;
-    // Nodes whose available old pod waits for the budget.
+    // The number of nodes whose old pod is available, and so is replaced only when `maxUnavailable` or `maxSurge`
+    // allows.
     let mut waiting = 0;
-    // Nodes where the new pod never starts: those that are tried at once, and those among the waiting.
+    // The nodes on which the new pod never starts. The controller tries some at once, and the others are among
+    // `waiting`.
     let (mut failing_at_once, mut failing_later) = (0, 0);
     let mut left_without_pod = 0;
     for NodeOutcome { node, verdict, .. } in outcomes {
@@ -74,6 +77,8 @@ pub(super) fn outlook(daemonset: &DaemonSetInfo, outcomes: &[NodeOutcome]) -> (O
         spare_budget = spare_budget.saturating_sub(failing_at_once + stranded);
         left_without_pod += failing_later.min(spare_budget);
     }
+    // Each failing node keeps one unit of the budget for good. With a budget of 2 and 4 waiting nodes, 3 failing nodes
+    // stall the rollout, 2 stall it unless one of them comes last, and 1 leaves it incomplete.
     let outlook = if failing_later > spare_budget || (spare_budget == 0 && waiting > 0) {
         Outlook::Stalls
     } else if failing_later == spare_budget && waiting > spare_budget {

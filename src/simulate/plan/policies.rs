@@ -2,7 +2,7 @@
 
 use crate::{kubernetes::admission::quota, model::*};
 
-/// Why the API server would refuse this version of an object that it has.
+/// Why the API server would refuse this update of an existing object, which is that it changes an immutable field.
 pub(super) fn refusal(cluster: &Cluster, policy: &Object) -> Option<String> {
     if let Object::ClaimTemplate(new) = policy
         && cluster.claim_templates.get(&new.key).is_some_and(|old| old != new)
@@ -24,12 +24,13 @@ pub(super) fn refusal(cluster: &Cluster, policy: &Object) -> Option<String> {
     Some(format!("PriorityClass {} exists, and its {what}; give the new class another name", new.key))
 }
 
+/// Stores the object as applying it would, and keeps or fills in the state that a manifest does not have.
 pub(super) fn put_policy(cluster: &mut Cluster, mut policy: Object) {
     match &mut policy {
         Object::LimitRange(range) => {
             range.changed = match cluster.limit_ranges.get(&range.key) {
                 Some(existing) if existing.items == range.items => existing.changed,
-                // Whatever the pods took from an earlier version of it no longer holds.
+                // Date the change after every pod, so that no existing pod is taken to show this version's defaults.
                 _ => Time(i64::MAX),
             };
         }
@@ -41,7 +42,7 @@ pub(super) fn put_policy(cluster: &mut Cluster, mut policy: Object) {
             };
             quota.used = quota.hard.keys().map(|entry| (entry.clone(), used(entry))).collect();
         }
-        // Labels that others have set stay, such as a Pod Security level.
+        // An apply keeps the labels that others have set, such as a Pod Security level.
         Object::Namespace(namespace) => {
             if let Some(existing) = cluster.namespaces.get(&namespace.key) {
                 namespace.labels = existing.labels.with(&namespace.labels);
@@ -58,7 +59,7 @@ pub(super) fn put_policy(cluster: &mut Cluster, mut policy: Object) {
         Object::KarpenterPool(pool) => pool.replaces = cluster.karpenter_pools.get(&pool.key).cloned().map(Box::new),
         Object::PoolTemplate(template) => {
             template.samples =
-                cluster.pool_templates.get(&template.key).map(|it| it.samples.clone()).unwrap_or_default();
+                cluster.pool_templates.get(&template.key).map(|existing| existing.samples.clone()).unwrap_or_default();
         }
         _ => {}
     }
@@ -75,7 +76,8 @@ fn usage_of_namespace(cluster: &Cluster, quota: &Quota, entry: &str) -> Quantity
     Quantity(pods.map(usage).sum())
 }
 
-/// Of a workload's pod we keep only the total request and the priority.
+/// Builds a spec for a workload pod, such as for a quota to count. We keep only such a pod's total request and its
+/// priority, so the limits are assumed to equal the requests, and the class is guessed from the priority.
 pub(super) fn approximate_spec(classes: &Table<PriorityClass>, pod: &Pod) -> PodSpec {
     let requests: Quantities = pod.info.request.iter().map(|amount| (amount.0.into(), amount.quantity())).collect();
     let pod_level = ResourceRequirements { limits: requests.clone(), requests };

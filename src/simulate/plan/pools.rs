@@ -1,4 +1,4 @@
-//! What a plan changes about new nodes.
+//! Works out how a plan changes the new nodes of each node pool.
 
 use serde::Serialize;
 
@@ -7,12 +7,13 @@ use crate::{
     report::pools::{Pool, PortConflict},
 };
 
+/// A new node of one pool and instance type, before and after the plan.
 #[derive(Debug, Serialize)]
 pub struct PoolEffect {
     pub nodepool: Text,
     pub instance_type: Text,
     pub source: TemplateSource,
-    /// The manifests hold its NodePool or NodePoolTemplate.
+    /// The manifests include this pool's NodePool or NodePoolTemplate.
     pub is_planned: bool,
     pub is_new: bool,
     pub overhead_before: Resources,
@@ -21,12 +22,12 @@ pub struct PoolEffect {
     pub room_before: Option<Resources>,
     pub room: Option<Resources>,
     pub fits: Option<bool>,
-    /// What a new node would lack, unless it lacked something before.
+    /// The resources that a new node would be short of. `None` if it is large enough, or was too small before as well.
     pub newly_lacks: Option<String>,
     /// The change takes the overhead past the utilization at which Cluster Autoscaler keeps a node.
     pub stops_scaling_down: bool,
     pub gains: Vec<Key>,
-    /// DaemonSets that go on existing, and no longer come to its new nodes.
+    /// The DaemonSets that are not deleted, but would stop getting a pod on the pool's new nodes.
     pub loses: Vec<Key>,
     pub new_port_conflicts: Vec<PortConflict>,
 }
@@ -40,7 +41,8 @@ impl PoolEffect {
 
 pub(super) fn effects(before: &[Pool], after: &[Pool], planned: &[Text], deleted: &[Key]) -> Vec<PoolEffect> {
     let only_in = |one: &Pool, other: Option<&Pool>| -> Vec<Key> {
-        let is_in_other = |key: &Key| other.is_some_and(|it| it.daemonsets.iter().any(|share| share.daemonset == *key));
+        let is_in_other =
+            |key: &Key| other.is_some_and(|pool| pool.daemonsets.iter().any(|share| share.daemonset == *key));
         let keys = one.daemonsets.iter().map(|share| &share.daemonset);
         keys.filter(|key| !is_in_other(key) && !deleted.contains(key)).cloned().collect()
     };

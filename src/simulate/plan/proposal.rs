@@ -1,4 +1,4 @@
-//! A DaemonSet as it would be stored, and the pod that it would give.
+//! A proposed DaemonSet as the API server would store it, and the pod that the controller would create from it.
 
 use crate::{
     model::*,
@@ -7,16 +7,17 @@ use crate::{
 
 #[derive(Clone, Default)]
 pub struct Proposal {
-    /// With the fields that survive from the cluster's.
+    /// The manifest, merged with the fields of the live DaemonSet that survive an apply.
     pub daemonset: DaemonSet,
-    /// The manifest by itself, if it was merged.
+    /// The manifest before that merge. `None` if there was no merge.
     pub as_written: Option<DaemonSet>,
-    /// With every field that the manifest leaves out, if we cannot tell which of them survive.
+    /// The merge if every live field that the manifest omits were to survive. It is set only if we cannot tell which
+    /// fields survive, and the template would differ.
     pub if_all_survives: Option<DaemonSet>,
     pub dry_run: Option<DryRun>,
-    /// `make-room` is going to run for it.
+    /// `make-room` is going to run for this DaemonSet.
     pub makes_room: bool,
-    /// Why the API server would not store it.
+    /// Why the API server would refuse to store the DaemonSet.
     pub refusals: Vec<String>,
     pub warnings: Vec<String>,
 }
@@ -27,7 +28,7 @@ impl From<DaemonSet> for Proposal {
     }
 }
 
-/// The next pod of a DaemonSet that may differ from the cluster's of that name.
+/// The next pod of a proposed DaemonSet, whose template may differ from that of the live one.
 pub fn proposed_pod(
     inputs: &Inputs,
     index: &ClusterIndex,
@@ -51,7 +52,7 @@ pub fn proposed_pod(
 
 fn unexplained_refusal(inputs: &Inputs, index: &ClusterIndex, existing: &DaemonSet) -> Option<String> {
     let present = inputs.daemonset(index, existing);
-    // Asking this first spares the judge where nothing is refused.
+    // Return early if nothing is refused, to avoid the cost of building a Judge.
     present.refusal_of_every_pod()?;
     Judge::new(inputs, index, &present, &inputs.next_pod(&present)).unexplained_refusal()
 }

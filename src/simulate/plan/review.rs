@@ -1,4 +1,5 @@
-//! What the webhook asks of a plan. It leaves out names and remedies, so that an apply can wait for it.
+//! A reduced plan for the admission webhook. It computes only counts, without names or remedies, because the API
+//! request is waiting for the answer.
 
 use super::{
     harm::Harm,
@@ -14,7 +15,7 @@ use crate::{
     simulate::room::EvictionPolicy,
 };
 
-/// Choosing victims takes about 0.1 ms on a full node, and an apply is waiting.
+/// Victims are chosen on at most this many nodes. Each takes about 0.1 ms, so this adds up to 50 ms to the request.
 const MOST_NODES_EXAMINED: usize = 500;
 
 /// A DaemonSet as the API server is about to store it.
@@ -37,9 +38,10 @@ impl<'a> Review<'a> {
         Review { inputs, cluster, proposed, edit }
     }
 
-    /// The impact, and those of `denied` that it makes worse than they are. `None` if nothing would roll.
+    /// Returns the change's impact, and the harms in `denied` that the change makes worse than they are with the stored
+    /// DaemonSet. `None` if the DaemonSet is unchanged.
     ///
-    /// `make_room` is set if `make-room --follow` looks after the DaemonSet. The impact is then the one with room made.
+    /// `make_room` is set if `make-room --follow` looks after the DaemonSet. The impact then assumes its evictions.
     pub fn judge(&self, denied: &[Harm], make_room: Option<&EvictionPolicy>) -> Option<(Impact, Vec<Harm>)> {
         if self.edit == Edit::Unchanged {
             return None;
@@ -47,7 +49,8 @@ impl<'a> Review<'a> {
         let inputs = self.inputs.with_cluster(&self.cluster);
         let index = inputs.index();
         let mut impact = impact_of(&inputs, &index, &self.proposed, self.edit, make_room.is_some());
-        // With more blocked nodes than it may evict pods, the follower would halt. That also bounds the time of planning.
+        // If more nodes are blocked than the follower may evict pods, it would halt, so no room is assumed. This also
+        // bounds the time spent on planning.
         if let Some(policy) =
             make_room.filter(|policy| (1..=policy.max_evictions.unwrap_or(0)).contains(&impact.blocked))
         {
@@ -71,12 +74,13 @@ impl<'a> Review<'a> {
     fn returns_to_a_revision(&self) -> bool {
         let Some(stored) = self.cluster.daemonsets.get(&self.proposed.key) else { return false };
         let digest = &self.proposed.template.digest;
-        let mut own = self.cluster.revisions.in_namespace(&stored.key.namespace).filter(|it| it.owner == stored.uid);
+        let mut own =
+            self.cluster.revisions.in_namespace(&stored.key.namespace).filter(|revision| revision.owner == stored.uid);
         *digest != stored.template.digest && own.any(|revision| revision.template.digest == *digest)
     }
 }
 
-/// Only about the nodes that the rollout has yet to reach. A pod that stays comes to no harm.
+/// The impact on the nodes whose pod the rollout would create or replace. A bound pod that stays cannot be harmed.
 fn impact_of(inputs: &Inputs, index: &ClusterIndex, ds: &DaemonSet, edit: Edit, makes_room: bool) -> Impact {
     let daemonset = inputs.daemonset(index, ds);
     let next = proposed_pod(inputs, index, &daemonset, None);
@@ -98,7 +102,8 @@ fn impact_of(inputs: &Inputs, index: &ClusterIndex, ds: &DaemonSet, edit: Edit, 
     impact
 }
 
-/// Whether the template names an object that the cluster does not have. One apply often creates both.
+/// Whether the template names an object that the cluster does not have. One apply often creates both that object and
+/// the DaemonSet, so the webhook then waits for its watches to catch up.
 pub fn lacks_an_object(cluster: &Cluster, ds: &DaemonSet) -> bool {
     let (spec, namespace) = (&ds.template.spec, &*ds.key.namespace);
     let lacks = |kind, namespace: &str, name: &Text| {

@@ -1,4 +1,4 @@
-//! What can go wrong with a rollout although the scheduler places its pod.
+//! Finds what could stall a rollout even though the scheduler has room for the pod.
 
 use crate::{
     kubernetes::kubelet::OS_LABEL,
@@ -7,7 +7,8 @@ use crate::{
     report::health::why_unhealthy,
 };
 
-/// A warning for each. If `make-room` runs, it wins back a gap that a queued pod takes.
+/// One warning for each risk of a stall. With `makes_room`, the risk that a Pending pod takes the old pod's room is
+/// left out, since `make-room` would win that room back.
 pub(super) fn of_stall(judge: &Judge, makes_room: bool) -> Vec<String> {
     let &Judge { inputs, daemonset, next, .. } = judge;
     let rolling = judge.outcomes().iter().filter(|outcome| !daemonset.update_state(outcome.node).is_updated());
@@ -21,7 +22,8 @@ pub(super) fn of_stall(judge: &Judge, makes_room: bool) -> Vec<String> {
     risks.into_iter().flatten().collect()
 }
 
-/// The warning, if the pod fits on some of these nodes only as long as no Pending pod takes its predecessor's room.
+/// Warns of nodes on which the new pod fits, but a Pending pod could take the room between the old pod's deletion and
+/// the new pod's binding.
 pub fn gap_at_risk<'a: 'o, 'o>(
     judge: &Judge<'a>,
     outcomes: impl IntoIterator<Item = &'o NodeOutcome<'a>>,
@@ -46,25 +48,27 @@ fn named<'a, 'n: 'a>(nodes: impl Iterator<Item = &'a DaemonSetNode<'n>>) -> Opti
 fn unready_nodes(daemonset: &DaemonSetInfo) -> Option<String> {
     let has_old_pod =
         |node: &DaemonSetNode| node.own_pods.iter().any(|pod| pod.occupies_node() && !daemonset.is_current(*pod));
-    // The outlook has counted these already.
-    let is_written_off = |node: &DaemonSetNode| daemonset.is_stranded(node) || (node.eligible && !node.needs_pod());
+    // `outlook` already counts these nodes against the budget, so they need no warning.
+    let is_in_outlook = |node: &DaemonSetNode| daemonset.is_stranded(node) || (node.eligible && !node.needs_pod());
     let unready = daemonset.nodes.iter().filter(|node| node.node.readiness != Readiness::Ready);
-    let nodes = named(unready.filter(|node| has_old_pod(node) && !is_written_off(node)))?;
+    let nodes = named(unready.filter(|node| has_old_pod(node) && !is_in_outlook(node)))?;
     Some(format!("The old pod may never end on {nodes}, since a NotReady node may be unable to stop it."))
 }
 
 fn crash_loops(inputs: &Inputs, daemonset: &DaemonSetInfo) -> Option<String> {
     let crashes = |pod: DaemonPod| matches!(why_unhealthy(pod, inputs), Some(Reason::CrashLoop | Reason::OomKilled));
-    // In a rollback, the pods that were never replaced show that the template works.
+    // A Ready pod of the proposed template shows that it works, as in a rollback that finds pods which were never
+    // replaced. Crashes of other revisions then say nothing about it.
     let is_proven = daemonset.pods.iter().any(|pod| daemonset.is_current(*pod) && pod.daemon.ready);
-    let is_telling = |pod: DaemonPod| !pod.daemon.ready && crashes(pod) && (daemonset.is_current(pod) || !is_proven);
-    let nodes = named(daemonset.eligible_nodes().filter(|node| node.live_pods().any(is_telling)))?;
+    let may_crash_again =
+        |pod: DaemonPod| !pod.daemon.ready && crashes(pod) && (daemonset.is_current(pod) || !is_proven);
+    let nodes = named(daemonset.eligible_nodes().filter(|node| node.live_pods().any(may_crash_again)))?;
     Some(format!("The pod is crashing now on {nodes}. Unless this change mends that, the new one will too."))
 }
 
 fn windows_nodes(daemonset: &DaemonSetInfo) -> Option<String> {
     let (windows, others): (Vec<&DaemonSetNode>, Vec<_>) =
-        daemonset.eligible_nodes().partition(|it| it.node.labels.has(OS_LABEL, "windows"));
+        daemonset.eligible_nodes().partition(|node| node.node.labels.has(OS_LABEL, "windows"));
     let works_there = windows.iter().any(|node| node.own_pods.iter().any(|pod| pod.daemon.ready));
     if others.is_empty() || works_there || !daemonset.template.spec.os.is_empty() {
         return None;
@@ -74,7 +78,8 @@ fn windows_nodes(daemonset: &DaemonSetInfo) -> Option<String> {
 }
 
 fn single_node_claim(cluster: &Cluster, daemonset: &DaemonSetInfo, next: &NextPod) -> Option<String> {
-    // A volume that needs no attaching, such as NFS, is not held to its access mode.
+    // If several Ready pods already share the claim, its access mode is not enforced. That is so for volumes that need
+    // no attaching, such as NFS.
     let working = daemonset.pods.iter().filter(|pod| pod.daemon.ready);
     let is_shared_now = |name: &Text| {
         working.clone().filter(|pod| pod.daemon.spec.constraints.volume_claims.contains(name)).count() > 1

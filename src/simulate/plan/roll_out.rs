@@ -1,4 +1,4 @@
-//! Plays a DaemonSet's rollout onto a copy of the cluster.
+//! Applies the result of a DaemonSet's rollout or deletion to a copy of the cluster.
 
 use super::victims::Victim;
 use crate::{
@@ -7,7 +7,8 @@ use crate::{
     predict::{DaemonSetNode, Judge, NextPod},
 };
 
-/// Brings `cluster` to where this DaemonSet's rollout would leave it, for the next one in the plan to find.
+/// Changes `cluster` to how this DaemonSet's rollout would leave it, so that the plan's next DaemonSet is judged on
+/// that.
 pub(super) fn roll_out(cluster: &mut Cluster, judge: &Judge) {
     let &Judge { daemonset, next, .. } = judge;
     cluster.put(Object::DaemonSet(DaemonSet::clone(daemonset)));
@@ -38,6 +39,7 @@ pub(super) fn roll_out(cluster: &mut Cluster, judge: &Judge) {
     }
 }
 
+/// Adds the usage of `pods` pods with this spec to each quota. A negative number gives usage back.
 fn charge(quotas: &mut [Quota], spec: &PodSpec, pods: i128) {
     for quota in quotas {
         let charged = |(entry, used): (&Text, &Quantity)| {
@@ -47,7 +49,8 @@ fn charge(quotas: &mut [Quota], spec: &PodSpec, pods: i128) {
     }
 }
 
-/// The very pod that was judged. It takes its predecessor's name, by which people know it.
+/// The next pod as it was judged, bound to the node and running. It takes the old pod's name, so that the user
+/// recognises it if a later DaemonSet of the plan preempts it.
 fn running_on(node: &DaemonSetNode, ds: &DaemonSet, next: &NextPod) -> Pod {
     let key = match node.own_pods.first() {
         Some(predecessor) => predecessor.key.clone(),
@@ -56,7 +59,7 @@ fn running_on(node: &DaemonSetNode, ds: &DaemonSet, next: &NextPod) -> Pod {
     Pod { key, node: node.name().clone(), bound: true, phase: Phase::Running, ..next.pod_on(node).clone() }
 }
 
-/// Takes the DaemonSet away with its pods, which gives their room, ports and quota back.
+/// Removes the DaemonSet and its pods, which frees their room, host ports and quota.
 pub(super) fn delete(cluster: &mut Cluster, ds: &DaemonSet) {
     let mut quotas: Vec<Quota> = cluster.quotas.in_namespace(&ds.key.namespace).cloned().collect();
     for pod in cluster.pods().filter_map(Pod::as_daemon_pod).filter(|pod| pod.daemon.owner == ds.uid) {
@@ -70,7 +73,7 @@ pub(super) fn delete(cluster: &mut Cluster, ds: &DaemonSet) {
     cluster.remove_daemonset(&ds.key);
 }
 
-/// A later DaemonSet of the plan finds the budgets already drawn on.
+/// Subtracts the victims from their PodDisruptionBudgets, so that the plan's later DaemonSets see what is left.
 pub(super) fn charge_budgets(cluster: &mut Cluster, victims: &[Victim]) {
     for key in victims.iter().flat_map(|victim| &victim.covered_by) {
         if let Some(budget) = cluster.disruption_budgets.get(key) {

@@ -1,4 +1,5 @@
-//! Puts a proposed DaemonSet in the place of the one of its name, as the API server and the controller would.
+//! Makes a proposed DaemonSet take the place of the live one of the same name, as the API server and the controller
+//! would.
 
 use std::sync::Arc;
 
@@ -7,7 +8,8 @@ use crate::{kubernetes::controller::revisions::Revisions, model::*};
 
 named_enum!(Edit { Create = "create", Update = "update", Unchanged = "unchanged", Delete = "delete" });
 
-/// Makes `proposed` the next state of the DaemonSet of that name, so that today's pods count as its own.
+/// Gives `proposed` the identity of the live DaemonSet of that name, so that the existing pods count as its own.
+/// Returns the kind of change that applying it would be.
 pub fn as_successor(cluster: &mut Cluster, proposed: &mut DaemonSet) -> Edit {
     let Some(existing) = cluster.daemonsets.get(&proposed.key).filter(|existing| !existing.deleting).cloned() else {
         proposed.uid = Uid::of(&proposed.key.namespace, &proposed.key.name, "planned");
@@ -29,7 +31,8 @@ pub fn as_successor(cluster: &mut Cluster, proposed: &mut DaemonSet) -> Edit {
     if has_same_rollout && !changes_selector(&existing, proposed) { Edit::Unchanged } else { Edit::Update }
 }
 
-/// A snapshot may lack revisions. Today's template must stay known, to tell injected containers from dropped ones.
+/// Makes up a ControllerRevision for the live template if there is none, as in some snapshots. Without that template, a
+/// container that the proposal drops would look as if a webhook had injected it into the existing pods.
 fn missing_revision(cluster: &Cluster, ds: &DaemonSet) -> Option<Revision> {
     let revisions = Revisions::of(&cluster.revisions, ds);
     if revisions.current.is_some() {
@@ -47,9 +50,11 @@ fn missing_revision(cluster: &Cluster, ds: &DaemonSet) -> Option<Revision> {
     })
 }
 
-/// A template can be written in ways that its digest tells apart, and that the API server does not.
+/// If the proposed template has the same fields as the live one or one of its revisions, gives it that template's
+/// digest. Two spellings of one template can have different digests, although the API server treats them as equal.
 fn recognise_template(cluster: &Cluster, existing: &DaemonSet, proposed: &mut DaemonSet) {
-    let revisions = cluster.revisions.in_namespace(&existing.key.namespace).filter(|it| it.owner == existing.uid);
+    let revisions =
+        cluster.revisions.in_namespace(&existing.key.namespace).filter(|revision| revision.owner == existing.uid);
     let mut stored = [&existing.template].into_iter().chain(revisions.map(|revision| &revision.template));
     let wanted = &proposed.template.fields_digest;
     if let Some(same) = stored.find(|template| !wanted.is_empty() && template.fields_digest == *wanted) {
@@ -57,7 +62,7 @@ fn recognise_template(cluster: &Cluster, existing: &DaemonSet, proposed: &mut Da
     }
 }
 
-/// The API server lets nobody change a selector.
+/// Whether the proposal changes `spec.selector`, which is immutable.
 pub(super) fn changes_selector(existing: &DaemonSet, proposed: &DaemonSet) -> bool {
     matches!((&existing.selector, &proposed.selector), (Some(old), Some(new)) if old != new)
 }
@@ -72,7 +77,7 @@ fn adopt_orphans(cluster: &mut Cluster, ds: &DaemonSet) {
     for mut pod in orphans.cloned().collect::<Vec<_>>() {
         cluster.remove_pod(&pod.node, &pod.key);
         if !pod.bound {
-            // It is replaced at once, by the pod that we judge.
+            // The controller replaces a Pending orphan at once with the next pod, which is judged anyway.
             continue;
         }
         let label = |key| pod.labels.get(key).cloned().unwrap_or_default();
@@ -84,7 +89,8 @@ fn adopt_orphans(cluster: &mut Cluster, ds: &DaemonSet) {
         pod.daemon = Some(Box::new(DaemonInfo {
             owner: ds.uid,
             ready: pod.is_running(),
-            // Only its total is known, so it is no evidence of what admission does.
+            // Only the orphan's total request is known. Marking it as resized keeps its spec from being taken as
+            // evidence of what admission does.
             resized: true,
             spec: Arc::new(approximate_spec(&cluster.priority_classes, &pod)),
             meta: Arc::new(meta),

@@ -1,4 +1,4 @@
-//! The pods that a plan would evict, and which of them matter most.
+//! Describes the pods that the scheduler would preempt under a plan, and marks the disruptive ones.
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
@@ -10,11 +10,11 @@ use crate::{model::*, predict::ClusterIndex};
 pub struct Victim {
     pub pod: Key,
     pub node: Text,
-    /// Its DaemonSet, Deployment, StatefulSet or Job, or else the pod itself.
+    /// The pod's DaemonSet, Deployment, StatefulSet or Job, or else the pod itself.
     pub workload: Key,
-    /// Its successor is pinned to the same full node.
+    /// The pod belongs to a DaemonSet, so its replacement is pinned to the same full node.
     pub of_daemonset: bool,
-    /// A PodDisruptionBudget that it and the other victims overdraw.
+    /// A PodDisruptionBudget that covers this pod, and allows fewer disruptions than the plan has victims under it.
     pub breaks_budget: Option<Key>,
     #[serde(skip)]
     pub(super) covered_by: Vec<Key>,
@@ -32,7 +32,8 @@ pub(super) fn of<'a>(cluster: &Cluster, index: &ClusterIndex, pods: impl IntoIte
     let mut victims = Vec::new();
     for pod in pods {
         let mut covered_by = Vec::new();
-        // A budget's status no longer counts a pod that is leaving or has not started.
+        // A pod that is terminating or has not started is not healthy in the budget's status, so evicting it costs
+        // nothing.
         for budget in index.scheduler.budgets_covering(pod).filter(|_| pod.is_live() && pod.is_running()) {
             *drawn.entry(&budget.key).or_default() += 1;
             covered_by.push(budget.key.clone());
@@ -52,7 +53,8 @@ pub(super) fn of<'a>(cluster: &Cluster, index: &ClusterIndex, pods: impl IntoIte
     victims
 }
 
-/// Such as "shop/web ×8". Those that matter come first, and then the largest groups.
+/// One entry for each workload, such as "shop/web ×8". Workloads with disruptive victims come first, and then those
+/// with the most victims.
 pub fn by_workload<'a>(victims: impl IntoIterator<Item = &'a Victim>) -> Vec<String> {
     let mut groups = BTreeMap::<&Key, (bool, usize)>::new();
     for victim in victims {

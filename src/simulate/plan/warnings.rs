@@ -1,4 +1,4 @@
-//! What a plan's reader should know, and its verdicts do not show.
+//! Warnings for a plan about problems that its verdicts do not show.
 
 use super::{
     differences::{self, Difference, manager_of},
@@ -25,15 +25,17 @@ pub(super) fn of_pod(inputs: &Inputs, index: &ClusterIndex, daemonset: &DaemonSe
     warnings.into_iter().flatten().collect()
 }
 
-/// We cannot see who may use which security context constraint, so this can only warn.
+/// Warns if OpenShift's default security context constraint (SCC) would refuse the pod. We cannot see which SCCs a
+/// ServiceAccount may use, so this is a warning and not a verdict.
 fn needs_scc(cluster: &Cluster, daemonset: &DaemonSetInfo) -> Option<String> {
     cluster.namespaces.named(&daemonset.key.namespace).filter(|namespace| namespace.has_sccs)?;
     let account = daemonset.template.needs.account();
     let mut wanted = scc::beyond_the_default(&daemonset.template);
-    // A pod that exists shows what its account may do.
+    // If a DaemonSet with the same ServiceAccount has had its pods admitted, the account may use whatever they need.
     for other in cluster.daemonsets.in_namespace(&daemonset.key.namespace) {
-        let is_admitted = other.status.as_ref().is_some_and(|it| it.scheduled > 0 && it.unobserved_change.is_none())
-            && cluster.refusals.in_namespace(&other.key.namespace).all(|refusal| refusal.owner != other.uid);
+        let is_admitted =
+            other.status.as_ref().is_some_and(|status| status.scheduled > 0 && status.unobserved_change.is_none())
+                && cluster.refusals.in_namespace(&other.key.namespace).all(|refusal| refusal.owner != other.uid);
         if is_admitted && other.template.needs.account() == account {
             wanted = &wanted - &scc::beyond_the_default(&other.template);
         }
@@ -54,6 +56,7 @@ fn virtual_nodes(daemonset: &DaemonSetInfo) -> Option<String> {
     })
 }
 
+/// Warns if a webhook changes the existing pods' requests, and the prediction for the new template lacks that change.
 fn unseen_webhook(inputs: &Inputs, index: &ClusterIndex, daemonset: &DaemonSetInfo, next: &NextPod) -> Option<String> {
     let existing = inputs.cluster.daemonsets.get(&daemonset.key)?;
     if !next.is_of_new_template || has_overridden_requests(next) {
@@ -74,10 +77,12 @@ fn has_overridden_requests(next: &NextPod) -> bool {
     })
 }
 
-/// That the API server demands a quota for a class is not an API object. A quota for it in `kube-system` suggests so.
+/// Warns if the pod's system priority class may need a ResourceQuota that its namespace lacks. That requirement is in
+/// the API server's configuration, which we cannot read, but a quota for the class in `kube-system` suggests it.
 fn uncovered_critical_class(cluster: &Cluster, daemonset: &DaemonSetInfo, next: &NextPod) -> Option<String> {
-    let covers = |it: &Quota| {
-        it.scopes.iter().any(|scope| scope.key == "PriorityClass") && quota::matches_scopes(it, &next.spec)
+    let covers = |candidate: &Quota| {
+        candidate.scopes.iter().any(|scope| scope.key == "PriorityClass")
+            && quota::matches_scopes(candidate, &next.spec)
     };
     let has_quota = |namespace: &Text| cluster.quotas.in_namespace(namespace).any(covers);
     let (class, namespace) = (&next.spec.priority_class, &daemonset.key.namespace);
@@ -91,7 +96,8 @@ fn uncovered_critical_class(cluster: &Cluster, daemonset: &DaemonSetInfo, next: 
     ))
 }
 
-/// The scheduler sees only declared ports. On the host's network, a probe's port is listened on all the same.
+/// Warns if a `hostNetwork` pod is probed on a port that another pod on the node uses. The scheduler checks only
+/// declared ports, but the pod must listen on its probe's port whether or not that is declared.
 fn held_probe_port(cluster: &Cluster, daemonset: &DaemonSetInfo, next: &NextPod) -> Option<String> {
     let is_undeclared = |port: &&u16| next.spec.ports.iter().all(|declared| declared.port != **port);
     let ports: Vec<&u16> = daemonset.template.needs.probe_ports.iter().filter(|_| next.spec.host_network).collect();
@@ -103,7 +109,7 @@ fn held_probe_port(cluster: &Cluster, daemonset: &DaemonSetInfo, next: &NextPod)
     let holds = |pod: &Pod, port: &&u16| {
         let declares = pod.info.ports.iter().any(|held| held.port == **port && held.protocol == "TCP");
         (declares && is_undeclared(port))
-            || (!declares && pod.owner().and_then(|it| probed.get(&it)).is_some_and(|it| it.contains(port)))
+            || (!declares && pod.owner().and_then(|owner| probed.get(&owner)).is_some_and(|ports| ports.contains(port)))
     };
     let mut held = Vec::new();
     for node in daemonset.eligible_nodes() {
@@ -119,28 +125,31 @@ fn held_probe_port(cluster: &Cluster, daemonset: &DaemonSetInfo, next: &NextPod)
     ))
 }
 
-/// What is uncertain about the merge, or would make it fail.
+/// Warns if the apply would conflict with another field manager, or if it is uncertain which live fields it keeps.
 pub(super) fn of_ownership(live: &DaemonSet, proposal: &Proposal, differences: &[Difference]) -> Option<String> {
     let (ownership, written) = (&live.ownership, proposal.as_written.as_ref()?);
     match ownership.method {
         ApplyMethod::ClientSide => None,
         ApplyMethod::ServerSide => {
-            let set_again = differences.iter().filter(|it| it.after.is_some());
-            let conflicts =
-                set_again.filter_map(|it| Some(format!("{} ({})", it.field, manager_of(ownership, &it.field)?)));
+            let set_again = differences.iter().filter(|difference| difference.after.is_some());
+            let conflicts = set_again.filter_map(|difference| {
+                Some(format!("{} ({})", difference.field, manager_of(ownership, &difference.field)?))
+            });
             let conflicts = Some(some_of(conflicts, 3)).filter(|text| !text.is_empty())?;
             Some(format!("Another manager owns {conflicts}. A server-side apply fails unless it forces conflicts."))
         }
         ApplyMethod::HelmClientSide => {
             let mut surviving = differences::surviving(live, written, &proposal.daemonset);
-            surviving.retain(|it| !it.set_by.is_empty() && !it.field.ends_with("restartedAt"));
-            let fields = Some(some_of(surviving.iter().map(|it| &it.field), 3)).filter(|text| !text.is_empty())?;
+            surviving.retain(|survivor| !survivor.set_by.is_empty() && !survivor.field.ends_with("restartedAt"));
+            let fields =
+                Some(some_of(surviving.iter().map(|survivor| &survivor.field), 3)).filter(|text| !text.is_empty())?;
             Some(format!(
                 "Helm keeps {fields}, unless the release's previous manifest had it too, which we cannot see."
             ))
         }
         ApplyMethod::Unknown => {
-            let left_out = differences.iter().filter(|it| it.after.is_none()).map(|it| &it.field);
+            let left_out =
+                differences.iter().filter(|difference| difference.after.is_none()).map(|difference| &difference.field);
             let fields = Some(some_of(left_out, 3)).filter(|text| !text.is_empty())?;
             let why = if ownership.applier.is_empty() {
                 "the DaemonSet was read without managed fields".into()
@@ -152,7 +161,8 @@ pub(super) fn of_ownership(live: &DaemonSet, proposal: &Proposal, differences: &
     }
 }
 
-/// Where we cannot tell which fields survive, whether it matters.
+/// If we cannot tell which omitted fields survive the apply, warns when keeping them all would block the pod, or make
+/// it preempt, on more nodes.
 pub(super) fn worse_if_all_survives(judge: &Judge, proposal: &Proposal) -> Option<String> {
     let &Judge { inputs, index, .. } = judge;
     let other = DaemonSet { uid: proposal.daemonset.uid, ..proposal.if_all_survives.clone()? };

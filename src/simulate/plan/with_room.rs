@@ -1,4 +1,4 @@
-//! For `plan --make-room`: plays the evictions of `make-room` onto a copy of the cluster.
+//! Applies the evictions of `make-room` to a copy of the cluster, for `plan --make-room` and the webhook.
 
 use super::proposal::{Proposal, proposed_pod};
 use crate::{

@@ -1,4 +1,4 @@
-//! How large a request could be, on today's nodes and after replacing the tightest.
+//! Computes the largest request that fits on every node, as the nodes are and after replacing the fullest.
 
 use serde::Serialize;
 
@@ -10,11 +10,13 @@ use crate::{model::*, predict::Judge};
 pub struct Ceiling {
     /// How many of the tightest nodes are replaced by empty ones first.
     pub nodes_replaced: usize,
-    /// Which ones. They are the same for every resource.
+    /// The names of the replaced nodes. They are the same for every resource.
     pub nodes: Vec<Text>,
     pub request: Resources,
 }
 
+/// The ceilings after replacing 0, 1, 5 and 10 nodes. Empty if no node needs a pod, or one has a pod that is
+/// unreadable.
 pub fn ceilings(judge: &Judge) -> Vec<Ceiling> {
     let mut outcomes: Vec<_> = judge.outcomes().iter().filter(|outcome| outcome.node.needs_pod()).collect();
     if outcomes.is_empty() || outcomes.iter().any(|outcome| outcome.node.has_unreadable_pod) {

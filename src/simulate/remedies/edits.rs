@@ -1,10 +1,11 @@
-//! Remedies for pods that have their room: a toleration for nodes that they are kept off, and a larger memory limit.
+//! Template edits for problems other than room: a toleration for a taint that keeps the pod off nodes, and a larger
+//! memory limit after an OOM kill.
 
 use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::{Value, json};
 
-use super::remedy::{Remedy, RemedyKind, reassurance};
+use super::remedy::{Remedy, RemedyKind, fit_sentence};
 use crate::{
     kubernetes::node_matching::Mismatch,
     model::*,
@@ -29,21 +30,24 @@ pub fn template_edits(judge: &Judge) -> Vec<Remedy> {
     remedies
 }
 
+/// Offers a network agent the toleration that it needs to start on nodes that are NotReady until it runs.
 fn tolerate_not_ready(judge: &Judge) -> Option<Remedy> {
     let daemonset = judge.daemonset;
     let mut nodes = nodes_without_network(judge.inputs, judge.index);
-    nodes
-        .retain(|it| it.is_blocked_by(daemonset) && is_kept_off_by_not_ready_taint(&daemonset.placement, it.node.node));
-    let names: Vec<&Text> = nodes.iter().map(|it| &it.node.node.name).collect();
+    nodes.retain(|unready| {
+        unready.is_blocked_by(daemonset) && is_kept_off_by_not_ready_taint(&daemonset.placement, unready.node.node)
+    });
+    let names: Vec<&Text> = nodes.iter().map(|unready| &unready.node.node.name).collect();
     let taint = Taint { key: NOT_READY_TAINT.into(), value: Text::default(), effect: Effect::NoSchedule };
     tolerate(judge, &taint, &names, "so that it can start on a node that is NotReady without it.")
 }
 
+/// Offers a toleration for each taint that has made a node ineligible while the DaemonSet's pod is still there.
 fn tolerate_new_taints(judge: &Judge) -> Vec<Remedy> {
     let mut kept_off = Vec::new();
     for (node, why) in misscheduled(judge.daemonset).filter(|(node, _)| node.state != NodeState::Draining) {
         if let Mismatch::Taint(taint) = why
-            && !tells_of_node_state(taint)
+            && !is_node_state_taint(taint)
         {
             kept_off.push((taint, node.name()));
         }
@@ -57,7 +61,8 @@ fn tolerate_new_taints(judge: &Judge) -> Vec<Remedy> {
     remedies
 }
 
-/// `None` if the toleration would bring back none of `nodes`.
+/// Offers to tolerate `taint`. `purpose` ends the summary's first sentence. `None` if the toleration would make none of
+/// `nodes` eligible.
 fn tolerate(judge: &Judge, taint: &Taint, nodes: &[&Text], purpose: &str) -> Option<Remedy> {
     if nodes.is_empty() {
         return None;
@@ -79,7 +84,7 @@ fn tolerate(judge: &Judge, taint: &Taint, nodes: &[&Text], purpose: &str) -> Opt
         let nodes = count(tally.obstructed, "node");
         return Some(Remedy::advice(format!("{summary} Make room first: the new pod would lack room on {nodes}.")));
     }
-    let summary = format!("{summary} {}", reassurance(tally));
+    let summary = format!("{summary} {}", fit_sentence(tally));
     let patch = toleration_patch(taint, &judge.daemonset.template.spec.placement.tolerations);
     Some(Remedy { nodes: regained, patch: Some(patch), ..Remedy::new(RemedyKind::AddToleration, summary) })
 }
@@ -87,12 +92,13 @@ fn tolerate(judge: &Judge, taint: &Taint, nodes: &[&Text], purpose: &str) -> Opt
 fn raise_limits(judge: &Judge) -> Vec<Remedy> {
     let pods = judge.daemonset.pods.iter().filter(|pod| pod.is_live());
     let mut killed: Vec<_> = pods.filter_map(|pod| killed_container(*pod, judge.inputs)).collect();
-    // For each container, the largest limit that was too small.
+    // Keep one entry for each container: the largest limit at which it was OOM-killed.
     killed.sort_by(|a, b| b.cmp(a));
     killed.dedup_by_key(|(name, _)| *name);
     killed.into_iter().map(|(name, limit)| raise_limit(judge, name, limit)).collect()
 }
 
+/// Offers to double the container's memory limit. `too_small` is the limit at which it was OOM-killed, if it had one.
 fn raise_limit(judge: &Judge, name: &Text, too_small: Option<Quantity>) -> Remedy {
     let Some(too_small) = too_small else {
         return Remedy::advice(format!(
@@ -127,7 +133,8 @@ fn raise_limit(judge: &Judge, name: &Text, too_small: Option<Quantity>) -> Remed
         ));
     }
 
-    // What it uses beyond its request is not reserved for it, so the request follows where there is room.
+    // Memory that a container uses beyond its request is not reserved for it. So try a larger request first, and keep
+    // the present one if that does not fit.
     let present = predicted.resources.requests.get(MEMORY).copied().unwrap_or_default();
     let wanted = present.scaled(Quantity(2), Quantity(1)).max(too_small);
     let mut note = String::new();
@@ -145,7 +152,7 @@ fn raise_limit(judge: &Judge, name: &Text, too_small: Option<Quantity>) -> Remed
             let summary = format!(
                 "Raise the memory limit of container {name} from {too_small} to {limit}, with a request of \
                      {request}. {}{note}",
-                reassurance(tally)
+                fit_sentence(tally)
             );
             let resources = json!({"limits": {MEMORY: limit.to_string()}, "requests": {MEMORY: request.to_string()}});
             let list = if in_template.role == Role::App { "containers" } else { "initContainers" };
@@ -163,13 +170,15 @@ fn raise_limit(judge: &Judge, name: &Text, too_small: Option<Quantity>) -> Remed
     ))
 }
 
-/// Such a taint protects pods from a node that is starting, broken or about to go, so tolerating it does harm.
-fn tells_of_node_state(taint: &Taint) -> bool {
+/// Whether the taint marks a node that is starting, broken or about to be removed. Such a taint protects pods, so
+/// tolerating it does harm.
+fn is_node_state_taint(taint: &Taint) -> bool {
     let prefixes = ["node.kubernetes.io/", "node.cloudprovider.kubernetes.io/", "aws-node-termination-handler/"];
     is_startup_taint(taint, None) || prefixes.iter().any(|prefix| taint.key.starts_with(prefix))
 }
 
-/// A strategic merge patch would replace the whole list, so where there is one, a JSON patch adds to it.
+/// A strategic merge patch replaces the whole list of tolerations. So if the template has any, this returns a JSON
+/// patch that appends to the list.
 fn toleration_patch(taint: &Taint, present: &[Toleration]) -> Value {
     let toleration = if taint.value.is_empty() {
         json!({"key": taint.key, "operator": "Exists", "effect": taint.effect})

@@ -1,5 +1,5 @@
-//! How the next pod would fare on a replacement for a node: with the other DaemonSets and static pods, and before
-//! any workload.
+//! Checks whether the next pod would fit on a fresh copy of a node, which has the other DaemonSets' pods and the static
+//! pods, but no workloads yet.
 
 use crate::{
     kubernetes::scheduler::{Framework, SchedulerCache},
@@ -16,7 +16,7 @@ impl<'a> EmptyNodeFit<'a> {
         EmptyNodeFit { framework: Framework::new(&next.pod, cache), next }
     }
 
-    /// The filters, turned to the replacement for `node`.
+    /// The scheduler's filters, set up for a fresh copy of `node`.
     pub fn on(&mut self, node: &DaemonSetNode<'a>) -> &Framework<'a> {
         let info = &node.indexed.info;
         self.framework.set_request(self.next.request_on(node));

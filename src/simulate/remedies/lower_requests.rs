@@ -1,9 +1,10 @@
-//! The remedy of a smaller request, as long as it is one that the agent may get by with.
+//! The remedy of a smaller request. It is offered only if the agent can plausibly run with it: the request keeps at
+//! least half of its size, or is no smaller than the previous revision's.
 
 use serde_json::json;
 
 use super::{
-    remedy::{Remedy, RemedyKind, reassurance},
+    remedy::{Remedy, RemedyKind, fit_sentence},
     roll_back::previous_revision,
     shrink::{requests_patch, shrink},
 };
@@ -64,11 +65,12 @@ pub(super) fn lower_requests(judge: &Judge, ceiling: &Resources) -> Option<Remed
         "Lower the pod's total request from {} to {}{containers}. {}",
         total(next.request()),
         total(&smaller),
-        reassurance(tally)
+        fit_sentence(tally)
     );
     Some(Remedy::new(RemedyKind::LowerRequests, summary).patching_spec(patch))
 }
 
+/// The pod's request before the change: that of the stored template for a plan, and otherwise of the previous revision.
 fn previous_request(judge: &Judge) -> Option<Resources> {
     let template = match judge.inputs.cluster.daemonsets.get(&judge.daemonset.key) {
         Some(stored) if judge.next.is_of_new_template => &stored.template,
@@ -77,7 +79,7 @@ fn previous_request(judge: &Judge) -> Option<Resources> {
     Some(judge.with_template(template.clone(), |earlier| earlier.next.request().clone()))
 }
 
-/// Such as "container agent: 200m → 105m CPU".
+/// Describes each changed request, such as "container agent: 200m → 105m CPU".
 fn changes_by_container(before: &PodResources, after: &PodResources) -> Vec<String> {
     let mut changes = Vec::new();
     for (old, new) in before.containers.iter().zip(&after.containers) {

@@ -1,4 +1,4 @@
-//! The remedy of evicting a few workload pods, and draining where that is not possible.
+//! The remedy of evicting a few workload pods, or of draining the nodes on which that is not possible.
 
 use super::{
     empty_node::EmptyNodeFit,
@@ -12,7 +12,7 @@ use crate::{
 
 /// `blocked` are the nodes on which the pod lacks only room.
 pub(super) fn for_full_nodes<'a>(judge: &Judge<'a>, blocked: &[&'a DaemonSetNode<'a>]) -> Vec<Remedy> {
-    // Room beside a current pod would only fill up again.
+    // Skip a node that already has a bound pod of the current revision. Any room made there would only fill up again.
     let has_current_pod = |node: &DaemonSetNode| node.live_pods().any(|pod| judge.daemonset.is_current(pod));
     let in_need = blocked.iter().copied().filter(|node| node.has_waiting_pod() || !has_current_pod(node));
     let plan = RoomPlanner::new(judge, &EvictionPolicy::default(), &Evictions::default()).plan(in_need);
@@ -50,7 +50,8 @@ fn make_room(judge: &Judge, plan: &RoomPlan) -> Remedy {
     } else {
         Command::MakeRoom
     };
-    // A rollback comes first among those of its rank.
+    // If a replacement would have no room, a rollback is gentler. The same rank puts this remedy just after it, since
+    // the rollback is added first and the sort is stable.
     let rank = if without_room > 0 { RemedyKind::RollBack } else { RemedyKind::MakeRoom };
     Remedy { nodes, victims, run: Some(command), rank, ..Remedy::new(RemedyKind::MakeRoom, summary) }
 }
@@ -64,6 +65,7 @@ fn some_or_all(helped: usize, blocked: usize) -> String {
     }
 }
 
+/// Says in words what the evictions mean for the workloads.
 fn cost(plan: &RoomPlan) -> String {
     let (all, without_room) = (plan.victims().count(), plan.replacements_without_room());
     let who = match (without_room, all) {
@@ -81,7 +83,8 @@ fn cost(plan: &RoomPlan) -> String {
     format!("{who} no room elsewhere, and will wait for a new node.{end}")
 }
 
-/// Only for the nodes that a few evictions cannot help.
+/// Offers to drain or replace the nodes that `make-room` cannot help, and warns of nodes that are too small for the pod
+/// even without workloads.
 fn replace_nodes<'a>(judge: &Judge<'a>, blocked: &[&'a DaemonSetNode<'a>], plan: &RoomPlan) -> Vec<Remedy> {
     let unhelped: HashSet<&Text> = plan.unhelped.iter().map(|unhelped| &unhelped.node).collect();
     let mut when_empty = EmptyNodeFit::new(judge.next, &judge.index.scheduler);

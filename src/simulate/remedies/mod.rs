@@ -1,4 +1,4 @@
-//! What would make a DaemonSet's pod run. Each remedy is tried on the model before it is offered.
+//! Finds remedies: changes that would make a DaemonSet's pod run. Each is simulated before it is offered.
 
 mod ceilings;
 mod diagnosis;

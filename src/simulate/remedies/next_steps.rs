@@ -1,4 +1,4 @@
-//! All that can be done about a DaemonSet, in the order of the findings that it mends.
+//! Lists the remedies and advice for a DaemonSet, in the order of the findings that they address.
 
 use super::{
     diagnosis::{Case, advice},
@@ -11,7 +11,7 @@ use crate::{
     report::{Alert, AlertName, DaemonSetReport, RolloutState},
 };
 
-/// `findings` are worst first.
+/// Every remedy and piece of advice for the DaemonSet, without duplicates. `findings` must be sorted worst first.
 pub fn what_to_do(
     judge: &Judge,
     report: &DaemonSetReport,
@@ -19,8 +19,9 @@ pub fn what_to_do(
     remedies: &Remedies,
     cases: &[Case],
 ) -> Vec<Remedy> {
-    // A stalled rollout follows from some other finding, if there is one.
-    let (stalled, others): (Vec<_>, Vec<_>) = findings.iter().partition(|it| it.name == AlertName::RolloutStalled);
+    // A stalled rollout is usually a consequence of another finding, so its remedies come last.
+    let (stalled, others): (Vec<_>, Vec<_>) =
+        findings.iter().partition(|finding| finding.name == AlertName::RolloutStalled);
     let mut all = Vec::new();
     for finding in others.into_iter().chain(stalled) {
         all.extend(remedies.for_alert(finding));
@@ -29,7 +30,7 @@ pub fn what_to_do(
     all.extend(remedies.all());
     let of_loops = Vec::from_iter(cases.iter().filter(|case| case.is_past));
     all.extend(advice(judge, &of_loops, None));
-    // These are worth saying below the thresholds of their alerts too.
+    // Advice on drift and on preemptions is given even if they are too small to raise an alert.
     if let Some(drift) = &report.drift {
         all.extend(for_drift(&drift.excess, &drift.injected).into_iter().map(Remedy::advice));
     }
@@ -44,7 +45,7 @@ pub fn what_to_do(
     all
 }
 
-/// What no model can try.
+/// Advice for one finding that cannot be simulated, such as to read a log or to check a Lease.
 fn next_steps(judge: &Judge, report: &DaemonSetReport, finding: &Alert, cases: &[Case]) -> Vec<Remedy> {
     if let Some(component) = finding.component {
         let summary = format!(
@@ -73,7 +74,8 @@ fn next_steps(judge: &Judge, report: &DaemonSetReport, finding: &Alert, cases: &
              old one on the remaining {}.",
             count(rollout.outdated, "node")
         ),
-        // The remedies for the other holders say how to get past them.
+        // This is for nodes on which the pod itself fails. For dead and virtual nodes and pods that are stuck
+        // terminating, `get_past_stuck_nodes` has the remedy.
         AlertName::RolloutStalled if rollout.holders.iter().any(|holder| holder.blames_the_pod()) => format!(
             "The rollout goes on once the pods on {} work. If the new pod is at fault, a larger {} only takes the pod \
              from more nodes.",
@@ -107,7 +109,8 @@ fn next_steps(judge: &Judge, report: &DaemonSetReport, finding: &Alert, cases: &
     vec![Remedy::advice(step)]
 }
 
-/// An injected container comes on top of whatever the template asks for, so a larger template does not mend that part.
+/// Advice for pods that request `excess` more than their template, of which `injected` is due to injected containers.
+/// Those come on top of whatever the template requests, so raising the template helps only with the rest.
 fn for_drift(excess: &Resources, injected: &Resources) -> Vec<String> {
     let positive = |amounts: &Resources| all_of(amounts.iter().filter(|amount| amount.1 > 0));
     let (by_injection, by_other_causes) = (positive(injected), positive(&(excess - injected)));

@@ -9,7 +9,8 @@ use crate::{
     predict::{Answer, DaemonSetInfo, DaemonSetNode, Judge, Supposing},
 };
 
-/// Offers the lowest class that places the most pods, and `system-cluster-critical` if that does as well.
+/// Offers the lowest class that places the pod on the most blocked nodes. It also offers `system-cluster-critical` if
+/// that places as many.
 pub(super) fn raise_priority(judge: &Judge, blocked: &[&DaemonSetNode]) -> Vec<Remedy> {
     let &Judge { inputs, daemonset, next, .. } = judge;
     let cluster = inputs.cluster;
@@ -50,12 +51,16 @@ pub(super) fn raise_priority(judge: &Judge, blocked: &[&DaemonSetNode]) -> Vec<R
 
     let remedy = |class: &PriorityClass| {
         let name = &class.key.name;
-        let (victims, stranding, not_known) = judge.with_edit(
+        let (victims, warning, not_known) = judge.with_edit(
             |spec| set_class(spec, class),
             |edited| {
                 let pods = all_victims(edited);
                 let keys: Vec<Key> = pods.iter().map(|pod| pod.key.clone()).collect();
-                (keys, stranding(cluster, daemonset.uid, &pods), edited.count_verdicts()[&Verdict::Unknown])
+                (
+                    keys,
+                    warn_of_daemonset_victims(cluster, daemonset.uid, &pods),
+                    edited.count_verdicts()[&Verdict::Unknown],
+                )
             },
         );
         let (of, evicted) = (count(blocked.len(), "blocked node"), count(victims.len(), "pod"));
@@ -66,8 +71,8 @@ pub(super) fn raise_priority(judge: &Judge, blocked: &[&DaemonSetNode]) -> Vec<R
         if not_known > 0 {
             summary += &format!(" Whether it then runs is not known for {}.", count(not_known, "node"));
         }
-        let rank = if stranding.is_some() { RemedyKind::Advice } else { RemedyKind::RaisePriority };
-        summary.extend(stranding);
+        let rank = if warning.is_some() { RemedyKind::Advice } else { RemedyKind::RaisePriority };
+        summary.extend(warning);
         let mut manifest = None;
         if class.value >= CRITICAL_PRIORITY {
             summary += " Some providers, such as GKE, admit that class only under a quota for it.";
@@ -79,15 +84,15 @@ pub(super) fn raise_priority(judge: &Judge, blocked: &[&DaemonSetNode]) -> Vec<R
     offered.into_iter().map(remedy).collect()
 }
 
-/// The patch alone, for a class that the caller has tried.
+/// The remedy of setting the priority class `name`. It is not simulated here, so the caller must have done that.
 pub fn use_class(judge: &Judge, name: &str) -> Remedy {
     let patch = json!({"template": {"spec": class_patch(&judge.daemonset.template.spec, name)}});
     Remedy::new(RemedyKind::RaisePriority, format!("Use the priority class {name}."))
         .patching_spec(patch)
-        .for_its_manager(judge)
+        .with_manager_instructions(judge)
 }
 
-/// Those that may preempt and are at least as high as `priority`, lowest first.
+/// The classes that may preempt and whose value is at least `priority`, lowest first.
 fn candidate_classes(classes: &Table<PriorityClass>, priority: i32) -> Vec<PriorityClass> {
     let built_in = [CLUSTER_CRITICAL, NODE_CRITICAL].into_iter().filter_map(|name| class_named(classes, name));
     let mut candidates: Vec<_> = classes.values().cloned().chain(built_in).collect();
@@ -103,8 +108,9 @@ fn all_victims<'a>(judge: &Judge<'a>) -> Vec<&'a Pod> {
     victims
 }
 
-/// The successor of a DaemonSet's pod is pinned to the same full node.
-fn stranding(cluster: &Cluster, own: Uid, victims: &[&Pod]) -> Option<String> {
+/// A warning, if some of the victims belong to other DaemonSets. Their replacements are pinned to the same full nodes,
+/// and would stay Pending.
+fn warn_of_daemonset_victims(cluster: &Cluster, own: Uid, victims: &[&Pod]) -> Option<String> {
     let of_daemonsets = || victims.iter().filter(|pod| pod.daemon.is_some() && pod.owner() != Some(own));
     let owners: HashSet<_> = of_daemonsets().filter_map(|pod| pod.owner()).collect();
     let nodes: HashSet<_> = of_daemonsets().map(|pod| &pod.node).collect();
@@ -115,7 +121,8 @@ fn stranding(cluster: &Cluster, own: Uid, victims: &[&Pod]) -> Option<String> {
     Some(format!(" That moves the outage: it leaves {} without the pod of {names}.", count(nodes.len(), "node")))
 }
 
-/// What a template repeats of its old class would contradict the new one, so the patch removes it.
+/// A template may spell out the `priority` and `preemptionPolicy` of its old class. Admission refuses a pod if those
+/// contradict the new class, so the patch removes them.
 fn class_patch(template: &PodSpec, class: &str) -> Value {
     let mut patch = json!({"priorityClassName": class});
     if template.priority.is_some() {
@@ -127,8 +134,9 @@ fn class_patch(template: &PodSpec, class: &str) -> Value {
     patch
 }
 
+/// A ResourceQuota that admits pods of `class` in the DaemonSet's namespace.
 pub(super) fn quota_for_class(daemonset: &DaemonSetInfo, class: &str) -> Value {
-    // Room for a surge, and for the cluster to grow.
+    // Allow four pods for each node, rounded up to a thousand, so that a surge fits and the cluster can grow.
     let pods = (4 * daemonset.nodes.len()).next_multiple_of(1000).max(1000);
     let scope = json!({"scopeName": "PriorityClass", "operator": "In", "values": [class]});
     json!({

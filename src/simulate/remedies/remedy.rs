@@ -1,4 +1,4 @@
-//! What a remedy is.
+//! The `Remedy` type, its kinds, and the command that goes with one.
 
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -10,7 +10,7 @@ use crate::{
 };
 
 named_enum!(
-    /// The least harmful comes first.
+    /// The kinds of remedy, from least to most harmful. Remedies are sorted in this order.
     RemedyKind {
     AddQuota = "add_quota",
     AddSelector = "add_selector",
@@ -23,16 +23,16 @@ named_enum!(
     LowerRequests = "lower_requests",
     RaisePriority = "raise_priority",
     ReplaceNodes = "replace_nodes",
-    /// Something that will not help, or that we cannot put into a patch.
+    /// Text without a patch: a step that we cannot express as one, or a warning that something will not help.
     Advice = "advice",
 });
 
-/// What to run, for a remedy that is no patch.
+/// The command to suggest, for a remedy that is not a patch.
 #[derive(Clone, Debug)]
 pub enum Command {
     MakeRoom,
     ReplaceMakingRoom,
-    /// The faulty revision was made at `since`.
+    /// Rolls back to `revision`. The current, faulty revision was created at `since`.
     RollBack {
         revision: i64,
         since: Time,
@@ -52,8 +52,8 @@ impl Command {
 }
 
 impl RemedyKind {
-    /// Whether it edits the template in a way that has nothing to do with which nodes get the pod.
-    pub(super) fn only_rolls_every_pod(self) -> bool {
+    /// Whether the remedy edits the template, and so replaces every pod, without changing which nodes are eligible.
+    pub(super) fn rolls_pods_on_same_nodes(self) -> bool {
         use RemedyKind::*;
         match self {
             LowerRequests | RaiseLimit | RaisePriority => true,
@@ -66,17 +66,17 @@ impl RemedyKind {
 #[derive(Clone, Debug, Serialize)]
 pub struct Remedy {
     pub kind: RemedyKind,
-    /// Where it stands in the order of harm. Mostly that is its kind's place.
+    /// The sort key. It equals `kind`, unless this remedy does more or less harm than is usual for its kind.
     #[serde(skip)]
     pub rank: RemedyKind,
     pub summary: String,
     /// A patch of the DaemonSet: a strategic merge patch if it is an object, and a JSON patch if it is a list.
     pub patch: Option<Value>,
-    /// An object to create first.
+    /// An object to create before the patch is applied, such as a ResourceQuota.
     pub manifest: Option<Value>,
     #[serde(skip)]
     pub run: Option<Command>,
-    /// Set if the remedy changes the DaemonSet, and that has to be done through its manager.
+    /// Set if the remedy changes a DaemonSet that something such as Helm manages. The change must then be made there.
     pub managed_by: Option<Manager>,
     pub nodes: Vec<Text>,
     pub victims: Vec<Key>,
@@ -105,12 +105,12 @@ impl Remedy {
         Remedy { rank, ..self }
     }
 
-    /// For a remedy of the search for health: whether it mends what the alert is about.
-    pub(super) fn mends(&self, alert: &Alert) -> bool {
+    /// Whether this remedy, which must be one of `Remedies::for_health`, addresses the alert's problem.
+    pub(super) fn addresses(&self, alert: &Alert) -> bool {
         use RemedyKind::*;
         match self.kind {
             AddToleration => {
-                alert.name == AlertName::BlocksNode && self.nodes.iter().any(|it| alert.nodes.contains(it))
+                alert.name == AlertName::BlocksNode && self.nodes.iter().any(|node| alert.nodes.contains(node))
             }
             RaiseLimit => alert.name == AlertName::PodsUnhealthy,
             AddSelector => alert.name == AlertName::PodsPending,
@@ -120,14 +120,14 @@ impl Remedy {
         }
     }
 
-    /// Whether an alert may offer it for pasting.
+    /// Whether an alert may include the remedy as a command to paste.
     pub fn is_recommended(&self) -> bool {
         self.kind != RemedyKind::Advice && self.rank != RemedyKind::Advice
     }
 
-    /// Says where to make the change, if something manages the DaemonSet.
-    pub(super) fn for_its_manager(mut self, judge: &Judge) -> Remedy {
-        // A manifest does not have the marks that its manager leaves on the stored object.
+    /// If something such as Helm manages the DaemonSet, adds to the summary how to make the change there.
+    pub(super) fn with_manager_instructions(mut self, judge: &Judge) -> Remedy {
+        // Look at the stored DaemonSet, since a proposed manifest lacks the marks that a manager leaves on the object.
         let Some(manager) = &judge.inputs.cluster.daemonsets.get(&judge.daemonset.key).and_then(Manager::of) else {
             return self;
         };
@@ -150,8 +150,9 @@ impl Remedy {
     }
 }
 
-/// The sentence that ends a remedy whose pod meets no obstacle. It promises no more than `plan` would.
-pub(super) fn reassurance(tally: Tally) -> String {
+/// The last sentence of a remedy after which the pod is not blocked on any node. Like `plan`, it says that the pod fits
+/// only if no node's verdict is unknown.
+pub(super) fn fit_sentence(tally: Tally) -> String {
     if tally.fits_everywhere() {
         return "The pod then fits on every node and evicts nothing.".into();
     }

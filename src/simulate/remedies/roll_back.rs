@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::remedy::{Command, Remedy, RemedyKind, reassurance};
+use super::remedy::{Command, Remedy, RemedyKind, fit_sentence};
 use crate::{
     kubernetes::{controller::rolling_update::UpdateState, kubelet::reason_for_waiting},
     model::*,
@@ -10,12 +10,14 @@ use crate::{
     report::{health::why_unhealthy, outages::Outages},
 };
 
-/// A revision that has worked for longer than this is no longer the suspect.
+/// A revision older than this is not blamed for failures, provided that it is fully rolled out and has a Ready pod.
 const RECENT: Duration = Duration::from_secs(24 * 3600);
 
+/// For this long after its creation, a pod that is starting without an error does not count as failing.
 const TIME_TO_START: Duration = Duration::from_secs(120);
 
-/// The revision that most of its working outdated pods have, or else the latest before the current one.
+/// The revision to roll back to: of those with another template, the one with the most Ready pods. The latest wins a
+/// tie.
 pub(super) fn previous_revision<'a>(daemonset: &DaemonSetInfo<'a>) -> Option<&'a Revision> {
     let working_pods = |revision: &Revision| {
         daemonset.pods.iter().filter(|pod| pod.daemon.ready && pod.daemon.meta.revision_hash == revision.hash).count()
@@ -32,6 +34,8 @@ pub(super) fn roll_back(judge: &Judge) -> Option<Remedy> {
     judge.with_template(previous.template.clone(), |earlier| offer(judge, earlier, previous.number))
 }
 
+/// Offers a rollback to revision `number`, whose template `earlier` judges. `None` if that revision's pods fail too, or
+/// would be blocked by something other than a shortage of resources.
 fn offer(judge: &Judge, earlier: &Judge, number: i64) -> Option<Remedy> {
     let daemonset = earlier.daemonset;
     let its_pods = || daemonset.pods.iter().filter(|pod| daemonset.is_current(**pod));
@@ -57,7 +61,7 @@ fn offer(judge: &Judge, earlier: &Judge, number: i64) -> Option<Remedy> {
         );
         return Some(Remedy { nodes, ..Remedy::advice(summary) });
     }
-    let mut summary = format!("Roll back to revision {number}. {}", reassurance(earlier.tally_where(rolls)));
+    let mut summary = format!("Roll back to revision {number}. {}", fit_sentence(earlier.tally_where(rolls)));
     let removed = daemonset.pods_removed_for_good().len();
     if removed > 0 {
         summary += &format!(" It does not cover every node of today's, so it removes {}.", count(removed, "pod"));
@@ -81,10 +85,11 @@ fn is_current_revision_at_fault(judge: &Judge) -> bool {
     let (current, outdated): (Vec<&DaemonPod>, Vec<_>) =
         daemonset.pods.iter().filter(|pod| pod.is_live()).partition(|pod| daemonset.is_current(**pod));
     let is_just_starting = |pod: &DaemonPod| {
-        let is_calm = |it: &ContainerTrouble| {
-            it.last_exit.is_none() && reason_for_waiting(&it.waiting_reason) == Reason::Starting
+        let has_no_error = |trouble: &ContainerTrouble| {
+            trouble.last_exit.is_none() && reason_for_waiting(&trouble.waiting_reason) == Reason::Starting
         };
-        pod.daemon.container_trouble().is_some_and(is_calm) && inputs.clock.now < pod.daemon.created + TIME_TO_START
+        pod.daemon.container_trouble().is_some_and(has_no_error)
+            && inputs.clock.now < pod.daemon.created + TIME_TO_START
     };
     let has_trouble = |pod: &&DaemonPod| !pod.daemon.ready && pod.daemon.trouble.is_some() && !is_just_starting(pod);
     let is_between_crashes = |pod: &&DaemonPod| pod.daemon.restarts > 1 && why_unhealthy(**pod, inputs).is_some();

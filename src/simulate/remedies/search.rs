@@ -1,4 +1,4 @@
-//! Tries each kind of remedy, and puts them in order.
+//! Tries each kind of remedy, and sorts the results from least to most harmful.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -10,7 +10,7 @@ use super::{
     lower_requests::lower_requests,
     make_room::for_full_nodes,
     priority::{quota_for_class, raise_priority},
-    remedy::{Remedy, RemedyKind, reassurance},
+    remedy::{Remedy, RemedyKind, fit_sentence},
     roll_back::roll_back,
     selector::add_selector,
     stuck_nodes::get_past_stuck_nodes,
@@ -34,9 +34,9 @@ pub fn for_daemonset(inputs: &Inputs, key: &Key) -> Remedies {
 
 #[derive(Default)]
 pub struct Remedies {
-    /// For pods that are blocked or refused.
+    /// Remedies for pods that the scheduler cannot place, or that admission refuses.
     pub for_fit: Vec<Remedy>,
-    /// For pods that fail, or are kept off their nodes by a taint.
+    /// Remedies for pods that fail, or that a taint keeps off their nodes.
     pub for_health: Vec<Remedy>,
 }
 
@@ -45,16 +45,16 @@ impl Remedies {
         Remedies { for_fit: remedies_for_fit(judge, ceilings), for_health: remedies_for_health(judge) }
     }
 
-    /// Those that mend what the alert is about, least harmful first.
+    /// The remedies that address the alert's problem, least harmful first.
     pub fn for_alert(&self, alert: &Alert) -> Vec<Remedy> {
         match alert.mended_by() {
             MendedBy::Fit => self.for_fit.clone(),
-            MendedBy::Health => self.for_health.iter().filter(|remedy| remedy.mends(alert)).cloned().collect(),
+            MendedBy::Health => self.for_health.iter().filter(|remedy| remedy.addresses(alert)).cloned().collect(),
             MendedBy::Nothing => Vec::new(),
         }
     }
 
-    /// Least harmful first. Some may come twice.
+    /// Both lists together, least harmful first. A remedy that is in both, such as a rollback, appears twice.
     pub(super) fn all(&self) -> Vec<Remedy> {
         let mut remedies = [&self.for_fit[..], &self.for_health].concat();
         remedies.sort_by_key(|remedy| remedy.rank);
@@ -96,13 +96,14 @@ fn remedies_for_health(judge: &Judge) -> Vec<Remedy> {
 
 fn in_order(judge: &Judge, mut remedies: Vec<Remedy>) -> Vec<Remedy> {
     remedies.sort_by_key(|remedy| remedy.rank);
-    for remedy in remedies.iter_mut().filter(|remedy| remedy.kind.only_rolls_every_pod()) {
+    for remedy in remedies.iter_mut().filter(|remedy| remedy.kind.rolls_pods_on_same_nodes()) {
         remedy.summary += &side_effects_of_any_edit(judge);
     }
-    remedies.into_iter().map(|remedy| remedy.for_its_manager(judge)).collect()
+    remedies.into_iter().map(|remedy| remedy.with_manager_instructions(judge)).collect()
 }
 
-/// Sentences to append, each after a space. A plan says these things by itself.
+/// Warns of what any edit of the template would set off: a herd, or pods that are removed and not replaced. Each
+/// sentence starts with a space. The text is empty for a proposed template, since `plan` reports these itself.
 fn side_effects_of_any_edit(judge: &Judge) -> String {
     let mut text = String::new();
     if judge.next.is_of_new_template {
@@ -119,6 +120,7 @@ fn side_effects_of_any_edit(judge: &Judge) -> String {
     text
 }
 
+/// Answers `question` for a template that differs only in its digest, so that every pod is outdated.
 fn after_any_edit<T>(judge: &Judge, question: impl FnOnce(&DaemonSetInfo) -> T) -> T {
     let template = Template { digest: "edited".into(), ..Template::clone(&judge.daemonset.template) };
     judge.with_template(Arc::new(template), |edited| question(edited.daemonset))
@@ -134,7 +136,8 @@ pub fn removed_by_any_edit(judge: &Judge) -> usize {
     after_any_edit(judge, |edited| edited.pods_removed_for_good().len())
 }
 
-/// A higher priority would only take the port away from the other one.
+/// Advice for when another DaemonSet's pod holds a host port that this pod needs. It is given in place of a higher
+/// priority, which would only take the port away from the other DaemonSet.
 fn port_of_another_daemonset(judge: &Judge, blocked: &[&DaemonSetNode]) -> Option<Remedy> {
     let mut framework = Framework::for_room(&judge.next.pod, judge.daemonset.release);
     let mut held = BTreeSet::new();
@@ -157,6 +160,7 @@ fn port_of_another_daemonset(judge: &Judge, blocked: &[&DaemonSetNode]) -> Optio
     )))
 }
 
+/// Offers a ResourceQuota, if the API server refuses the pod because no quota covers its priority class.
 fn add_quota(judge: &Judge) -> Option<Remedy> {
     let of_dry_run = judge.next.dry_run_refusal.as_deref().map(RefusalCause::of_message);
     let of_events = match judge.daemonset.refusal {
@@ -174,6 +178,7 @@ fn add_quota(judge: &Judge) -> Option<Remedy> {
     })
 }
 
+/// Offers `maxUnavailable` in place of `maxSurge`, if the new pod fits everywhere once the old one has gone.
 fn stop_surging(judge: &Judge) -> Option<Remedy> {
     let Strategy::Surge(budget) = judge.daemonset.strategy else { return None };
     let replacing = DaemonSet { strategy: Strategy::Replace(budget), ..DaemonSet::clone(judge.daemonset) };
@@ -182,7 +187,7 @@ fn stop_surging(judge: &Judge) -> Option<Remedy> {
     if tally.obstructed > 0 {
         return None;
     }
-    // Surging onto every node at once takes no agent down. Replacing as many would.
+    // A large `maxSurge` takes no agent down, but an equally large `maxUnavailable` would, so the value is capped.
     let (asked, gentle) =
         (judge.daemonset.budget(), judge.inputs.settings.thresholds.gentle_limit(judge.daemonset.eligible));
     let max_unavailable = match budget {
@@ -193,7 +198,7 @@ fn stop_surging(judge: &Judge) -> Option<Remedy> {
     let summary = format!(
         "Delete each old pod before the new one starts, which leaves a short gap on {} at a time. {}",
         count(asked.min(gentle), "node"),
-        reassurance(tally)
+        fit_sentence(tally)
     );
     let patch = json!({"updateStrategy": {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": max_unavailable}}});
     Some(Remedy::new(RemedyKind::StopSurging, summary).patching_spec(patch))

@@ -25,7 +25,8 @@ pub(super) fn add_selector(judge: &Judge) -> Vec<Remedy> {
     remedies
 }
 
-/// `None` unless the selector takes away some nodes and not all, and none on which a pod runs.
+/// Offers to add `selector` to the template. `None` if it would exclude no eligible node, all of them, or one on which
+/// the pod is running.
 fn narrowed(judge: &Judge, selector: &Labels, why: &str) -> Option<Remedy> {
     let is_lost = |node: &&DaemonSetNode| selector.iter().any(|(key, value)| !node.node.labels.has(key, value));
     let lost: Vec<_> = judge.daemonset.eligible_nodes().filter(is_lost).collect();

@@ -4,10 +4,14 @@ use serde_json::{Map, Value, json};
 
 use crate::model::*;
 
-/// Lowers the largest requests first. Those that differ from `admitted` are set by VPA or a webhook and are left
-/// alone, since the template has no say in them. `None` if that cannot reach the target.
+/// Caps the containers' requests so that the pod's request is at most `target`. The largest are lowered first: for a
+/// target of 300m, containers of 400m and 100m become 200m and 100m. `None` if the target cannot be reached.
+///
+/// A request that differs from the one in `admitted` is left alone. VPA or a webhook sets it, so editing the template
+/// would have no effect.
 pub(super) fn shrink(pod: &PodResources, admitted: &PodResources, target: Amount) -> Option<PodResources> {
     let resource = target.0;
+    // Quantities count thousandths, so a step is 1Mi of memory or storage, or 1m of CPU.
     let step = if target.is_bytes() { i128::from(MI) * 1000 } else { 1 };
     let is_from_template = |container: &Container| {
         let admitted = admitted.container(&container.name);

@@ -1,9 +1,9 @@
-//! The remedy for a rollout that is held by nodes on which no revision could work: dead and virtual ones, and those
-//! whose old pod does not end.
+//! The remedy for a rollout that is stuck on nodes where no revision could work: dead nodes, virtual nodes, and nodes
+//! whose old pod is stuck terminating.
 
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::remedy::{Remedy, RemedyKind};
 use crate::{
@@ -11,9 +11,11 @@ use crate::{
     predict::{DaemonSetNode, Judge},
 };
 
-/// Past its grace period.
+/// A terminating pod counts as stuck this long after its grace period has ended.
 const STUCK_AFTER: Duration = Duration::from_secs(600);
 
+/// Offers to raise `maxUnavailable` or `maxSurge` when stuck nodes use all of it. With 3 stuck nodes and a limit of 2,
+/// the new limit is 3 + 2 = 5, so that 2 working nodes are updated at a time.
 pub(super) fn get_past_stuck_nodes(judge: &Judge) -> Option<Remedy> {
     let (daemonset, clock) = (judge.daemonset, &judge.inputs.clock);
     let never_ends = |pod: &DaemonPod| pod.deletion.is_some_and(|deadline| clock.has_passed(deadline + STUCK_AFTER));
@@ -47,13 +49,19 @@ pub(super) fn get_past_stuck_nodes(judge: &Judge) -> Option<Remedy> {
          rollout take {} at a time. Lower it again afterwards.",
         count(budget, "working node")
     );
-    let patch = json!({"updateStrategy": {"rollingUpdate": {field: limit}}});
+    let patch = rollout_limit_patch(field, limit);
     Some(Remedy { nodes, ..Remedy::new(RemedyKind::SetRolloutLimit, summary) }.patching_spec(patch))
 }
 
-/// The patch alone. `pods` must not be 0.
+/// The remedy of setting `maxUnavailable`, or `maxSurge` if the DaemonSet surges, to `pods`. It is not simulated here.
+/// `pods` must not be 0, since the API server refuses a strategy in which both are 0.
 pub fn set_rollout_limit(judge: &Judge, pods: usize) -> Remedy {
     let field = judge.daemonset.strategy.limiting_field();
     let remedy = Remedy::new(RemedyKind::SetRolloutLimit, format!("Set {field} to {pods}."));
-    remedy.patching_spec(json!({"updateStrategy": {"rollingUpdate": {field: pods}}})).for_its_manager(judge)
+    remedy.patching_spec(rollout_limit_patch(field, pods)).with_manager_instructions(judge)
+}
+
+/// A patch of the DaemonSet's spec. `field` is `maxUnavailable` or `maxSurge`.
+fn rollout_limit_patch(field: &str, pods: usize) -> Value {
+    json!({"updateStrategy": {"rollingUpdate": {field: pods}}})
 }

@@ -5,17 +5,17 @@ use std::{fmt, sync::Arc, time::Duration};
 use super::policy::is_stateful;
 use crate::model::*;
 
-/// A pod that is still there this long after its grace period is stuck.
+/// A terminating pod that still exists this long after its grace period counts as stuck.
 const OVERDUE: Duration = Duration::from_secs(60);
-/// For this long, a pod that has not failed is expected to become Ready.
+/// For this long after its start, a pod that is not Ready and has not failed is expected to become Ready.
 const STARTING: Duration = Duration::from_secs(300);
 
-/// Whether the pod is terminating, and its room can be counted on.
+/// Whether the pod is terminating and not stuck, so that its room can be expected to become free.
 pub fn is_ending(pod: &Pod, now: Time) -> bool {
     pod.deletion.is_some_and(|due| now < due + OVERDUE)
 }
 
-/// One workload's pods. Only `terminating` counts those that are on their way out.
+/// Counts of one workload's pods. A pod that is being deleted or has finished can count only in `terminating`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Headcount {
     pub live: usize,
@@ -65,14 +65,15 @@ impl Headcount {
         self.starting += usize::from(pod.health == PodHealth::NotReady && is_young);
     }
 
-    /// `wanted` is the controller's `replicas`. Without it, a terminating pod is taken to have no replacement yet.
+    /// The workload's availability at present. `wanted` is its controller's `replicas`. If that is not known, each
+    /// terminating pod is assumed to have no replacement yet.
     pub(super) fn now(self, wanted: Option<usize>) -> Availability {
         let missing = wanted.map_or(self.terminating, |wanted| wanted.saturating_sub(self.live));
         let replicas = wanted.unwrap_or(self.live);
         Availability { replicas, ready: self.ready, unavailable: self.live - self.ready + missing }
     }
 
-    /// Once the pods that are starting are Ready, and those that are terminating have been replaced.
+    /// The workload's availability once its starting pods are Ready, and its terminating pods have been replaced.
     pub(super) fn once_settled(self, wanted: Option<usize>) -> Availability {
         let now = self.now(wanted);
         let being_replaced = (now.unavailable - (self.live - self.ready)).min(self.terminating);
@@ -81,6 +82,7 @@ impl Headcount {
     }
 }
 
+/// How many pods a workload should have, how many are Ready, and how many are missing or not Ready.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Availability {
     pub replicas: usize,
@@ -88,7 +90,7 @@ pub(super) struct Availability {
     pub unavailable: usize,
 }
 
-/// Why a workload cannot spare a pod. No flag lifts these.
+/// Why a workload cannot spare a pod. No flag overrides these.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Shortage<'a> {
     Budget(&'a Key),
@@ -106,7 +108,7 @@ impl fmt::Display for Shortage<'_> {
     }
 }
 
-/// Whether the Eviction API would charge the pod to its budget.
+/// Whether the Eviction API would count the pod's eviction against the PodDisruptionBudget.
 ///
 /// Mirrors `Create` in `pkg/registry/core/pod/storage/eviction.go`.
 pub(super) fn is_charged(pod: &Pod, budget: &DisruptionBudget) -> bool {
@@ -118,7 +120,9 @@ impl Availability {
         self.replicas <= 1 || (pod.is_ready() && self.ready <= 1)
     }
 
-    /// How many of its pods may be unavailable, whatever a budget allows. `None` if only the budget limits that.
+    /// How many of the workload's pods may be unavailable at once: 1 for a stateful pod, and otherwise a tenth but at
+    /// least 1, so 1 of 19 and 2 of 20. `None` for a stateless pod under a PodDisruptionBudget, which then decides
+    /// alone.
     pub fn limit(self, pod: &Pod, has_budget: bool) -> Option<usize> {
         if is_stateful(pod) {
             Some(1)
@@ -136,6 +140,7 @@ impl Availability {
         loses_nothing || self.limit(pod, has_budget).is_none_or(|limit| unavailable <= limit)
     }
 
+    /// The availability after evicting this many Ready pods.
     pub fn without(self, ready_pods: usize) -> Availability {
         Availability {
             ready: self.ready.saturating_sub(ready_pods),

@@ -1,4 +1,4 @@
-//! What a plan for making room consists of.
+//! The types that make up a plan for making room.
 
 use std::collections::BTreeSet;
 
@@ -6,26 +6,28 @@ use serde::Serialize;
 
 use crate::model::*;
 
-/// What it takes for the pod to run on one node.
+/// What is needed for the DaemonSet's pod to run on one node.
 pub enum Room {
-    /// No other pod is in its way.
+    /// Nothing is needed: the pod fits, and no Pending pod could take its room.
     Enough,
     Make(Clearing),
     Cannot(Unhelped),
 }
 
+/// The evictions and the cordon that make room on one node.
 #[derive(Clone, Debug, Serialize)]
 pub struct Clearing {
     pub node: Text,
-    /// Empty if a cordon is enough, or pods that are ending anyway make the room.
+    /// Empty if a cordon is enough, or if pods that are already terminating will free the room.
     pub victims: Vec<Victim>,
-    /// Whether something could take the room, so that the node must be cordoned.
+    /// Whether the node must be cordoned, because a Pending pod or a victim's replacement could take the room.
     pub cordon: bool,
-    /// The room is there only once some pod has ended.
+    /// The pod does not fit yet: a victim, or a pod that is already terminating, must leave the node first.
     #[serde(skip)]
     pub awaits_an_end: bool,
 }
 
+/// A workload pod that the plan evicts.
 #[derive(Clone, Debug, Serialize)]
 pub struct Victim {
     pub pod: Key,
@@ -37,15 +39,17 @@ pub struct Victim {
     pub replacement: Destination,
 }
 
+/// Where the replacement of an evicted pod is expected to be scheduled.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case", tag = "goes_to", content = "node")]
 pub enum Destination {
-    /// This node has room for it. The scheduler may prefer another that has.
+    /// This node has room for the replacement, although the scheduler may prefer another.
     Node(Text),
+    /// No existing node has room, so the replacement stays Pending until an autoscaler adds one.
     NewNode,
-    /// The plan was too large to try its affinity on the nodes.
+    /// The replacement has pod affinity or topology spread, and the plan had used up its allowance of those checks.
     NotChecked,
-    /// The pod has no controller.
+    /// The pod has no controller, so nothing replaces it.
     Nowhere,
 }
 
@@ -56,7 +60,7 @@ impl Destination {
 }
 
 named_enum!(
-    /// Why a node gets no room.
+    /// Why room cannot be made on a node.
     Hindrance {
         /// The pods that may be evicted are not enough.
         NoVictims = "no_victims",
@@ -71,14 +75,15 @@ named_enum!(
     }
 );
 
+/// A node on which room is needed and cannot be made, with the reason.
 #[derive(Clone, Debug, Serialize)]
 pub struct Unhelped {
     pub node: Text,
     pub cause: Hindrance,
     pub why: String,
-    /// With all of these the node could be helped. Empty if no flag helps.
+    /// The flags that together would allow room to be made. Empty if no flag helps.
     pub flags: BTreeSet<&'static str>,
-    /// What it would then cost.
+    /// The pods that would be evicted with those flags.
     pub victims: Vec<Victim>,
 }
 
@@ -88,7 +93,7 @@ impl Unhelped {
     }
 }
 
-/// The evictions for all nodes, whenever their turn comes.
+/// The evictions on all nodes. The plan does not say when each one happens.
 #[derive(Debug, Default, Serialize)]
 pub struct RoomPlan {
     pub clearings: Vec<Clearing>,

@@ -1,4 +1,4 @@
-//! What a run has evicted, and how the replacements are getting on.
+//! Tracks the pods that a run has evicted, until their replacements are Ready.
 
 use std::time::Duration;
 
@@ -10,36 +10,41 @@ use super::{
 };
 use crate::model::*;
 
-/// An earlier run's eviction that is older than this says nothing about the workload as it is now.
+/// An eviction that an earlier run has recorded is dropped at this age, since the workload may have changed a lot
+/// since.
 pub const FORGOTTEN_AFTER: Duration = Duration::from_secs(3600);
 
-/// An eviction whose replacement is not Ready yet. These are stored in the run's Lease, so fields are only added.
+/// An open eviction: one whose replacement is not Ready yet. It is stored as JSON in the run's Lease, which other
+/// versions read, so fields may be added but not renamed or removed.
 ///
-/// A replacement cannot be told from its siblings. So it counts as bound, and then as Ready, once the workload has as
-/// many such pods as before, and the other open evictions account for its new pods that are not so far yet.
+/// Nothing links a replacement to the pod that it replaces. So the replacement counts as bound once the workload has as
+/// many bound pods as before, and has no more unbound new pods than the other open evictions explain. The same rule
+/// decides when it counts as Ready.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Eviction {
     pub namespace: Text,
     pub pod: Text,
     pub node: Text,
-    /// Tells the pod from a later one of its name.
+    /// The pod's start time, which distinguishes it from a later pod of the same name, as in a StatefulSet.
     pub started: Option<Time>,
     pub at: Time,
     pub workload: Option<Workload>,
-    /// The name of the PodDisruptionBudget that covers it.
+    /// The name of the PodDisruptionBudget that covers the pod.
     pub budget: Option<Text>,
     pub runs_once: bool,
     pub needs_new_node: bool,
+    /// These three count the workload's pods just before the eviction.
     pub live_before: usize,
     pub bound_before: usize,
     pub ready_before: usize,
     /// The API server has confirmed the eviction.
     #[serde(skip)]
     pub is_confirmed: bool,
-    /// When we first saw that the pod is no longer live, and that it has left its node.
+    /// When we first saw that the evicted pod was terminating, finished or gone.
     #[serde(skip)]
     pub seen_at: Option<Time>,
+    /// When we first saw that the evicted pod was gone.
     #[serde(skip)]
     pub ended_at: Option<Time>,
     #[serde(skip)]
@@ -60,41 +65,45 @@ impl Eviction {
     }
 }
 
+/// What the run has learnt about whether an autoscaler adds nodes. That shows only by trying.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 enum Autoscaler {
     #[default]
     Unknown,
-    /// A replacement has got a new node.
+    /// A replacement that had no room has been bound, and its workload has a pod on a new node.
     Works,
-    /// A replacement has waited for one in vain.
+    /// A replacement was still not bound when `patience` ran out.
     Absent,
 }
 
-/// The default is that of a run which has not begun.
+/// A run's record of its evictions. The default value is for a run that has evicted nothing yet.
 #[derive(Clone, Debug, Default)]
 pub struct Evictions {
+    /// The evictions whose replacements are not Ready yet.
     pub open: Vec<Eviction>,
-    /// Those of this run that the API server has confirmed.
+    /// This run's evictions that the API server has confirmed.
     pub done: Vec<Victim>,
-    /// How long a replacement is waited for.
+    /// How long to wait for a replacement, which is `--batch-timeout`.
     pub patience: Duration,
-    /// The API server has refused to evict these, for this reason.
+    /// The pods that the API server has refused to evict, each with the reason.
     pub refused: HashMap<Key, String>,
-    /// The `replicas` of the controllers that we have read.
+    /// The desired `replicas` of each workload whose controller we have read.
     pub replicas: HashMap<Workload, usize>,
     /// When a replacement last appeared.
     pub last_replacement: Time,
-    /// When we last drew on each PodDisruptionBudget.
-    drawn_on: HashMap<Key, Time>,
+    /// For each PodDisruptionBudget, when we last evicted a pod that it covers.
+    last_eviction_by_budget: HashMap<Key, Time>,
     autoscaler: Autoscaler,
-    /// The nodes that there were at the first eviction.
+    /// The nodes that existed at the first eviction. Any other node is new.
     first_nodes: HashSet<Text>,
-    /// For each workload that we have evicted from, the names of its pods that are no replacements.
+    /// For each workload that we have evicted from, the names of its pods before the first eviction. A pod of any other
+    /// name is a replacement.
     original_pods: HashMap<Workload, HashSet<Text>>,
 }
 
 impl Evictions {
-    /// With those that an earlier run has left in its `ledger`.
+    /// Starts from the open evictions that an earlier run has left in the Lease. `ledger` is the JSON that
+    /// [`Evictions::ledger`] writes.
     pub fn inherited(ledger: &str, patience: Duration, now: Time) -> Evictions {
         let mut open: Vec<Eviction> = serde_json::from_str(ledger).unwrap_or_default();
         open.retain(|eviction| now < eviction.at + FORGOTTEN_AFTER);
@@ -106,7 +115,8 @@ impl Evictions {
         if self.open.is_empty() { String::new() } else { serde_json::to_string(&self.open).unwrap_or_default() }
     }
 
-    /// Call before the write, so that a lost reply cannot hide it.
+    /// Records an eviction. Call this before sending the request, so that the eviction is known even if the reply is
+    /// lost.
     pub fn begin(&mut self, eviction: Eviction, cluster: &Cluster) {
         if self.first_nodes.is_empty() {
             self.first_nodes = cluster.nodes().map(|node| node.name.clone()).collect();
@@ -123,15 +133,15 @@ impl Evictions {
         let Some(eviction) = self.open.iter_mut().find(|open| !open.is_confirmed && open.key() == *pod) else { return };
         eviction.is_confirmed = true;
         if let Some(budget) = &eviction.budget {
-            self.drawn_on.insert(Key::new(&pod.namespace, budget), eviction.at);
+            self.last_eviction_by_budget.insert(Key::new(&pod.namespace, budget), eviction.at);
         }
-        // A StatefulSet's replacement has the same name.
+        // A StatefulSet's replacement reuses the name, so from here on a pod of this name counts as a replacement.
         if let Some(names) = eviction.workload.as_ref().and_then(|workload| self.original_pods.get_mut(workload)) {
             names.remove(&pod.name);
         }
     }
 
-    /// For one that turns out not to have happened.
+    /// Drops an unconfirmed eviction that turns out not to have happened.
     pub fn cancel(&mut self, pod: &Key) {
         self.open.retain(|open| open.is_confirmed || open.key() != *pod);
     }
@@ -147,15 +157,16 @@ impl Evictions {
         let mut position = 0;
         while position < self.open.len() {
             let mut eviction = self.open.remove(position);
-            if !self.is_over(&mut eviction, cluster, &headcounts, &unready, now) {
+            if !self.update_and_is_closed(&mut eviction, cluster, &headcounts, &unready, now) {
                 self.open.insert(position, eviction);
                 position += 1;
             }
         }
     }
 
-    /// `self.open` has all the other evictions, and `unready` the replacements that are not Ready.
-    fn is_over(
+    /// Updates `eviction` from the cluster, and returns whether it can be closed. The caller has taken it out of
+    /// `self.open`, which so holds only the other evictions. `unready` are the replacements that are not Ready.
+    fn update_and_is_closed(
         &mut self,
         eviction: &mut Eviction,
         cluster: &Cluster,
@@ -204,15 +215,17 @@ impl Evictions {
         !self.first_nodes.is_empty() && !self.first_nodes.contains(node)
     }
 
-    /// Those whose replacement still has time. A workload's time runs from its latest eviction.
+    /// The open evictions whose replacements are still being waited for. For each workload, `patience` runs from its
+    /// latest eviction.
     pub fn awaited(&self, now: Time) -> impl Iterator<Item = &Eviction> {
         self.open.iter().filter(move |eviction| {
             self.open.iter().any(|latest| latest.workload == eviction.workload && now < latest.at + self.patience)
         })
     }
 
-    pub(super) fn has_drawn_on(&self, budget: &Key, now: Time) -> bool {
-        self.drawn_on.get(budget).is_some_and(|at| now < *at + self.patience)
+    /// Whether we have evicted a pod under this PodDisruptionBudget within the last `patience`.
+    pub(super) fn has_recently_evicted_under(&self, budget: &Key, now: Time) -> bool {
+        self.last_eviction_by_budget.get(budget).is_some_and(|at| now < *at + self.patience)
     }
 
     pub(super) fn is_replacement(&self, pod: &Pod) -> bool {
@@ -224,13 +237,15 @@ impl Evictions {
         self.autoscaler == Autoscaler::Absent
     }
 
-    /// Whether one more replacement may wait for a new node, beside `planned` others that are about to.
+    /// Whether another pod may be evicted whose replacement needs a new node. Until an autoscaler has been seen to
+    /// work, only one may wait at a time. `planned` counts such pods that are about to be evicted.
     pub(super) fn may_wait_for_a_node(&self, planned: usize) -> bool {
         let is_waiting = |open: &Eviction| open.workload.is_some() && !open.is_replacement_bound;
         self.autoscaler == Autoscaler::Works || (planned == 0 && !self.open.iter().any(is_waiting))
     }
 
-    /// A replacement that does not exist yet is unavailable too.
+    /// Corrects a workload's availability for the open evictions. A replacement that has not been created yet is in no
+    /// count of pods, but is unavailable all the same.
     pub(super) fn with_open(&self, workload: &Workload, now: Availability) -> Availability {
         let of_workload = self.open.iter().filter(|open| open.workload.as_ref() == Some(workload) && !open.runs_once);
         let before = of_workload.map(|open| open.ready_before).max().unwrap_or(0);

@@ -1,5 +1,5 @@
-//! Which workload pods to evict so that a DaemonSet's pod fits. Unlike that pod they can move, and an autoscaler
-//! reacts to them. docs/make-room.md has the rules.
+//! Chooses the workload pods to evict so that a DaemonSet's pod fits. That pod is pinned to its node, but workload pods
+//! can move, and an autoscaler adds nodes for them. docs/make-room.md has the rules.
 
 mod availability;
 mod clearing;

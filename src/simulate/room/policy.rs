@@ -1,10 +1,10 @@
-//! Who may be evicted, going by the pod alone.
+//! The rules on which pods may be evicted that depend only on the pod and on the user's flags.
 
 use smallvec::SmallVec;
 
 use crate::model::*;
 
-/// What a person has allowed, and ruled out.
+/// The evictions that the user's flags allow or rule out.
 #[derive(Clone, Debug, Default)]
 pub struct EvictionPolicy {
     pub without_controller: bool,
@@ -14,25 +14,28 @@ pub struct EvictionPolicy {
     pub last_replica: bool,
     pub stateful_without_budget: bool,
     pub switchover: bool,
-    /// Also for a pod that something we do not model may keep from running.
+    /// `--allow-unknown`: make room even if the DaemonSet's pod may not work afterwards, because it uses something that
+    /// we do not model, or because its revision is failing.
     pub despite_doubts: bool,
     pub excluded_pods: Vec<Selector>,
     pub excluded_namespaces: Vec<String>,
-    /// `None` for twice what the preview lists.
+    /// `--max-evictions`. The planner takes `None` as no limit, and a run replaces it with twice the number of
+    /// evictions in its preview.
     pub max_evictions: Option<usize>,
     /// Set for `make-room --follow`.
     pub unattended: Option<Unattended>,
 }
 
-/// The further limits that hold where no person reads a preview.
+/// The extra limits of `make-room --follow`, where nobody reviews a preview before pods are evicted.
 #[derive(Clone, Debug, Default)]
 pub struct Unattended {
+    /// The most pods that may be evicted from one node within an hour.
     pub per_node: usize,
     /// How many pods have been evicted from each node within the hour.
     pub evicted_from: HashMap<Text, usize>,
 }
 
-/// The flags that an eviction lacks.
+/// The command-line flags that an eviction needs and the user has not passed.
 pub(super) type Flags = SmallVec<[&'static str; 2]>;
 
 impl EvictionPolicy {
@@ -42,7 +45,7 @@ impl EvictionPolicy {
         self.unattended.as_ref().map_or(usize::MAX, left)
     }
 
-    /// The flags that the pod needs, or why no flag helps.
+    /// The flags that are missing for the pod to be evicted, or as `Err`, why no flag would allow that.
     pub(super) fn lacking_flags(&self, pod: &Pod, now: Time) -> Result<Flags, &'static str> {
         if pod.info.priority >= CRITICAL_PRIORITY {
             return Err("has a system priority");

@@ -1,4 +1,5 @@
-//! Where the replacements of evicted pods would go. They are judged together, each in the room that the others leave.
+//! Predicts where the replacements of evicted pods would be scheduled. Each one gets only the room that the
+//! replacements placed before it have left.
 
 use std::{cell::RefCell, cmp::Reverse, collections::BTreeMap};
 
@@ -14,7 +15,8 @@ use crate::{
     report::growth,
 };
 
-/// A pod's own affinity and spread cost a look at every pod of the cluster. One plan spends no more looks than this.
+/// Checking a pod's affinity or topology spread scans every pod of the cluster. One plan scans at most this many pods
+/// in total, so in a cluster of 150,000 pods it checks 100 such replacements.
 const MOST_PODS_SCANNED: usize = 15_000_000;
 
 /// Labels that all nodes of a pool share, even if the pool has one node now.
@@ -26,35 +28,41 @@ const POOL_LABELS: [&str; 5] = [
     "topology.kubernetes.io/region",
 ];
 
+/// The replacements that a plan has placed so far, and the room that remains for more.
 pub(super) struct Replacements<'j, 'a> {
     judge: &'j Judge<'a>,
-    /// The nodes that take pods, with the room that the DaemonSet and the planned replacements leave there.
+    /// The nodes that can take pods, each with the resources that remain after the DaemonSet's next pod and the planned
+    /// replacements.
     rooms: Vec<(&'a IndexedNode<'a>, Resources)>,
     /// No node has more CPU or more memory free than this.
     most_free: (i64, i64),
     moves: Vec<Move<'a>>,
-    /// Pods that are alike to these have no room.
+    /// The kinds of pod for which no node had room. This saves repeating the search for each replica.
     without_room: HashSet<Likeness>,
+    /// How many more replacements may have their affinity or topology spread checked.
     scans_left: usize,
-    /// For each priority that has been asked about.
+    /// Caches the result of [`rooms_by_preemption`] for each priority.
     rooms_by_preemption: RefCell<BTreeMap<i32, Vec<(&'a Node, Resources)>>>,
-    /// The namespaces that use more than a ResourceQuota allows, as after that has been lowered.
+    /// The namespaces that use more than a ResourceQuota allows, which can happen when the quota is lowered.
     over_quota: HashSet<&'a Text>,
 }
 
+/// An evicted pod, and where its replacement goes.
 struct Move<'a> {
     pod: &'a Pod,
     from: &'a Node,
-    /// A position in `rooms`.
+    /// The destination's index in `rooms`. `None` if no node was found for the replacement.
     to: Option<usize>,
 }
 
-fn looks_at_other_pods(pod: &Pod) -> bool {
+fn has_affinity_or_spread(pod: &Pod) -> bool {
     let constraints = pod.info.constraints.as_deref();
-    !pod.info.anti_affinity.is_empty() || constraints.is_some_and(|it| !it.affinity.is_empty() || !it.spread.is_empty())
+    !pod.info.anti_affinity.is_empty()
+        || constraints.is_some_and(|rules| !rules.affinity.is_empty() || !rules.spread.is_empty())
 }
 
-/// The nodes with a pod of lower priority, and their room without those pods. The most CPU comes first.
+/// The nodes that have a pod below `priority`, each with the room that preempting all such pods would give. The node
+/// with the most CPU comes first.
 fn rooms_by_preemption<'a>(judge: &Judge<'a>, priority: i32) -> Vec<(&'a Node, Resources)> {
     let mut rooms = Vec::new();
     for node in judge.index.nodes.iter().filter(|node| node.info.has_pod_below(priority)) {
@@ -84,7 +92,7 @@ impl<'j, 'a> Replacements<'j, 'a> {
             }
         }
         let pods: usize = judge.index.nodes.iter().map(|node| node.info.pods.len()).sum();
-        let exceeded = judge.inputs.cluster.quotas.values().filter(|it| quota::is_exceeded_by_pods(it));
+        let exceeded = judge.inputs.cluster.quotas.values().filter(|quota| quota::is_exceeded_by_pods(quota));
         let mut replacements = Replacements {
             judge,
             rooms,
@@ -95,31 +103,34 @@ impl<'j, 'a> Replacements<'j, 'a> {
             rooms_by_preemption: RefCell::default(),
             over_quota: exceeded.map(|quota| &quota.key.namespace).collect(),
         };
-        replacements.measure();
+        replacements.update_most_free();
         replacements
     }
 
-    fn measure(&mut self) {
+    fn update_most_free(&mut self) {
         let most = |(cpu, memory): (i64, i64), (_, room): &(_, Resources)| (cpu.max(room.cpu), memory.max(room.memory));
         self.most_free = self.rooms.iter().fold((-1, -1), most);
     }
 
-    /// Why the replacement would not move, however much room other nodes have.
-    pub fn why_in_vain(&self, pod: &Pod) -> Option<&'static str> {
+    /// Why the pod's replacement would not start on another node, however much room there is. `None` if nothing rules
+    /// that out, or if the pod has no controller to replace it.
+    pub fn why_cannot_be_replaced(&self, pod: &Pod) -> Option<&'static str> {
         pod.workload()?;
         if pod.info.eviction.is_tied_by_node_name {
             Some("could run on no other node")
         } else if self.over_quota.contains(&pod.key.namespace) {
             Some("is in a namespace that is over its ResourceQuota, which would refuse its replacement")
         } else if is_stateful(pod) && tolerates_cordon(&pod.info.placement) {
-            // Its replacement is created only once it has ended, when its own node has room again.
+            // A stateful pod's replacement is created only after the pod has terminated. By then the old node has room
+            // again, and the cordon does not keep this pod out.
             Some("is stateful and tolerates a cordon, so its replacement could come back")
         } else {
             None
         }
     }
 
-    /// A quick guess that errs towards yes. [`Replacements::place`] knows.
+    /// A cheap test of whether some node has room for the pod's replacement. It may wrongly say yes, and
+    /// [`Replacements::place`] gives the exact answer.
     pub fn may_have_room(&self, pod: &Pod) -> bool {
         let request = &pod.info.request;
         request.cpu <= self.most_free.0
@@ -127,22 +138,22 @@ impl<'j, 'a> Replacements<'j, 'a> {
             && !self.without_room.contains(&pod.likeness())
     }
 
-    /// How many are placed, for [`Replacements::go_back_to`].
+    /// The number of moves so far. Pass it to [`Replacements::undo_to`] to undo the moves that are made later.
     pub fn mark(&self) -> usize {
         self.moves.len()
     }
 
-    pub fn go_back_to(&mut self, mark: usize) {
+    pub fn undo_to(&mut self, mark: usize) {
         for Move { pod, to, .. } in self.moves.split_off(mark) {
             if let Some(to) = to {
                 self.rooms[to].1 += &pod.info.request;
                 self.without_room.clear();
-                self.measure();
+                self.update_most_free();
             }
         }
     }
 
-    /// Gives the replacement the first room that it finds.
+    /// Reserves room for the pod's replacement on the first node, other than `from`, that passes the filters.
     pub fn place(&mut self, pod: &'a Pod, from: &'a Node) -> Destination {
         if pod.workload().is_none() {
             return Destination::Nowhere;
@@ -160,23 +171,25 @@ impl<'j, 'a> Replacements<'j, 'a> {
             *room -= &pod.info.request;
             destination = Destination::Node(node.node.name.clone());
             if had_most {
-                self.measure();
+                self.update_most_free();
             }
         }
         self.moves.push(Move { pod, from, to });
         destination
     }
 
-    /// With the moves so far. `None` if they have become too dear.
+    /// The scheduler's filters for the pod's replacement, given the moves so far. `None` if they need a scan of all
+    /// pods and the plan has used up [`MOST_PODS_SCANNED`].
     fn filters(&mut self, pod: &'a Pod, from: &'a Node) -> Option<Framework<'a>> {
-        let is_affected_by_all = looks_at_other_pods(pod);
+        let is_affected_by_all = has_affinity_or_spread(pod);
         if is_affected_by_all {
             self.scans_left = self.scans_left.checked_sub(1)?;
         }
         let mut filters = Framework::new(pod, &self.judge.index.scheduler);
         filters.assume(pod, from, -1);
         for moved in self.moves.iter().filter(|moved| is_affected_by_all || !moved.pod.info.anti_affinity.is_empty()) {
-            // A pod that has yet to be evicted still repels and counts where it is, so only its arrival is assumed.
+            // A victim on another node may not have been evicted yet, so it still counts there for anti-affinity and
+            // spread. Only victims on this pod's own node are assumed to have left.
             if let Some(to) = moved.to {
                 filters.assume(moved.pod, self.rooms[to].0.node, 1);
             }
@@ -187,6 +200,7 @@ impl<'j, 'a> Replacements<'j, 'a> {
         Some(filters)
     }
 
+    /// The index in `rooms` of the first node, other than `from`, that can take the pod's replacement.
     fn first_room(&mut self, pod: &'a Pod, from: &Node, mut filters: Framework<'a>) -> Option<usize> {
         let (request, placement) = (&pod.info.request, &pod.info.placement);
         let shares_a_port = |position| {
@@ -194,7 +208,7 @@ impl<'j, 'a> Replacements<'j, 'a> {
             pod.info
                 .ports
                 .iter()
-                .any(|own| arrivals.clone().flat_map(|it| &it.pod.info.ports).any(|it| own.conflicts(it)))
+                .any(|own| arrivals.clone().flat_map(|moved| &moved.pod.info.ports).any(|port| own.conflicts(port)))
         };
         let mut passes_only_at_home = false;
         for (position, (node, room)) in self.rooms.iter().enumerate() {
@@ -214,13 +228,14 @@ impl<'j, 'a> Replacements<'j, 'a> {
                 return Some(position);
             }
         }
-        if !passes_only_at_home && !looks_at_other_pods(pod) {
+        if !passes_only_at_home && !has_affinity_or_spread(pod) {
             self.without_room.insert(pod.likeness());
         }
         None
     }
 
-    /// Whether the scheduler would evict pods from its old node for a replacement that has no room, once `gone` have left.
+    /// Whether a replacement that has no room elsewhere could preempt pods on `home`, the node that the pod was evicted
+    /// from. The pods in `gone` are taken to have left `home`, and the DaemonSet's pod to be there.
     pub fn would_preempt_at_home(&self, pod: &'a Pod, home: &'a DaemonSetNode<'a>, gone: &[&'a Pod]) -> bool {
         let (priority, agent) = (pod.info.priority, self.judge.pod_for(home));
         if pod.info.eviction.never_preempts || !(home.info.has_pod_below(priority) || agent.info.priority < priority) {
@@ -235,7 +250,8 @@ impl<'j, 'a> Replacements<'j, 'a> {
         !lower.is_empty() && room_at_home.holds(&pod.info.request)
     }
 
-    /// Likewise from another node. Ports and affinity are left out, which can only make the answer yes too often.
+    /// Whether a replacement that has no room could preempt pods on a node other than `home`. Host ports and pod
+    /// affinity are ignored, so this errs towards yes.
     pub fn would_preempt_elsewhere(&self, pod: &Pod, home: &Node) -> bool {
         let (priority, request) = (pod.info.priority, &pod.info.request);
         let is_in = |rooms: &Vec<(&Node, Resources)>| {
@@ -243,13 +259,15 @@ impl<'j, 'a> Replacements<'j, 'a> {
             large_enough.any(|(node, room)| room.holds(request) && node.name != home.name && self.may_run_on(pod, node))
         };
         let mut by_priority = self.rooms_by_preemption.borrow_mut();
-        // Where a pod of lower priority would preempt, so would this one, which saves a look at every pod.
+        // Wherever this pod could preempt with a lower priority, it can with its own. So try the cached result for a
+        // lower priority first, which may save a scan of every pod.
         !pod.info.eviction.never_preempts
             && (by_priority.range(..priority).next_back().is_some_and(|(_, rooms)| is_in(rooms))
                 || is_in(by_priority.entry(priority).or_insert_with(|| rooms_by_preemption(self.judge, priority))))
     }
 
-    /// Whether its volumes, selectors and tolerations allow another node, present or new.
+    /// Whether the pod's volumes, selectors and tolerations allow a node other than `home`: an existing one, or one
+    /// that an autoscaler could add.
     pub fn can_move(&self, pod: &Pod, home: &Node) -> bool {
         let mut others = self.judge.index.nodes.iter().filter(|node| node.node.name != home.name);
         others.any(|node| node.state.is_in_service() && self.may_run_on(pod, node.node))
@@ -260,7 +278,8 @@ impl<'j, 'a> Replacements<'j, 'a> {
         mismatch(&pod.info.placement, node).is_none() && reaches_volumes_of(pod, node, self.judge.inputs.cluster)
     }
 
-    /// A label whose value no other node has may be this node's identity, as those of local volumes are.
+    /// A new node in the same pool as `node`. A label whose value no other node shares is left out, since it may
+    /// identify this one node, as the labels for local volumes do.
     fn new_node_like(&self, node: &Node) -> Node {
         let inputs = self.judge.inputs;
         let is_shared = |key: &str| {

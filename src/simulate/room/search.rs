@@ -1,27 +1,32 @@
-//! Who should be evicted: the least harmful set of pods whose leaving lets a pod onto one node.
+//! Finds the least harmful set of pods to evict from one node so that a pod fits there, by a branch-and-bound search.
 
 use std::ops::Add;
 
 use crate::model::*;
 
-/// A node with a hundred small pods has too many subsets to try. The search then keeps the best that it has found.
+/// A node with a hundred small pods has too many subsets to try. If this many steps find no set that is enough, the
+/// search falls back on taking the largest pods first.
 const MOST_STEPS: usize = 1_000;
-/// It gives up sooner once it has a set that will do. The cheapest pods come first, so later sets gain little.
+/// The lower limit on steps that applies once a sufficient set has been found. The cheapest pods are tried first, so
+/// later sets are seldom much better.
 const MOST_STEPS_TO_IMPROVE: usize = 250;
 
-/// What evicting a set of pods costs. The first field that differs decides, and none falls when a pod is added.
+/// The harm of evicting a set of pods. Costs are compared field by field, in the order of declaration. No field
+/// decreases when a pod is added, which is what lets the search prune.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Cost {
+    /// How many flags, such as `--evict-jobs`, the pods need that the user has not passed, summed over the pods.
     pub lacking_flags: usize,
-    /// Not all of them are crashing anyway.
+    /// At least one of the pods is not crashing.
     pub stops_working_pod: bool,
+    /// How many of the pods have no room on another node for their replacement.
     pub without_room: usize,
     pub stateful: usize,
-    /// Their shares of their workloads together, in millionths.
+    /// The sum of each pod's share of its workload, in millionths. Two pods of 40 replicas make 50,000.
     pub share: u64,
     pub pods: usize,
     pub highest_priority: i32,
-    /// Their shares of the node's CPU and memory together, in millionths.
+    /// The sum of the pods' shares of the node's CPU and of its memory, in millionths.
     pub size: u64,
 }
 
@@ -37,7 +42,7 @@ impl Cost {
         size: 0,
     };
 
-    /// The lesser of each field.
+    /// The minimum of each field, which is a lower bound for both costs.
     fn floor(self, other: Cost) -> Cost {
         Cost {
             lacking_flags: self.lacking_flags.min(other.lacking_flags),
@@ -51,6 +56,7 @@ impl Cost {
         }
     }
 
+    /// The cost of `pods` pods that each cost `self`.
     fn times(self, pods: usize) -> Cost {
         Cost {
             lacking_flags: self.lacking_flags * pods,
@@ -81,25 +87,27 @@ impl Add for Cost {
     }
 }
 
+/// The pod's share of the node's CPU plus its share of the memory, in millionths: 10% and 5% make 150,000.
 pub(super) fn size(pod: &Pod, node: &Node) -> u64 {
     let share = |requested: i64, allocatable: i64| requested as f64 / allocatable.max(1) as f64;
     let (request, whole) = (&pod.info.request, &node.allocatable);
     (1e6 * (share(request.cpu, whole.cpu) + share(request.memory, whole.memory))) as u64
 }
 
-/// What the candidates from some position on have to offer.
+/// A summary of the candidates from some index to the end. It bounds what adding any of them can free and cost.
 #[derive(Clone)]
-struct Rest {
+struct Remaining {
+    /// The sum of their requests.
     together: Resources,
-    /// The most that one of them requests of each resource.
+    /// For each resource, the largest request of a single candidate.
     largest: Resources,
-    /// None of them costs less.
+    /// A lower bound on the cost of any one of these candidates.
     cheapest: Cost,
 }
 
-impl Rest {
-    fn of(pod: &Pod, cost: Cost) -> Rest {
-        Rest { together: pod.info.request.clone(), largest: pod.info.request.clone(), cheapest: cost }
+impl Remaining {
+    fn of(pod: &Pod, cost: Cost) -> Remaining {
+        Remaining { together: pod.info.request.clone(), largest: pod.info.request.clone(), cheapest: cost }
     }
 
     fn add(&mut self, pod: &Pod, cost: Cost) {
@@ -108,7 +116,8 @@ impl Rest {
         self.cheapest = self.cheapest.floor(cost);
     }
 
-    /// It takes at least this many of them to free `short`. `None` if all of them do not.
+    /// A lower bound on how many of these candidates must go to free `short`: 3 for 500m CPU, if the largest requests
+    /// 200m. `None` if all of them together free too little.
     fn fewest_for(&self, short: &Resources) -> Option<usize> {
         let pods_for = |short: i64, largest: i64| (short.max(1) as u64).div_ceil(largest.max(1) as u64) as usize;
         let fewest = || pods_for(short.cpu, self.largest.cpu).max(pods_for(short.memory, self.largest.memory));
@@ -117,17 +126,18 @@ impl Rest {
 }
 
 struct Search<'s, 'a> {
-    /// The cheapest first.
+    /// Sorted by cost, cheapest first.
     candidates: Vec<(&'a Pod, Cost)>,
-    /// One for each position in `candidates`.
-    rests: Vec<Rest>,
+    /// `remaining[i]` summarises `candidates[i..]`.
+    remaining: Vec<Remaining>,
     is_enough: &'s dyn Fn(&[&'a Pod]) -> bool,
     chosen: Vec<&'a Pod>,
     best: Option<(Vec<&'a Pod>, Cost)>,
     steps: usize,
 }
 
-/// The set must free at least `shortfall`, and satisfy `is_enough`. None of its pods can be spared.
+/// The cheapest set of candidates that frees at least `shortfall` and satisfies `is_enough`. A search that is cut short
+/// may miss the cheapest, but every pod in the result is needed.
 pub(super) fn cheapest<'a>(
     mut candidates: Vec<(&'a Pod, Cost)>,
     shortfall: &Resources,
@@ -135,12 +145,12 @@ pub(super) fn cheapest<'a>(
 ) -> Option<Vec<&'a Pod>> {
     candidates.sort_by_key(|(_, cost)| *cost);
     let &(last, last_cost) = candidates.last()?;
-    let mut rests = vec![Rest::of(last, last_cost); candidates.len()];
+    let mut remaining = vec![Remaining::of(last, last_cost); candidates.len()];
     for (position, &(pod, cost)) in candidates.iter().enumerate().rev().skip(1) {
-        rests[position] = rests[position + 1].clone();
-        rests[position].add(pod, cost);
+        remaining[position] = remaining[position + 1].clone();
+        remaining[position].add(pod, cost);
     }
-    let mut search = Search { candidates, rests, is_enough, chosen: Vec::new(), best: None, steps: 0 };
+    let mut search = Search { candidates, remaining, is_enough, chosen: Vec::new(), best: None, steps: 0 };
     search.extend(0, Cost::NOTHING, shortfall);
     if search.is_out_of_steps() {
         search.try_largest_first();
@@ -157,15 +167,18 @@ impl<'a> Search<'_, 'a> {
         self.best.as_ref().is_none_or(|(_, best)| cost < *best)
     }
 
-    /// The fewest pods from `position` on that free `short`, if adding so many to a set of this cost could be best.
+    /// A lower bound on how many pods from `position` on are needed to free `short`. `None` if this branch is not worth
+    /// searching: they cannot free that much, adding them to `cost` cannot beat the best set, or the steps have run
+    /// out.
     fn fewest_worth_adding(&self, position: usize, cost: Cost, short: &Resources) -> Option<usize> {
-        let rest = self.rests.get(position).filter(|_| !self.is_out_of_steps())?;
+        let rest = self.remaining.get(position).filter(|_| !self.is_out_of_steps())?;
         rest.fewest_for(short).filter(|&pods| self.could_improve(cost + rest.cheapest.times(pods)))
     }
 
-    /// Tries every way to add pods from position `first` on. The chosen ones cost `cost`, and leave `short` to free.
+    /// Tries every way to extend `self.chosen` with candidates from index `first` on. The pods chosen so far cost
+    /// `cost`, and `short` remains to be freed.
     fn extend(&mut self, first: usize, cost: Cost, short: &Resources) {
-        // Single pods come first, since the best of them rules most larger sets out.
+        // Try adding a single pod first, since the best such set prunes most of the larger ones.
         let mut position = first;
         while self.fewest_worth_adding(position, cost, short) == Some(1) {
             let (pod, own_cost) = self.candidates[position];
@@ -190,7 +203,7 @@ impl<'a> Search<'_, 'a> {
         }
     }
 
-    /// Spares each chosen pod that is not needed, the dearest first, and keeps the rest if they are the best so far.
+    /// Drops each chosen pod that is not needed, costliest first, and records the rest if they are the best set so far.
     fn keep_chosen(&mut self) {
         let mut needed = self.chosen.clone();
         let mut cost = Cost::NOTHING;
@@ -207,6 +220,7 @@ impl<'a> Search<'_, 'a> {
         }
     }
 
+    /// The greedy fallback for a search that has run out of steps. Pods that need the fewest flags are taken first.
     fn try_largest_first(&mut self) {
         let mut by_size = self.candidates.clone();
         by_size.sort_by_key(|(_, cost)| (cost.lacking_flags, std::cmp::Reverse(cost.size)));

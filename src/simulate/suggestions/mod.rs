@@ -1,4 +1,4 @@
-//! "Worth changing": for each weakness that the Report has found, one change, and what that change would do.
+//! Builds the "Worth changing" list: for each weakness that the Report has found, one change and its predicted effect.
 
 mod pools;
 mod priority;

@@ -1,4 +1,4 @@
-//! Suggestions for pools of whose nodes DaemonSets take too much.
+//! Suggestions for node pools in which DaemonSets take too much of each node.
 
 use super::suggestion::Suggestion;
 use crate::{
@@ -10,7 +10,7 @@ use crate::{
     },
 };
 
-/// The one of which DaemonSets take the larger share.
+/// CPU or memory, whichever DaemonSets take the larger share of.
 fn scarcer_resource(pool: &Pool) -> &'static str {
     if pool.share(CPU) >= pool.share(MEMORY) { CPU } else { MEMORY }
 }
@@ -29,7 +29,8 @@ fn name_of(pool: &Pool) -> String {
     }
 }
 
-/// One flag mends all of `pools`, or two if static pods are too large by themselves.
+/// One suggestion for all the `pools` that would never scale down, since one flag of Cluster Autoscaler covers them
+/// all. A second flag is needed if static pods alone exceed `threshold`.
 pub(super) fn ignore_daemonsets(pools: &[&Pool], threshold: f64) -> Suggestion {
     let nodes = count(pools.iter().map(|pool| pool.nodes).sum(), "node");
     let idle: usize = pools.iter().map(|pool| pool.idle_nodes).sum();
@@ -61,7 +62,8 @@ pub(super) fn ignore_daemonsets(pools: &[&Pool], threshold: f64) -> Suggestion {
     Suggestion { nodepool, ..Suggestion::new(Topic::NeverScalesDown, words) }
 }
 
-/// Whether the workloads of `pool` could move to nodes like those of `other`, and its agents would take little there.
+/// Whether the instance type of `other` could replace that of `pool`. It must have the same platform and accelerators,
+/// and 0.9 to 5 times the CPU and memory, of which the agents of `pool` would take less than [`TOO_LARGE_SHARE`].
 fn would_suit(pool: &Pool, other: &Pool) -> bool {
     let (Some(own), Some(size)) = (&pool.allocatable, &other.allocatable) else { return false };
     let is_same_platform =
@@ -73,6 +75,7 @@ fn would_suit(pool: &Pool, other: &Pool) -> bool {
     is_larger && is_same_platform && accelerators(own) == accelerators(size) && other.instance_type != "unknown"
 }
 
+/// Suggests the smallest suitable instance type among the `known` pools, or else a type of two or four times the size.
 pub(super) fn larger_nodes(inputs: &Inputs, index: &ClusterIndex, pool: &Pool, known: &[Pool]) -> Suggestion {
     let (own, resource) = (pool.allocatable.clone().unwrap_or_default(), scarcer_resource(pool));
     let suitable = known.iter().filter(|other| would_suit(pool, other));

@@ -1,4 +1,4 @@
-//! One PriorityClass for all the agents that workloads can displace.
+//! Suggests one PriorityClass for all the DaemonSets whose pods can lose their room to workloads.
 
 use serde_json::json;
 
@@ -12,16 +12,17 @@ use crate::{
 };
 
 const NAME: &str = "daemonset-agents";
-/// It leaves room for classes of workloads below it.
+/// The lowest value that is suggested for the class. It is high enough for workloads' classes to be added below it.
 const USUAL_VALUE: i32 = 1_000_000;
 
-/// One DaemonSet, as it is and with the class.
+/// The result of simulating the class on one DaemonSet.
 struct Trial {
     key: Key,
     evidence: String,
-    /// Why it is not to get the class, and what to do instead.
+    /// Set if the DaemonSet should not get the class. It says why, or what to do instead.
     exception: Option<String>,
     remedy: Remedy,
+    /// On how many nodes a workload could still displace the pod once it has the class.
     contested_afterwards: usize,
     evictions: usize,
     removed_for_good: usize,
@@ -33,7 +34,9 @@ pub(super) fn one_class_for_all(inputs: &Inputs, index: &ClusterIndex, weaknesse
     let (class, exists) = class_above_the_workloads(inputs.cluster);
     let try_class = |weakness| with_judge(inputs, index, weakness, |judge| trial(judge, &class));
     let trials = Vec::from_iter(weaknesses.iter().filter_map(try_class));
-    trials.first()?;
+    if trials.is_empty() {
+        return None;
+    }
     let own = Vec::from_iter(trials.iter().filter(|trial| trial.exception.is_none()));
 
     let title = format!("Workloads can take the room of {}", count(trials.len(), "DaemonSet"));
@@ -92,7 +95,7 @@ fn effects(trials: &[&Trial]) -> Vec<String> {
     sentences
 }
 
-/// The class, and whether the cluster has it already.
+/// A PriorityClass that outranks the workloads, and whether the cluster has it already.
 fn class_above_the_workloads(cluster: &Cluster) -> (PriorityClass, bool) {
     let priorities = cluster.pods().filter(|pod| pod.is_workload()).map(|pod| pod.info.priority);
     // A class that no DaemonSet uses is for workloads, even if none of them runs just now.
@@ -110,7 +113,7 @@ fn class_above_the_workloads(cluster: &Cluster) -> (PriorityClass, bool) {
         {
             return (class.clone(), true);
         }
-        // A class's value cannot be changed.
+        // The existing class is too low or cannot preempt. Both fields are immutable, so a new name is needed.
         Some(_) => format!("{NAME}-{value}"),
         None => NAME.into(),
     };
@@ -120,7 +123,9 @@ fn class_above_the_workloads(cluster: &Cluster) -> (PriorityClass, bool) {
 
 fn trial(judge: &Judge, class: &PriorityClass) -> Trial {
     let (daemonset, priority) = (judge.daemonset, judge.next.priority());
-    let contested = Vec::from_iter(judge.outcomes().iter().filter(|it| is_contested(judge, it)).map(|it| it.node));
+    let contested = Vec::from_iter(
+        judge.outcomes().iter().filter(|outcome| is_contested(judge, outcome)).map(|outcome| outcome.node),
+    );
     let queued = contested.iter().filter(|node| judge.has_queued_rival(node)).count();
     let outranked = contested.iter().filter(|node| node.highest_ordinary_priority > Some(priority)).count();
     let of = |nodes| format!("{nodes} of {}", count(daemonset.eligible, "node"));

@@ -1,4 +1,4 @@
-//! Puts the suggestions together.
+//! Turns the Report's weaknesses into suggestions.
 
 use super::{
     pools, priority, rollouts,
@@ -9,7 +9,7 @@ use crate::{
     report::{Report, Topic},
 };
 
-/// The most pressing first.
+/// The suggestions for the Report's weaknesses, most urgent first.
 pub fn suggestions(inputs: &Inputs, report: &Report) -> Vec<Suggestion> {
     if report.weaknesses.is_empty() {
         return Vec::new();

@@ -1,4 +1,4 @@
-//! What a suggestion is.
+//! The `Suggestion` type, and a helper that builds a Judge for the DaemonSet that one is about.
 
 use serde::Serialize;
 use serde_json::Value;
@@ -19,9 +19,10 @@ pub struct Suggestion {
     pub evidence: String,
     pub change: String,
     pub effect: String,
-    /// An object to create first.
+    /// An object to create before the patches are applied, such as a PriorityClass.
     pub manifest: Option<Value>,
-    /// For each DaemonSet that is to be patched. In JSON, the presenter adds their commands.
+    /// The patch for each DaemonSet that is to change. serde skips these because `present` writes them to the JSON
+    /// itself, with their commands.
     #[serde(skip)]
     pub remedies: Vec<(Key, Remedy)>,
 }
@@ -33,7 +34,7 @@ impl Suggestion {
     }
 }
 
-/// Asks about the DaemonSet that has the weakness. `None` if that is gone.
+/// Calls `question` with a Judge for the DaemonSet that has the weakness. `None` if that DaemonSet has been deleted.
 pub(super) fn with_judge<T>(
     inputs: &Inputs,
     index: &ClusterIndex,

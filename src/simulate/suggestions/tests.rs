@@ -1,3 +1,5 @@
+//! Tests which suggestions a cluster gets, and what they say.
+
 use serde_json::{Value, json};
 
 use super::{Suggestion, suggestions};
@@ -14,7 +16,7 @@ fn topics(objects: impl IntoIterator<Item = Value>) -> Vec<Topic> {
     suggested(objects).iter().map(|suggestion| suggestion.topic).collect()
 }
 
-/// The agent and a workload, which leave 100m on the node.
+/// One node with the agent and a workload pod. With an agent of 300m, they leave 100m CPU free.
 fn packed(agent: &Value) -> Vec<Value> {
     vec![node("a"), agent.clone(), running(agent, "a"), pod("web", "a", "cpu=3600m")]
 }
@@ -33,11 +35,11 @@ fn a_queued_or_higher_pod_that_can_displace_an_agent_calls_for_a_class_above_it(
     ] {
         let found = suggested(packed(&agent).into_iter().chain([other]));
         assert_eq!(
-            found.first().map(|it| it.manifest.as_ref().unwrap()["value"].clone()),
+            found.first().map(|suggestion| suggestion.manifest.as_ref().unwrap()["value"].clone()),
             expected.map(Value::from),
             "{case}"
         );
-        assert!(found.iter().all(|it| it.effect.starts_with("No workload can then")), "{case}");
+        assert!(found.iter().all(|suggestion| suggestion.effect.starts_with("No workload can then")), "{case}");
     }
 }
 

@@ -1,4 +1,4 @@
-//! Judges a rollout as it goes, for `wait`. docs/wait.md has the rules.
+//! Decides for `wait` whether a rollout has succeeded, has failed or is still going on. docs/wait.md has the rules.
 
 mod nodes;
 mod outcome;

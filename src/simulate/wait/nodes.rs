@@ -1,4 +1,4 @@
-//! How far the new pod has come on each node, and since when.
+//! Works out which stage the rollout has reached on each node, and how long the node has been in that stage.
 
 use std::time::Duration;
 
@@ -11,15 +11,15 @@ use crate::{
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Stage {
-    /// Its turn has not come.
+    /// The node still has the old pod, or `pace` is holding it back.
     Outdated,
-    /// The old pod is ending, or the new one is on its way.
+    /// The old pod is terminating, or the new one is being created, scheduled or started.
     Replacing,
     LacksRoom,
-    /// The new pod cannot be created or scheduled, for another reason than room.
+    /// The new pod cannot be created or scheduled, for a reason other than a shortage of resources.
     Blocked(Reason),
     Failing,
-    /// A change of these starts the soak again.
+    /// The new pod is available. A change in any field makes this a different stage, which restarts the soak.
     Available {
         pod: Uid,
         restarts: u32,
@@ -27,15 +27,17 @@ pub(super) enum Stage {
     },
 }
 
+/// For each node by name, its stage and when it entered that stage.
 pub(super) type Timers = HashMap<Text, (Stage, Time)>;
 
 pub(super) struct NodeProgress<'a> {
     pub node: &'a DaemonSetNode<'a>,
     pub stage: Stage,
-    /// How long it has been in that stage.
+    /// How long the node has been in `stage`.
     pub lasted: Duration,
     /// How long the pod must stay available.
     pub soak: Duration,
+    /// Whether the rollout must succeed on this node. See "Which nodes count" in docs/wait.md.
     pub counts: bool,
     pub absence: Option<&'a Absence<'a>>,
     pub failure: Option<&'a Failure<'a>>,
@@ -51,7 +53,8 @@ impl NodeProgress<'_> {
     }
 }
 
-/// The nodes that want a pod, or would if they were up. `timers` is `None` at the first look, and is replaced.
+/// The progress on each node that is eligible, or would be if it were up and not held back by `pace`. `timers` holds
+/// the stages from the previous call, or `None` on the first, and is updated.
 pub(super) fn survey<'a>(
     inputs: &Inputs,
     daemonset: &'a DaemonSetInfo<'a>,
@@ -85,7 +88,8 @@ pub(super) fn survey<'a>(
         nodes.push(NodeProgress { node, stage, lasted: now - since, soak, counts, absence, failure });
     }
 
-    // New nodes may be all that the cluster has, or all that the rollout has reached.
+    // New nodes normally do not count. But until the pod is available on a node that does, Ready new nodes count too,
+    // since they may be all that the cluster has, or all that the rollout has reached.
     if !nodes.iter().any(|progress| progress.counts && progress.is_available()) {
         for progress in nodes.iter_mut().filter(|progress| progress.node.eligible || progress.node.paced) {
             let node = progress.node;
@@ -107,7 +111,7 @@ fn stage(
     if failure.is_some_and(Failure::is_down) {
         return Stage::Failing;
     }
-    // What a silent kubelet last said of its pods proves nothing.
+    // If the kubelet has stopped reporting, its pods' status is stale, and Ready proves nothing.
     let is_heard = node.state.is_real() && node.node.readiness != Readiness::Unknown;
     if let Some(pod) = new_pod.filter(|pod| is_heard && daemonset.is_available(*pod)) {
         let DaemonInfo { uid, restarts, ready_changed, .. } = *pod.daemon;
@@ -123,17 +127,21 @@ fn stage(
     }
 }
 
-/// A pod that keeps crashing must stay up for twice as long as it has on average. Rare crashes are no loop.
+/// How long the pod must stay available. After two or more restarts, that is at least twice its average time between
+/// crashes: 3 crashes in 300 s make 200 s. If that exceeds `patience`, the crashes are too rare to be a loop, and
+/// `--soak` applies.
 fn soak_of(pod: DaemonPod, options: WaitOptions) -> Duration {
     let Some(crash) = pod.daemon.last_crash().filter(|_| pod.daemon.restarts >= 2) else { return options.soak };
     let twice_the_average = (crash.finished_at - pod.daemon.created) * 2 / pod.daemon.restarts;
     if twice_the_average <= options.patience() { twice_the_average.max(options.soak) } else { options.soak }
 }
 
-/// For a pod that was available before we looked. Its creation is a bound that the kubelet's clock has no part in.
+/// Estimates when a pod became available, if that was before `wait` started. The kubelet's clock may be behind, so the
+/// pod's creation time, which the API server sets, is a lower bound.
 fn available_since(daemonset: &DaemonSetInfo, pod: DaemonPod) -> Time {
     let last_exit = pod.daemon.container_trouble().and_then(|container| container.last_exit.as_ref());
-    let up_since = pod.daemon.created.max(pod.daemon.ready_changed).max(last_exit.map_or(Time(0), |it| it.finished_at));
+    let up_since =
+        pod.daemon.created.max(pod.daemon.ready_changed).max(last_exit.map_or(Time(0), |exit| exit.finished_at));
     up_since + daemonset.min_ready + Time::TIMESTAMP_STEP
 }
 
@@ -141,7 +149,8 @@ fn counts(inputs: &Inputs, node: &DaemonSetNode, new_pod: Option<DaemonPod>) -> 
     let is_wanted = node.eligible || node.paced;
     match node.state {
         NodeState::Healthy | NodeState::Unready => is_wanted,
-        // A node is also new when it comes back, and the new pod may be why it was away.
+        // A node that has just become Ready again is also `New`. It counts if it got the new pod before that, since the
+        // pod may have caused the outage.
         NodeState::New => {
             let has_been_there = node.node.created + inputs.settings.node_grace <= inputs.clock.now;
             is_wanted && has_been_there && new_pod.is_some_and(|pod| pod.daemon.created < node.node.readiness_since)

@@ -1,4 +1,4 @@
-//! From the state of the nodes to an outcome, or to what is still awaited.
+//! Decides the outcome of `wait` from the nodes' progress, or says what is still awaited.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -24,7 +24,7 @@ pub(super) struct Judgement {
     pub nodes: Vec<Text>,
 }
 
-/// All that one look has found.
+/// Everything that one check of the rollout has found.
 pub(super) struct Evidence<'a> {
     pub inputs: &'a Inputs<'a>,
     pub daemonset: &'a DaemonSetInfo<'a>,
@@ -35,9 +35,10 @@ pub(super) struct Evidence<'a> {
     pub failed_before: &'a HashSet<Text>,
     /// `make-room` or `pace` is at work on the DaemonSet.
     pub has_run: bool,
-    /// The revision had been rolled out long before we began, so there is no change to blame or to roll back.
+    /// The revision was rolled out long before `wait` started, so there is no change to blame or to roll back.
     pub is_established: bool,
-    /// Most nodes cannot pull the image, which no earlier trouble of a node explains.
+    /// Most nodes cannot pull the image. That is blamed on the revision, even on nodes where the old pod was failing
+    /// too.
     pub is_image_missing: bool,
 }
 
@@ -54,7 +55,8 @@ fn causes(nodes: &[&NodeProgress]) -> String {
     all_of(BTreeSet::from_iter(nodes.iter().map(cause)))
 }
 
-/// `None` if there are no nodes. `why` is given their number and their causes, in words.
+/// A judgement about `nodes`, or `None` if there are none. `why` builds the message from two phrases, such as "3 nodes"
+/// and "image_pull".
 fn about(
     outcome: Option<WaitOutcome>,
     nodes: Vec<&NodeProgress>,
@@ -67,6 +69,7 @@ fn about(
 }
 
 impl<'a> Evidence<'a> {
+    /// The nodes that count and satisfy `wanted`.
     fn counting(&self, wanted: impl Fn(&NodeProgress) -> bool) -> Vec<&'a NodeProgress<'a>> {
         self.nodes.iter().filter(|progress| progress.counts && wanted(progress)).collect()
     }
@@ -80,7 +83,8 @@ impl<'a> Evidence<'a> {
         self.nodes.iter().filter(|progress| progress.has_soaked()).count()
     }
 
-    /// `held_for` is how long [`Self::standstill`] has had an answer.
+    /// Decides the outcome, or says what is still awaited. `held_for` is how long [`Self::standstill`] has been
+    /// returning `Some`.
     pub fn judge(&self, held_for: Duration) -> Judgement {
         let standstill = || {
             let judgement = self.standstill().filter(|_| held_for >= self.options.soak)?;
@@ -99,17 +103,19 @@ impl<'a> Evidence<'a> {
             .unwrap_or_else(|| self.by_coverage())
     }
 
+    /// Whether the old pod was failing on this node too, so that the failure is not blamed on the new revision.
     fn has_failed_before(&self, failure: &Failure) -> bool {
         let by_events = self.failed_before.contains(failure.node.name());
         let is_new = failure.is_of_node() || (failure.reason == Reason::ImagePull && self.is_image_missing);
         !is_new && (failure.memory.old_pod_worked == Some(false) || by_events)
     }
 
-    /// A node that was only reclaimed is soon deleted, so a few that are down get time for that.
+    /// Fails the rollout if nodes went down after they got the new pod. If only a few did, they get `patience` in place
+    /// of `--soak`, because they may be reclaimed spot nodes, which are soon deleted.
     fn downed_nodes(&self) -> Option<Judgement> {
         let outages = Outages::of(self.inputs, self.daemonset);
         let limit = if outages.are_no_chance() { self.options.soak } else { self.options.patience() };
-        let down = self.nodes.iter().filter_map(|it| it.failure).filter(|failure| failure.is_of_node());
+        let down = self.nodes.iter().filter_map(|progress| progress.failure).filter(|failure| failure.is_of_node());
         let mut downed = Vec::from_iter(down.map(|failure| (failure.node.name(), &failure.memory)));
         let is_alone = self.nodes.iter().all(|progress| !progress.is_available());
         if outages.are_no_chance() || is_alone {
@@ -133,8 +139,9 @@ impl<'a> Evidence<'a> {
         if self.counting(blamed).is_empty() {
             return None;
         }
-        let failing =
-            self.counting(|node| node.failure.is_some_and(|it| it.is_down() && !it.is_of_node()) || blamed(node));
+        let failing = self.counting(|node| {
+            node.failure.is_some_and(|failure| failure.is_down() && !failure.is_of_node()) || blamed(node)
+        });
         about(Some(WaitOutcome::BadRevision), failing, |nodes, causes| {
             format!("The new pod fails on {nodes} ({causes}).")
         })
@@ -150,24 +157,28 @@ impl<'a> Evidence<'a> {
         })
     }
 
-    /// Why the controller cannot go on at this moment, if it cannot.
+    /// Why the controller cannot make progress at this moment. `None` if it can.
     pub fn standstill(&self) -> Option<Judgement> {
         let (daemonset, budget) = (self.daemonset, self.rollout.budget);
         if daemonset.awaits_controller() {
             let why = "The DaemonSet controller has not seen this generation.".into();
             return Some(Judgement { outcome: None, why, nodes: Vec::new() });
         }
-        let has_failed_before = |node: &NodeProgress| node.failure.is_some_and(|it| self.has_failed_before(it));
+        let has_failed_before =
+            |node: &NodeProgress| node.failure.is_some_and(|failure| self.has_failed_before(failure));
         let unfinished = self.counting(|progress| !progress.has_soaked());
         if unfinished.iter().all(|progress| has_failed_before(progress)) {
-            let failing = unfinished.into_iter().filter(|node| node.failure.is_some_and(|it| !it.lasted().is_zero()));
+            let failing =
+                unfinished.into_iter().filter(|node| node.failure.is_some_and(|failure| !failure.lasted().is_zero()));
             return about(None, failing.collect(), |nodes, causes| {
                 format!("The new pod fails on {nodes} ({causes}), where the old one was failing too.")
             });
         }
 
-        // Where the trouble is the revision's or the lack of room, that is the outcome.
-        let is_stuck = |progress: &NodeProgress| self.rollout.holders.iter().any(|it| it.node == *progress.node.name());
+        // Nodes on which the new revision fails or lacks room are left out here, so that they lead to `bad_revision` or
+        // `no_room` and not to `stalled`.
+        let is_stuck =
+            |progress: &NodeProgress| self.rollout.holders.iter().any(|holder| holder.node == *progress.node.name());
         let is_suspect = Outages::of(self.inputs, daemonset).are_half();
         let holds_budget = |progress: &&NodeProgress| match progress.stage {
             Stage::Failing if progress.failure.is_some_and(Failure::is_of_node) => is_stuck(progress) && !is_suspect,
@@ -195,6 +206,7 @@ impl<'a> Evidence<'a> {
         })
     }
 
+    /// Reports a stall if the new pod has long been unable to start, or if nothing is replacing the old pods.
     fn stuck(&self) -> Option<Judgement> {
         let (outcome, soak) = (Some(WaitOutcome::Stalled), self.options.soak);
         let patience = self.options.patience() + self.daemonset.min_ready;
@@ -202,7 +214,8 @@ impl<'a> Evidence<'a> {
         let is_helped = |reason: Reason| self.has_run && reason.is_resolvable_by_eviction();
         let blocked = self.counting(|progress| match progress.stage {
             Stage::Blocked(reason) => progress.lasted >= soak && !is_helped(reason),
-            // A pod that its kubelet has is a failure by now, or about to be one.
+            // Only pods that are not bound count here. A bound pod that has taken this long is reported as a failure,
+            // or soon will be.
             Stage::Replacing => progress.lasted >= patience && !progress.node.live_pods().any(|pod| pod.bound),
             _ => false,
         });
@@ -223,9 +236,10 @@ impl<'a> Evidence<'a> {
         })
     }
 
-    /// A sentence to append, where it is not the controller.
+    /// A sentence to append if `pace`, `OnDelete` or a gate decides when pods are replaced. Otherwise it is empty.
     fn who_replaces(&self) -> &'static str {
-        let is_held = self.daemonset.strategy == Strategy::OnDelete || self.nodes.iter().any(|it| it.node.paced);
+        let is_held =
+            self.daemonset.strategy == Strategy::OnDelete || self.nodes.iter().any(|progress| progress.node.paced);
         match self.daemonset.paced_rate {
             Some(_) => " pace sets the rate.",
             None if is_held => " They are held back by OnDelete or a gate, and no pace is running.",
@@ -233,7 +247,8 @@ impl<'a> Evidence<'a> {
         }
     }
 
-    /// The worst that keeps the rollout from being complete.
+    /// The most serious reason why the rollout is not complete yet. `None` once the pod has soaked on every node that
+    /// counts.
     fn awaited(&self) -> Option<Judgement> {
         if let Some(standstill) = self.standstill() {
             return Some(standstill);
@@ -256,7 +271,7 @@ impl<'a> Evidence<'a> {
         candidates.into_iter().flatten().next()
     }
 
-    /// Once every node that counts is done.
+    /// The last check, once the pod has soaked on every node that counts: whether those nodes meet `--min-coverage`.
     fn by_coverage(&self) -> Judgement {
         let judgement = |outcome, why| Judgement { outcome, why, nodes: Vec::new() };
         let (soaked, eligible, least) = (self.soaked(), self.eligible(), self.options.min_coverage);
@@ -294,7 +309,8 @@ impl<'a> Evidence<'a> {
         judgement(Some(WaitOutcome::Complete), why)
     }
 
-    /// The nodes that the previous template matched and this one does not. 0 unless it has changed lately.
+    /// How many nodes the previous template matched and this one does not. It is 0 if the current revision is older
+    /// than [`SUSPECT_FOR`].
     pub fn dropped_nodes(&self) -> usize {
         let revisions = &self.daemonset.revisions;
         let is_recent = revisions.current.is_none_or(|current| self.inputs.clock.now < current.created + SUSPECT_FOR);

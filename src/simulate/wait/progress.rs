@@ -1,4 +1,4 @@
-//! What `wait` is asked, and what it answers.
+//! The options of `wait`, and the progress that it reports.
 
 use std::time::Duration;
 
@@ -14,7 +14,8 @@ pub struct WaitOptions {
 }
 
 impl WaitOptions {
-    /// How long something may take that shows no error, such as a large image's pull.
+    /// How long to wait for something that shows no error, such as the pull of a large image: half of `--timeout`, and
+    /// at least `--soak`.
     pub(super) fn patience(&self) -> Duration {
         (self.timeout / 2).max(self.soak)
     }
@@ -34,17 +35,17 @@ named_enum!(WaitOutcome {
 pub struct Progress {
     pub namespace: Text,
     pub name: Text,
-    /// `None` while it is open.
+    /// `None` while the outcome is undecided.
     pub outcome: Option<WaitOutcome>,
     /// Whole sentences: what has happened, or what is awaited.
     pub why: String,
     /// The nodes that `why` is about.
     pub nodes: Vec<Text>,
-    /// What `--min-coverage` is a share of.
+    /// The number of eligible nodes, without virtual ones. `--min-coverage` is compared with `soaked / eligible`.
     pub eligible: usize,
     /// Nodes on which the new pod is available.
     pub updated: usize,
-    /// Those of them on which it has been so for `--soak`.
+    /// Nodes on which the new pod has been available for `--soak`.
     pub soaked: usize,
     /// Nodes that do not count, and lack a soaked pod.
     pub not_counted: Vec<UncountedNode>,
@@ -52,9 +53,10 @@ pub struct Progress {
     pub lost_nodes: Vec<Text>,
     /// How many nodes the previous template matched that this one does not.
     pub dropped_nodes: usize,
+    /// On some node the new pod lacks room or is otherwise blocked, so it matters whether `make-room` is running.
     #[serde(skip)]
     pub lacks_room: bool,
-    /// Failing pods go on replacing working ones.
+    /// The controller is still replacing working pods with failing ones.
     #[serde(skip)]
     pub is_spreading: bool,
 }

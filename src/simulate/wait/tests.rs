@@ -1,3 +1,5 @@
+//! Plays rollouts against a `Waiter`, and checks its outcome at given seconds.
+
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -90,7 +92,7 @@ fn it_is_complete_once_the_last_pod_has_soaked_and_names_the_nodes_that_do_not_c
     rollout.replace(1..NODES, |pod| pod);
     assert_eq!(rollout.at([10, 69, 70]), [None, None, Some(Complete)]);
     let progress = rollout.progress_at(70);
-    let uncounted = Vec::from_iter(progress.not_counted.iter().map(|it| format!("{} {}", it.node, it.state)));
+    let uncounted = Vec::from_iter(progress.not_counted.iter().map(|entry| format!("{} {}", entry.node, entry.state)));
     assert_eq!(
         (progress.soaked, progress.eligible, uncounted),
         (19, 21, vec!["joining new".into(), "n00 dead".into()])

@@ -1,4 +1,4 @@
-//! What `wait` remembers about one DaemonSet from one look to the next.
+//! Checks one DaemonSet's rollout repeatedly, and keeps the timers from one check to the next.
 
 use std::sync::Arc;
 
@@ -21,7 +21,7 @@ use crate::{
 
 #[derive(Clone)]
 pub struct Waiter {
-    /// The version that is awaited.
+    /// The DaemonSet as `wait` first found it. This is the template whose rollout is awaited.
     pub daemonset: DaemonSet,
     options: WaitOptions,
     /// Nodes on which events show that the old pod was failing.
@@ -29,13 +29,14 @@ pub struct Waiter {
     /// A run of `make-room` or `pace` holds the DaemonSet's Lease, or `make-room --follow` says that it is at work.
     pub has_run: bool,
     timers: Option<Timers>,
-    /// Since when the controller has been unable to go on, and how many nodes it had to go then.
+    /// Set while the controller cannot make progress: since when, and how many nodes were outdated then. The timer
+    /// restarts if that number falls.
     standstill: Option<(Time, usize)>,
-    /// As of the first look.
+    /// [`Evidence::is_established`], as decided at the first check.
     is_established: Option<bool>,
 }
 
-/// Looks at each DaemonSet once, and leaves the timers for the next look in `history`.
+/// Checks each DaemonSet once, and stores the analysis's timers in `history` for the next check.
 pub fn look_at_all(
     waiters: &mut [Waiter],
     cluster: &Cluster,
@@ -57,7 +58,8 @@ impl Waiter {
         Waiter { daemonset, options, failed_before, has_run, timers, standstill, is_established }
     }
 
-    /// After a time in which we could not see the cluster. The controllers could not either, and need time again.
+    /// Resets the timers that lead to a failure, and keeps those of soaking pods. Call this when the API server cannot
+    /// be reached. The controllers probably cannot reach it either, and will need time to catch up.
     pub fn forget_trouble(&mut self) {
         self.standstill = None;
         if let Some(timers) = &mut self.timers {
@@ -113,14 +115,17 @@ impl Waiter {
             Some((since, outdated)) if rollout.outdated >= outdated => (since, outdated),
             _ => (now, rollout.outdated),
         });
-        let Judgement { outcome, why, nodes: named } = evidence.judge(now - self.standstill.map_or(now, |it| it.0));
+        let Judgement { outcome, why, nodes: named } =
+            evidence.judge(now - self.standstill.map_or(now, |(since, _)| since));
 
-        // The taint that announces a node's removal also makes it ineligible.
+        // A node that is being removed is missing from `nodes`, because the taint that announces the removal makes it
+        // ineligible. It should still be named among the nodes that do not count.
         let surveyed: HashSet<usize> = nodes.iter().map(|progress| progress.node.position).collect();
         let is_leaving = |node: &&DaemonSetNode| {
             node.node.is_being_removed() && !node.own_pods.is_empty() && !surveyed.contains(&node.position)
         };
-        let uncounted = nodes.iter().filter(|progress| !progress.counts && !progress.has_soaked()).map(|it| it.node);
+        let uncounted =
+            nodes.iter().filter(|progress| !progress.counts && !progress.has_soaked()).map(|progress| progress.node);
         let uncounted = uncounted.chain(daemonset.nodes.iter().filter(is_leaving));
         let mut lost_nodes = Vec::from_iter(lost_nodes(inputs, daemonset).map(|(node, _)| node.clone()));
         lost_nodes.sort();
@@ -141,7 +146,8 @@ impl Waiter {
     }
 }
 
-/// Pods tell this better than the revision, whose timestamp a rollback does not renew.
+/// Whether the rollout finished long ago: all pods are current, and a Ready one is at least [`SUSPECT_FOR`] old. This
+/// uses the pods' age because a rollback reuses a ControllerRevision, and keeps its creation time.
 fn is_established(daemonset: &DaemonSetInfo, now: Time) -> bool {
     let live = || daemonset.pods.iter().filter(|pod| pod.is_live());
     !daemonset.awaits_controller()

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     by_reason::for_reason,
-    causes::{CAUSES, Cause, IN_ITS_OWN_WORDS, Look},
+    causes::{CAUSES, Cause, Inspect, TERMINATION_MESSAGE_CAUSES},
 };
 use crate::{
     kubernetes::admission::scc,
@@ -14,30 +14,31 @@ use crate::{
     simulate::remedies::remedy::{Command, Remedy},
 };
 
-/// A pod may take this long past its grace period to go.
+/// A terminating pod may outlast its grace period by this much before it counts as stuck.
 const SLOW_TO_END: Duration = Duration::from_secs(60);
 
-/// A warning that is this much older than a container's last end is about an earlier run. The kubelet repeats a
-/// warning only every few minutes.
+/// A Warning event that precedes the container's last exit by this much is about an earlier run, and is ignored. The
+/// margin is wide because the kubelet repeats an event only every few minutes.
 const OUTDATED: Duration = Duration::from_secs(900);
 
-/// A node without a working pod.
+/// A node without a working pod, and the evidence of why.
 pub struct Case<'a> {
     pub node: &'a Text,
     pub reason: Reason,
-    /// It comes from the events of a loop, and the present pod may work.
+    /// The case comes from events which show that the kubelet keeps evicting the pod. The present pod may be working.
     pub is_past: bool,
     pod: Option<DaemonPod<'a>>,
-    /// Redacted messages of Kubernetes and the runtime, one on a line, in lower case.
+    /// Redacted messages from Kubernetes and the runtime, one per line, in lower case.
     evidence: String,
 }
 
 pub fn cases<'a>(judge: &Judge<'a>, absences: &[Absence<'a>], unhealthy: &[UnhealthyPod<'a>]) -> Vec<Case<'a>> {
     let &Judge { inputs, daemonset, .. } = judge;
-    let warning_of = |pod: &Key| inputs.cluster.pod_warnings.get(pod).map(|it| format!("{} {}", it.reason, it.message));
+    let warning_of =
+        |pod: &Key| inputs.cluster.pod_warnings.get(pod).map(|event| format!("{} {}", event.reason, event.message));
     let loops = eviction_loops(inputs, daemonset);
     let of_loop =
-        |node: &Text| loops.get(node).and_then(|events| events.iter().rev().find_map(|it| warning_of(&it.pod)));
+        |node: &Text| loops.get(node).and_then(|events| events.iter().rev().find_map(|event| warning_of(&event.pod)));
     let refusals = daemonset.refusal.map(|refusal| refusal.message.to_string()).into_iter().chain(judge.objections());
     let refusals = all_of(refusals);
 
@@ -51,7 +52,7 @@ pub fn cases<'a>(judge: &Judge<'a>, absences: &[Absence<'a>], unhealthy: &[Unhea
         };
         let mut evidence = Vec::from_iter(pod.filter(is_current).and_then(|pod| warning_of(&pod.key)));
         match pod.and_then(|pod| pod.daemon.trouble.as_deref()) {
-            Some(Trouble::Container(container)) => evidence.push(without_its_own_words(container).to_string()),
+            Some(Trouble::Container(container)) => evidence.push(without_agent_message(container).to_string()),
             Some(Trouble::Ended { reason, message }) => evidence.push(reason_and_message(reason, message)),
             _ => {}
         }
@@ -64,7 +65,7 @@ pub fn cases<'a>(judge: &Judge<'a>, absences: &[Absence<'a>], unhealthy: &[Unhea
     };
     let absences = absences.iter().filter(|absence| for_reason(absence.lasting_reason()).is_some());
     let mut cases = Vec::from_iter(absences.map(|absence| case(absence.node, absence.pod, absence.lasting_reason())));
-    cases.extend(unhealthy.iter().map(|it| case(it.node, Some(it.pod), it.reason)));
+    cases.extend(unhealthy.iter().map(|failing| case(failing.node, Some(failing.pod), failing.reason)));
     for node in loops.keys() {
         let evidence = of_loop(node).unwrap_or_default().to_lowercase();
         cases.push(Case { node, reason: Reason::KubeletRejected, is_past: true, pod: None, evidence });
@@ -72,10 +73,12 @@ pub fn cases<'a>(judge: &Judge<'a>, absences: &[Absence<'a>], unhealthy: &[Unhea
     cases
 }
 
-/// An agent may use the runtime's phrases for troubles of its own.
-fn without_its_own_words(container: &ContainerTrouble) -> ContainerTrouble {
+/// Blanks the termination message, unless the runtime wrote it. An agent's own errors may contain the same phrases,
+/// such as "read-only file system", and would get the wrong advice.
+fn without_agent_message(container: &ContainerTrouble) -> ContainerTrouble {
     let mut container = container.clone();
-    // A runtime that cannot execute the command says so in the container's log.
+    // A runtime that cannot execute the command writes "exec ..." to the container's log, from where it can reach the
+    // termination message.
     let is_of_runtime = |exit: &Termination| is_start_error(&exit.reason) || exit.message.starts_with("exec ");
     if let Some(exit) = container.last_exit.as_mut().filter(|exit| !is_of_runtime(exit)) {
         exit.message = Text::default();
@@ -83,7 +86,8 @@ fn without_its_own_words(container: &ContainerTrouble) -> ContainerTrouble {
     container
 }
 
-/// One piece of advice for each cause among `cases`. Without any, that for `reason`.
+/// One piece of advice for each distinct cause among `cases`, with its nodes. If there are no cases, the advice is
+/// based on `reason` and on the API server's refusals.
 pub fn advice(judge: &Judge, cases: &[&Case], reason: Option<Reason>) -> Vec<Remedy> {
     if cases.is_empty() {
         let refusals = all_of(judge.objections()).to_lowercase();
@@ -107,39 +111,43 @@ fn diagnose(judge: &Judge, case: &Case) -> Option<Remedy> {
         return Some(remedy);
     }
     let crash = case.pod.and_then(|pod| pod.daemon.last_crash());
-    // A pod whose init container crashes counts as starting.
+    // A pod whose init container crashes has the reason `Starting`, but needs the advice for a crash loop.
     let reason = if case.reason == Reason::Starting && crash.is_some() { Reason::CrashLoop } else { case.reason };
-    let own_words = crash.map(|exit| exit.message.to_lowercase()).unwrap_or_default();
-    let known = cause_in(&own_words, IN_ITS_OWN_WORDS, reason).or_else(|| cause_in(&case.evidence, CAUSES, reason));
-    let (advice, look) = known.map(|cause| (cause.advice, cause.look)).or_else(|| for_reason(reason))?;
-    Some(Remedy { run: command(judge.daemonset, case.pod, look), ..Remedy::advice(advice) })
+    let termination_message = crash.map(|exit| exit.message.to_lowercase()).unwrap_or_default();
+    let known = cause_in(&termination_message, TERMINATION_MESSAGE_CAUSES, reason)
+        .or_else(|| cause_in(&case.evidence, CAUSES, reason));
+    let (advice, inspect) = known.map(|cause| (cause.advice, cause.inspect)).or_else(|| for_reason(reason))?;
+    Some(Remedy { run: command(judge.daemonset, case.pod, inspect), ..Remedy::advice(advice) })
 }
 
 fn cause_in(messages: &str, causes: &'static [Cause], reason: Reason) -> Option<&'static Cause> {
     let has_all =
         |message: &str, phrases: &[&str]| phrases.iter().all(|phrase| message.contains(&phrase.to_lowercase()));
     let is_shown = |phrases: &&[&str]| messages.lines().any(|message| has_all(message, phrases));
-    causes.iter().find(|cause| cause.reason.is_none_or(|only| only == reason) && cause.signs.iter().any(is_shown))
+    causes.iter().find(|cause| cause.reason.is_none_or(|only| only == reason) && cause.phrases.iter().any(is_shown))
 }
 
-fn command(daemonset: &DaemonSet, pod: Option<DaemonPod>, look: Look) -> Option<Command> {
+fn command(daemonset: &DaemonSet, pod: Option<DaemonPod>, inspect: Inspect) -> Option<Command> {
     let in_namespace = |words: &[&str]| Command::kubectl(&[&["-n", &daemonset.key.namespace], words].concat());
     let container = pod.and_then(|pod| pod.daemon.container_trouble());
-    Some(match (look, pod, container) {
-        (Look::Nowhere, ..) => return None,
-        (Look::Webhooks, ..) => {
+    Some(match (inspect, pod, container) {
+        (Inspect::Nothing, ..) => return None,
+        (Inspect::Webhooks, ..) => {
             Command::kubectl(&["get", "mutatingwebhookconfigurations,validatingwebhookconfigurations"])
         }
         (_, None, _) => in_namespace(&["describe", "daemonset", &daemonset.key.name]),
-        (Look::Logs, Some(pod), Some(container)) => {
+        (Inspect::Logs, Some(pod), Some(container)) => {
             in_namespace(&["logs", &pod.key.name, "-c", &container.name, "--previous"])
         }
-        (Look::Logs | Look::CurrentLogs, Some(pod), _) => in_namespace(&["logs", &pod.key.name, "--all-containers"]),
-        (Look::Describe, Some(pod), _) => in_namespace(&["describe", "pod", &pod.key.name]),
+        (Inspect::Logs | Inspect::CurrentLogs, Some(pod), _) => {
+            in_namespace(&["logs", &pod.key.name, "--all-containers"])
+        }
+        (Inspect::Describe, Some(pod), _) => in_namespace(&["describe", "pod", &pod.key.name]),
     })
 }
 
-/// The controller creates no pod on the node until the previous one has gone.
+/// Advice for a node whose previous pod is still terminating. The controller creates no new pod until that one has
+/// gone.
 fn stuck_terminating(judge: &Judge, case: &Case) -> Option<Remedy> {
     let pod = case.pod.filter(|_| case.reason == Reason::NotCreated)?;
     let deadline = pod.deletion?;
@@ -167,9 +175,10 @@ fn stuck_terminating(judge: &Judge, case: &Case) -> Option<Remedy> {
              running and hold its ports.{held}"
         )
     };
-    Some(Remedy { run: command(judge.daemonset, Some(pod), Look::Describe), ..Remedy::advice(advice) })
+    Some(Remedy { run: command(judge.daemonset, Some(pod), Inspect::Describe), ..Remedy::advice(advice) })
 }
 
+/// Advice for a pod that OpenShift refuses because no security context constraint allows it.
 fn lacks_scc(judge: &Judge, case: &Case) -> Option<Remedy> {
     if case.reason != Reason::Admission || !case.evidence.contains("security context constraint") {
         return None;

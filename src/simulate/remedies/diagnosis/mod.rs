@@ -1,4 +1,4 @@
-//! Advice for a pod that does not work, by what its status and its events say.
+//! Gives advice for a pod that does not work, based on the messages in its status and its events.
 
 mod by_reason;
 mod cases;

@@ -1,3 +1,5 @@
+//! Tests the advice that real messages from Kubernetes and container runtimes lead to.
+
 use serde_json::{Value, json};
 
 use crate::{

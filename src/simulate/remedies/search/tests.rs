@@ -1,3 +1,5 @@
+//! Tests which remedies are offered, and in which order.
+
 use serde_json::{Value, json};
 
 use super::RemedyKind::*;
@@ -7,7 +9,7 @@ fn replica(name: &str, node: &str, requests: &str) -> Value {
     pod(name, node, requests).controlled_by("ReplicaSet")
 }
 
-/// Another Ready pod of that workload, which takes no room that matters.
+/// A second Ready pod of the ReplicaSet, so that the first is not its last replica. It requests nothing.
 fn sibling() -> Value {
     replica("sibling", "elsewhere", "")
 }
@@ -55,7 +57,8 @@ fn the_lowest_class_that_places_the_most_is_offered_with_the_built_in_one() {
     assert_eq!(Vec::from_iter(classes), [json!("middle"), json!("system-cluster-critical")]);
 }
 
-/// A rollout from 100m to 2 cores that has stranded the pod on `a`, which has `free` left.
+/// The remedies for a rollout from 100m to 2 cores whose new pod is Pending on the node `a`, which has `free`
+/// millicores left.
 fn stranded(free: i64, agent: impl Fn(Value) -> Value) -> Vec<super::Remedy> {
     let (old, new) = (daemonset("agent", "cpu=100m"), agent(daemonset("agent", "cpu=2")));
     let outdated = running(&old, "b").labels("pod-template-generation=0,controller-revision-hash=old");
@@ -72,20 +75,20 @@ fn stranded(free: i64, agent: impl Fn(Value) -> Value) -> Vec<super::Remedy> {
 fn a_rollback_and_a_lower_request_are_offered_down_to_the_previous_revision() {
     let remedies = stranded(100, |ds| ds);
     // The evicted pod would have no room on the other node, so the rollback is the gentler of the two.
-    assert_eq!(Vec::from_iter(remedies.iter().take(3).map(|it| it.kind)), [RollBack, MakeRoom, LowerRequests]);
+    assert_eq!(Vec::from_iter(remedies.iter().take(3).map(|remedy| remedy.kind)), [RollBack, MakeRoom, LowerRequests]);
     assert!(remedies[1].summary.contains("Its replacement has no room elsewhere, and will wait for a new node."));
     assert!(remedies[2].summary.contains("from 2000m CPU to 100m CPU (container main: 2000m → 100m CPU)"));
 
     let taken = stranded(99, |ds| ds);
-    assert!(taken.iter().all(|it| !matches!(it.kind, RollBack | LowerRequests)));
-    assert!(taken.iter().any(|it| it.summary.contains("other pods have since taken the room")));
+    assert!(taken.iter().all(|remedy| !matches!(remedy.kind, RollBack | LowerRequests)));
+    assert!(taken.iter().any(|remedy| remedy.summary.contains("other pods have since taken the room")));
 }
 
 #[test]
 fn a_change_to_a_managed_daemonset_names_its_manager() {
     for remedy in stranded(100, |ds| ds.controlled_by("AgentPolicy")) {
-        let changes_it = matches!(remedy.kind, RollBack | LowerRequests | RaisePriority);
-        assert_eq!(remedy.summary.contains("managed by AgentPolicy owner"), changes_it, "{}", remedy.summary);
+        let changes_daemonset = matches!(remedy.kind, RollBack | LowerRequests | RaisePriority);
+        assert_eq!(remedy.summary.contains("managed by AgentPolicy owner"), changes_daemonset, "{}", remedy.summary);
     }
 }
 
@@ -93,7 +96,7 @@ fn a_change_to_a_managed_daemonset_names_its_manager() {
 fn a_priority_never_wins_a_port_from_another_daemonset_and_admits_to_stranding_one() {
     let summaries = |ours: Value, theirs: Value| {
         let remedies = explain([node("a"), running(&theirs, "a"), theirs, ours], "agent").remedies;
-        remedies.iter().map(|it| format!("{}: {}\n", it.kind, it.summary)).collect::<String>()
+        remedies.iter().map(|remedy| format!("{}: {}\n", remedy.kind, remedy.summary)).collect::<String>()
     };
     let for_port = summaries(daemonset("agent", "").host_port(80), daemonset("first", "").host_port(80));
     assert!(for_port.contains("held by DaemonSet default/first") && !for_port.contains("raise_priority"), "{for_port}");

@@ -1,7 +1,7 @@
-//! Which of the pods that may be evicted should be, going by where their replacements can run.
+//! Chooses the victims among a node's candidates, taking into account where their replacements can run.
 
 use super::{
-    candidates::{Candidate, Objection},
+    candidates::{Candidate, NotEvictable},
     planner::RoomPlanner,
 };
 use crate::{
@@ -16,8 +16,8 @@ use crate::{
 };
 
 impl<'a> RoomPlanner<'_, 'a> {
-    /// Positions in `candidates`, with their replacements placed. Only if no other set will do, it lacks flags, or is
-    /// over the node's limit.
+    /// Returns the victims as indices into `candidates`, each with the destination that is reserved for its
+    /// replacement. The set needs further flags, or exceeds the limit for the node, only if no other set is enough.
     pub(super) fn choose(
         &mut self,
         node: &'a DaemonSetNode<'a>,
@@ -29,14 +29,15 @@ impl<'a> RoomPlanner<'_, 'a> {
         if chosen.len() <= self.policy.allowance_on(node.name()) {
             return Some(chosen);
         }
-        self.replacements.go_back_to(mark);
+        self.replacements.undo_to(mark);
         self.wants_fewest = true;
         let fewest = self.choose_cheapest(node, ending, candidates);
         self.wants_fewest = false;
         fewest
     }
 
-    /// Where a replacement can go is dear to find out, so at first it is asked only about the pods that are chosen.
+    /// Placing a replacement is expensive, so that is tried only for the pods that the search chooses. If one of them
+    /// turns out to have no room, its candidate is updated and the search runs again.
     fn choose_cheapest(
         &mut self,
         node: &'a DaemonSetNode<'a>,
@@ -46,8 +47,9 @@ impl<'a> RoomPlanner<'_, 'a> {
         let mark = self.replacements.mark();
         let mut has_asked_about_all = false;
         loop {
-            // What ruled one pod out tends to rule out many, and a search for each of them would be dearer still.
-            if self.has_chosen_in_vain && !has_asked_about_all {
+            // The reason that ruled out one pod tends to rule out many. Checking all candidates once is cheaper than
+            // repeating the search for each.
+            if self.has_rejected_a_choice && !has_asked_about_all {
                 self.rule_out_pods_without_room(node, candidates);
                 has_asked_about_all = true;
             }
@@ -56,14 +58,18 @@ impl<'a> RoomPlanner<'_, 'a> {
                 .or_else(|| self.search(node, ending, candidates, |_| true))?;
             let gone = [ending, &pods].concat();
             let mut chosen = Vec::new();
-            for (position, candidate) in candidates.iter_mut().enumerate().filter(|(_, it)| it.pod.is_among(&pods)) {
+            for (position, candidate) in
+                candidates.iter_mut().enumerate().filter(|(_, candidate)| candidate.pod.is_among(&pods))
+            {
                 let pod = candidate.pod;
                 let replacement = self.replacements.place(pod, node.indexed.node);
                 if replacement.may_need_new_node() {
-                    if let Some(why) = self.why_not_without_room(pod, node, Some(&gone)) {
-                        candidate.flags = Err(Objection::Because(why));
+                    if let Some(why) = self.why_needs_room_elsewhere(pod, node, Some(&gone)) {
+                        candidate.flags = Err(NotEvictable::Because(why));
                         break;
                     }
+                    // The search priced this pod as having room. Leave it out, so that the search runs again with its
+                    // true cost.
                     if std::mem::take(&mut candidate.has_room) {
                         continue;
                     }
@@ -73,21 +79,22 @@ impl<'a> RoomPlanner<'_, 'a> {
             if chosen.len() == pods.len() {
                 return Some(chosen);
             }
-            self.replacements.go_back_to(mark);
-            self.has_chosen_in_vain = true;
+            self.replacements.undo_to(mark);
+            self.has_rejected_a_choice = true;
         }
     }
 
     fn rule_out_pods_without_room(&self, node: &'a DaemonSetNode<'a>, candidates: &mut [Candidate<'a>]) {
-        for candidate in candidates.iter_mut().filter(|it| !it.has_room && it.flags.is_ok()) {
-            if let Some(why) = self.why_not_without_room(candidate.pod, node, None) {
-                candidate.flags = Err(Objection::Because(why));
+        for candidate in candidates.iter_mut().filter(|candidate| !candidate.has_room && candidate.flags.is_ok()) {
+            if let Some(why) = self.why_needs_room_elsewhere(candidate.pod, node, None) {
+                candidate.flags = Err(NotEvictable::Because(why));
             }
         }
     }
 
-    /// Without the pods that go with it, `gone`, it tells only what holds whichever those are.
-    fn why_not_without_room(
+    /// Why a pod whose replacement has no room must not be evicted. `gone` are all the pods that would leave the node.
+    /// If they are not known yet, the check for preemption on this node is skipped.
+    fn why_needs_room_elsewhere(
         &self,
         pod: &'a Pod,
         node: &'a DaemonSetNode<'a>,
@@ -109,6 +116,7 @@ impl<'a> RoomPlanner<'_, 'a> {
         }
     }
 
+    /// The cheapest set that is enough, among the candidates whose missing flags pass `accepts`.
     fn search(
         &self,
         node: &'a DaemonSetNode<'a>,
@@ -149,6 +157,7 @@ impl<'a> RoomPlanner<'_, 'a> {
         }
     }
 
+    /// Explains why no set of victims was found, and names the two largest pods that may not be evicted.
     pub(super) fn why_not_enough(
         &self,
         node: &'a DaemonSetNode<'a>,
@@ -161,12 +170,13 @@ impl<'a> RoomPlanner<'_, 'a> {
         };
         candidates.sort_by_key(|candidate| std::cmp::Reverse(search::size(candidate.pod, node.node)));
         let mut why = format!("the pods that may be evicted are not enough ({lack})");
-        let objections = candidates.iter().filter_map(|it| Some((&it.pod.key, it.flags.as_ref().err()?)));
+        let objections =
+            candidates.iter().filter_map(|candidate| Some((&candidate.pod.key, candidate.flags.as_ref().err()?)));
         for (key, objection) in objections.take(2) {
             why += &match objection {
-                Objection::Because(reason) => format!("; {key} {reason}"),
-                Objection::Shortage(shortage) => format!("; {key} {shortage}"),
-                Objection::Refused => format!("; evicting {key} was refused: {}", self.evictions.refused[key]),
+                NotEvictable::Because(reason) => format!("; {key} {reason}"),
+                NotEvictable::Shortage(shortage) => format!("; {key} {shortage}"),
+                NotEvictable::Refused => format!("; evicting {key} was refused: {}", self.evictions.refused[key]),
             };
         }
         why

@@ -1,28 +1,31 @@
-//! Tells a request that may be a typing error, such as 4 CPUs for 400m. On a node with a few large workload pods, the
-//! limit for each node alone would let it through, and the cluster would be emptied node by node.
+//! Detects a request that may be a typing error, such as 4 CPUs for 400m, so that `make-room --follow` evicts nothing
+//! for it. Where nodes run a few large workload pods, the limit on evictions per node would not catch the error, and
+//! the cluster would be emptied node by node.
 
 use std::time::Duration;
 
 use crate::{model::*, predict::Judge};
 
-/// For each resource: from which amount on a jump is doubted, and above which amount any new size is.
+/// Each resource with two thresholds. From the first on (1 CPU, 1Gi), a request is suspect if it has jumped. Above the
+/// second (2 CPUs, 8Gi), it is also suspect if most nodes run no pod of a similar size yet.
 const BOUNDS: [(&str, i64, i64); 2] = [(CPU, 1000, 2000), (MEMORY, 1024 * MI, 8 * 1024 * MI)];
 
-/// A slip of the unit or of one digit makes a request about ten times as large.
+/// A request has jumped if it has grown by this factor. A wrong unit or an extra digit makes it about ten times as
+/// large.
 const JUMP: i64 = 8;
 
-/// A pod is no news on a node where one of at least this fraction of its size runs.
+/// A request is similar to the new one if it is at least 1 / `ONE_IN` as large: 1 CPU or more, for a new request of 4.
 const ONE_IN: i64 = 4;
 
-/// By then somebody would have noticed a mistake.
+/// A revision of this age counts as intended, since somebody would have noticed a mistake by then.
 const ACCEPTED_AFTER: Duration = Duration::from_secs(24 * 3600);
 
-/// Why the next pod needs a person's eye.
-pub(super) fn doubt_of_size(judge: &Judge) -> Option<String> {
+/// The message for the user, if the next pod's request looks like a typing error.
+pub(super) fn suspected_typo(judge: &Judge) -> Option<String> {
     let request = judge.next.request();
     let is_doubted = |(resource, least, usual): &(&str, i64, i64)| {
         let amount = request.get(resource);
-        (amount >= *least && has_jumped(judge, resource)) || (amount > *usual && is_news(judge, resource))
+        (amount >= *least && has_jumped(judge, resource)) || (amount > *usual && is_new_size(judge, resource))
     };
     let (resource, ..) = BOUNDS.into_iter().find(is_doubted)?;
     Some(format!(
@@ -31,7 +34,9 @@ pub(super) fn doubt_of_size(judge: &Judge) -> Option<String> {
     ))
 }
 
-/// By the templates, since the mistyped pod may already run on the nodes that had room for it.
+/// Whether the request is at least [`JUMP`] times that of some earlier revision, with no revision of a similar size in
+/// between, and has not been accepted. This compares templates and not pods, since the mistyped pod may already run on
+/// the nodes that had room for it.
 fn has_jumped(judge: &Judge, resource: &str) -> bool {
     let of = |template: &Template| template.spec.resources.request().get(resource);
     let (now, revisions) = (of(&judge.daemonset.template), &judge.daemonset.revisions);
@@ -39,13 +44,13 @@ fn has_jumped(judge: &Judge, resource: &str) -> bool {
     let is_accepted = |revision: &Revision| {
         of(&revision.template) >= now / 2 && judge.inputs.clock.has_passed(revision.created + ACCEPTED_AFTER)
     };
-    let is_in_use = || !is_news(judge, resource) && revisions.all().any(is_accepted);
+    let is_in_use = || !is_new_size(judge, resource) && revisions.all().any(is_accepted);
     let is_gradual = revisions.all().any(|revision| (now / ONE_IN..now).contains(&of(&revision.template)));
     revisions.all().any(is_far_smaller) && !is_gradual && !is_in_use()
 }
 
-/// Whether most nodes run nothing like it.
-fn is_news(judge: &Judge, resource: &str) -> bool {
+/// Whether at least half of the eligible nodes have no running pod of the DaemonSet with a similar request.
+fn is_new_size(judge: &Judge, resource: &str) -> bool {
     let least = judge.next.request().get(resource) / ONE_IN;
     let is_alike = |pod: DaemonPod| pod.is_running() && pod.info.request.get(resource) >= least;
     let with_alike_pod = judge.daemonset.eligible_nodes().filter(|node| node.live_pods().any(is_alike)).count();
@@ -74,7 +79,7 @@ mod tests {
             let doubt = with_inputs(&cluster, |inputs| {
                 let index = inputs.index();
                 let daemonset = inputs.daemonset(&index, cluster.daemonsets.get(&key("agent")).unwrap());
-                doubt_of_size(&Judge::new(inputs, &index, &daemonset, &inputs.next_pod(&daemonset)))
+                suspected_typo(&Judge::new(inputs, &index, &daemonset, &inputs.next_pod(&daemonset)))
             });
             assert_eq!(doubt.is_some(), is_doubted, "{before} to {after}");
         }

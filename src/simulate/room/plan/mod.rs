@@ -1,4 +1,5 @@
-//! Chooses the victims node by node. A plan says which pods go in the end, and [`RoomPlanner::reason_to_wait`] says when.
+//! Chooses the pods to evict, node by node. A plan says which pods are evicted, and [`RoomPlanner::reason_to_wait`]
+//! says when.
 
 mod candidates;
 mod choice;

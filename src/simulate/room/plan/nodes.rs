@@ -1,4 +1,4 @@
-//! What it takes to make room on each node.
+//! Decides for each node which evictions and cordon make room, or why room cannot be made.
 
 use std::collections::BTreeSet;
 
@@ -14,7 +14,8 @@ use crate::{
 };
 
 impl<'a> RoomPlanner<'_, 'a> {
-    /// Nodes on which a pod waits now get the room elsewhere first.
+    /// Plans all of `nodes`. Those on which the DaemonSet's pod is already Pending come first, so that their victims
+    /// get the first pick of the room on other nodes.
     pub fn plan(mut self, nodes: impl IntoIterator<Item = &'a DaemonSetNode<'a>>) -> RoomPlan {
         let mut nodes = Vec::from_iter(nodes);
         nodes.sort_by_key(|node| !node.has_waiting_pod());
@@ -26,18 +27,18 @@ impl<'a> RoomPlanner<'_, 'a> {
         plan
     }
 
-    /// The room that the victims' replacements take stays taken for the nodes that are asked about later.
+    /// Plans one node. The room that its victims' replacements take elsewhere stays reserved in later calls.
     pub fn room_on(&mut self, node: &'a DaemonSetNode<'a>) -> Room {
         let judge = self.judge;
-        let as_it_is = judge.ask(node, Supposing::default());
-        if !as_it_is.meets_an_obstacle() && judge.rival(node, Supposing::default()).is_none() {
+        let unchanged = judge.ask(node, Supposing::default());
+        if !unchanged.meets_an_obstacle() && judge.rival(node, Supposing::default()).is_none() {
             return Room::Enough;
         }
         let cannot = |cause, why: String| Room::Cannot(Unhelped::new(node.name(), cause, why));
-        if let Some(why) = why_in_vain(node) {
+        if let Some(why) = why_node_is_unfit(node) {
             return cannot(Hindrance::InVain, why.into());
         }
-        if matches!(as_it_is, Answer::DoesNotRun(_)) && !as_it_is.lacks_only_room() {
+        if matches!(unchanged, Answer::DoesNotRun(_)) && !unchanged.lacks_only_room() {
             return cannot(Hindrance::InVain, format!("room is not all that the pod lacks ({})", judge.why(node, &[])));
         }
 
@@ -47,7 +48,7 @@ impl<'a> RoomPlanner<'_, 'a> {
         let mark = self.replacements.mark();
         let (mut flags, mut victims, mut gone) = (BTreeSet::new(), Vec::new(), ending.clone());
         if !judge.has_room(node, &ending) {
-            if let Some(why) = &self.doubt_of_size {
+            if let Some(why) = &self.suspected_typo {
                 return cannot(Hindrance::LargePod, why.clone());
             }
             let mut candidates = self.candidates(node);
@@ -62,12 +63,12 @@ impl<'a> RoomPlanner<'_, 'a> {
             }
         }
 
-        // A victim's own replacement could take the room.
+        // Any eviction needs a cordon, since the victim's own replacement could take the room.
         let cordon = !victims.is_empty() || judge.rival(node, Supposing { without: &gone, cordoned: false }).is_some();
         let mut doubts = Vec::new();
         match judge.ask(node, Supposing { without: &gone, cordoned: cordon }) {
             Answer::DoesNotRun(_) => {
-                self.replacements.go_back_to(mark);
+                self.replacements.undo_to(mark);
                 return cannot(
                     Hindrance::InVain,
                     format!("room is not all that the pod lacks ({})", judge.why(node, &gone)),
@@ -106,12 +107,13 @@ impl<'a> RoomPlanner<'_, 'a> {
                 awaits_an_end: !judge.has_room(node, &[]),
             });
         }
-        self.replacements.go_back_to(mark);
-        // The default limit grows with the other flags, so it is named only when none of them is lacking.
+        self.replacements.undo_to(mark);
+        // The default `--max-evictions` is twice the previewed evictions, so it grows when other flags allow more. A
+        // limit is therefore reported only when no other flag is missing.
         let (cause, why) = if flags.is_empty() {
-            let (cause, flag, past) = self.limit_in_the_way(node.name(), victims.len());
+            let (cause, flag, action) = self.exceeded_limit(node.name(), victims.len());
             flags.insert(flag);
-            (cause, format!("{past} needs a higher {flag}"))
+            (cause, format!("{action} needs a higher {flag}"))
         } else {
             let names = Vec::from_iter(flags.iter().copied()).join(" ");
             (Hindrance::NeedsFlag, format!("{} needs {names}", needs.join(" and ")))
@@ -119,8 +121,9 @@ impl<'a> RoomPlanner<'_, 'a> {
         Room::Cannot(Unhelped { node: node.name().clone(), cause, why, flags, victims })
     }
 
-    /// The cause, the flag that lifts it, and what would need that flag.
-    fn limit_in_the_way(&self, node: &Text, victims: usize) -> (Hindrance, &'static str, String) {
+    /// The limit that evicting `victims` pods would exceed: its cause, the flag that raises it, and a phrase for the
+    /// action that it forbids.
+    fn exceeded_limit(&self, node: &Text, victims: usize) -> (Hindrance, &'static str, String) {
         match &self.policy.unattended {
             Some(limits) if victims > self.policy.allowance_on(node) => {
                 let pods = count(victims + limits.evicted_from.get(node).unwrap_or(&0), "pod");
@@ -173,7 +176,8 @@ impl<'a> RoomPlanner<'_, 'a> {
     }
 }
 
-fn why_in_vain(node: &DaemonSetNode) -> Option<&'static str> {
+/// Why no pod should be evicted from this node, whatever the flags.
+fn why_node_is_unfit(node: &DaemonSetNode) -> Option<&'static str> {
     if node.has_unreadable_pod {
         Some("a pod on the node cannot be read")
     } else if node.state == NodeState::Draining {

@@ -1,8 +1,8 @@
-//! What the planner knows about the workloads, with the evictions so far.
+//! The planner's state, and the availability of each workload given the evictions so far.
 
 use std::cell::LazyCell;
 
-use super::large_pod::doubt_of_size;
+use super::large_pod::suspected_typo;
 use crate::{
     model::*,
     predict::Judge,
@@ -16,6 +16,7 @@ use crate::{
 
 type Lazy<'f, T> = LazyCell<T, Box<dyn FnOnce() -> T + 'f>>;
 
+/// Plans the evictions that make room for one DaemonSet, on one view of the cluster.
 pub struct RoomPlanner<'j, 'a> {
     pub(super) judge: &'j Judge<'a>,
     pub(super) policy: &'j EvictionPolicy,
@@ -24,26 +25,29 @@ pub struct RoomPlanner<'j, 'a> {
     pub(super) headcounts: Lazy<'j, Headcounts<'a>>,
     pub(super) replacements: Replacements<'j, 'a>,
     /// Every pod on every full node is a candidate, so what replicas have in common is worked out once.
-    pub(super) standings: HashMap<Likeness, Standing<'a>>,
-    /// On some node, a search has chosen a pod that then could not go.
-    pub(super) has_chosen_in_vain: bool,
-    /// Pods of the current revision fail, and none works.
+    pub(super) workload_states: HashMap<Likeness, WorkloadState<'a>>,
+    /// On some node, the search has chosen a pod whose replacement then turned out to have no room. From then on,
+    /// candidates without room are checked before each search.
+    pub(super) has_rejected_a_choice: bool,
+    /// Some pod of the current revision has crashed or restarted, and none is Ready.
     pub(super) is_revision_failing: bool,
     /// How many more evictions `--max-evictions` allows.
     pub(super) evictions_left: usize,
-    /// Why nothing is evicted for this pod without a person.
-    pub(super) doubt_of_size: Option<String>,
-    /// The search is to find the fewest pods, since the least harmful set was over the node's limit.
+    /// Set under `--follow` if the pod's request looks like a typing error. Nothing is evicted then, and this says why.
+    pub(super) suspected_typo: Option<String>,
+    /// Makes the search minimise the number of pods, because the least harmful set exceeded the limit for the node.
     pub(super) wants_fewest: bool,
 }
 
-/// How a pod's workload and PodDisruptionBudget stand.
+/// The state of a pod's workload and PodDisruptionBudget, which is the same for all replicas.
 #[derive(Clone, Copy)]
-pub(super) struct Standing<'a> {
+pub(super) struct WorkloadState<'a> {
     pub budget: Option<&'a DisruptionBudget>,
     pub has_second_budget: bool,
-    /// `None` without a workload.
+    /// The workload's availability once its starting pods and awaited replacements are Ready. `None` if the pod has no
+    /// controller.
     pub settled: Option<Availability>,
+    /// Some of the workload's unavailable pods are expected to become available soon.
     pub is_recovering: bool,
     pub live_replicas: usize,
 }
@@ -61,11 +65,11 @@ impl<'j, 'a> RoomPlanner<'j, 'a> {
             now,
             headcounts: LazyCell::new(Box::new(move || Headcounts::of(cluster, now))),
             replacements: Replacements::new(judge),
-            standings: HashMap::default(),
-            has_chosen_in_vain: false,
+            workload_states: HashMap::default(),
+            has_rejected_a_choice: false,
             is_revision_failing: current().any(has_failed) && current().all(|pod| !pod.daemon.ready),
             evictions_left: policy.max_evictions.map_or(usize::MAX, |most| most.saturating_sub(evictions.done.len())),
-            doubt_of_size: policy.unattended.as_ref().and_then(|_| doubt_of_size(judge)),
+            suspected_typo: policy.unattended.as_ref().and_then(|_| suspected_typo(judge)),
             wants_fewest: false,
         }
     }
@@ -79,7 +83,8 @@ impl<'j, 'a> RoomPlanner<'j, 'a> {
         self.evictions.with_open(workload, self.headcounts.get(workload).now(wanted))
     }
 
-    /// Also once the replacements that still have time are Ready.
+    /// The workload's availability once its starting pods are Ready, and so are the replacements that the run is still
+    /// waiting for.
     pub(super) fn availability_once_settled(&self, workload: &Workload) -> Availability {
         let now = self.availability_now(workload);
         let of_workload = |open: &&Eviction| open.workload.as_ref() == Some(workload);
@@ -91,7 +96,7 @@ impl<'j, 'a> RoomPlanner<'j, 'a> {
                 let unavailable = settled.unavailable.min(now.unavailable.saturating_sub(to_come));
                 Availability { replicas: now.replicas, ready: settled.ready.max(before), unavailable }
             }
-            // The time of a replacement has run out.
+            // The wait for a replacement has timed out, so do not count on the workload recovering.
             None if self.evictions.open.iter().any(|open| of_workload(&open)) => now,
             None => self.headcounts.get(workload).once_settled(wanted),
         }

@@ -1,10 +1,13 @@
+//! Tests which pods the planner evicts, and what it says when it cannot make room.
+
 use serde_json::{Value, json};
 
 use super::RoomPlanner;
 use crate::testing::*;
 use crate::{model::*, predict::Judge, simulate::room::*};
 
-/// Beside an agent that needs one core, and a node `spare` that is large and that the agent avoids.
+/// Plans room in a cluster of `objects` and three defaults: the node `a`, an agent that needs one core there, and a
+/// large node `spare` on which the agent does not run.
 fn planned(objects: impl IntoIterator<Item = Value>, policy: &EvictionPolicy) -> RoomPlan {
     let fixed =
         [node("a").labels("agent=true"), agent("cpu=1"), node("spare").allocatable("cpu=640,memory=999,pods=999")];
@@ -18,11 +21,11 @@ fn planned(objects: impl IntoIterator<Item = Value>, policy: &EvictionPolicy) ->
     })
 }
 
-/// For each node its victims, or why there are none.
+/// The plan as text: each node's victims, or why room cannot be made there.
 fn outcome_with(objects: impl IntoIterator<Item = Value>, policy: &EvictionPolicy) -> String {
     let plan = planned(objects, policy);
-    let cleared = plan.clearings.iter().map(|it| all_of(it.victims.iter().map(|victim| &victim.pod.name)));
-    Vec::from_iter(cleared.chain(plan.unhelped.into_iter().map(|it| it.why))).join(" | ")
+    let cleared = plan.clearings.iter().map(|clearing| all_of(clearing.victims.iter().map(|victim| &victim.pod.name)));
+    Vec::from_iter(cleared.chain(plan.unhelped.into_iter().map(|unhelped| unhelped.why))).join(" | ")
 }
 
 fn outcome(objects: impl IntoIterator<Item = Value>) -> String {
@@ -87,7 +90,7 @@ fn no_gentler_set_would_do() {
     let mut helped = 0;
     for seed in 0..150 {
         let mut rng = fastrand::Rng::with_seed(seed);
-        // CPU, memory, priority, and the size of its workload.
+        // Each pod is its CPU, its memory, its priority, and its workload's number of replicas.
         let pods: Vec<_> = (0..rng.usize(1..8))
             .map(|_| (rng.i64(1..9), rng.i64(1..9), rng.i32(0..3), [1, 2, 4, 5][rng.usize(..4)]))
             .collect();
@@ -103,8 +106,10 @@ fn no_gentler_set_would_do() {
             objects.extend(among(*replicas, replica(&name, &name, "a", &requests).priority(*priority)));
         }
         let plan = planned(objects, &EvictionPolicy::default());
-        let chosen =
-            plan.clearings.first().map(|it| it.victims.iter().map(|it| it.pod.name.parse().unwrap()).collect());
+        let chosen = plan
+            .clearings
+            .first()
+            .map(|clearing| clearing.victims.iter().map(|victim| victim.pod.name.parse().unwrap()).collect());
 
         let will_do = |set: &Vec<usize>| {
             total(set).0 >= wanted.0 && total(set).1 >= wanted.1 && set.iter().all(|at| pods[*at].3 > 1)
@@ -125,7 +130,7 @@ fn no_gentler_set_would_do() {
 fn a_node_of_many_small_pods_gets_an_answer_without_a_spare_victim() {
     let small =
         (0..100).map(|number| replica("small", &format!("p{number}"), "a", &format!("cpu={}m", 30 + number % 20)));
-    // 50m are free, and the twenty largest have 950m.
+    // The agent needs 1000m. The node has 50m free, and the twenty largest pods request 950m.
     assert_eq!(planned(small, &EvictionPolicy::default()).clearings[0].victims.len(), 20);
 }
 

@@ -1,4 +1,4 @@
-//! When each victim of a plan may go.
+//! Decides when each victim of a plan may be evicted.
 
 use super::planner::RoomPlanner;
 use crate::{
@@ -7,7 +7,7 @@ use crate::{
 };
 
 impl RoomPlanner<'_, '_> {
-    /// Why the victim's turn has not come, given that the victims in `ahead` go first.
+    /// Why the victim may not be evicted yet, given that the victims in `ahead` are evicted first. `None` if it may.
     pub fn reason_to_wait(&self, pod: &Pod, victim: &Victim, ahead: &[(&Pod, Victim)]) -> Option<String> {
         let budget = self.budget(pod);
         if let Some(workload) = pod.workload() {
@@ -19,8 +19,9 @@ impl RoomPlanner<'_, '_> {
             }
         }
         if let Some(budget) = budget.filter(|budget| is_charged(pod, budget)) {
-            let shares_it = |other: &Pod| self.budget(other).is_some_and(|it| it == budget && is_charged(other, it));
-            if budget.allowed <= ahead.iter().filter(|(other, _)| shares_it(other)).count() as i64 {
+            let shares_budget =
+                |other: &Pod| self.budget(other).is_some_and(|theirs| theirs == budget && is_charged(other, theirs));
+            if budget.allowed <= ahead.iter().filter(|(other, _)| shares_budget(other)).count() as i64 {
                 return Some(format!("Waiting for PodDisruptionBudget {} to recover.", budget.key));
             }
         }
@@ -33,7 +34,7 @@ impl RoomPlanner<'_, '_> {
         None
     }
 
-    /// The record of evicting the pod now.
+    /// The record to keep if the pod is evicted at this moment.
     pub fn eviction(&self, pod: &Pod, victim: &Victim) -> Eviction {
         let pods = pod.workload().map(|workload| self.headcounts.get(workload)).unwrap_or_default();
         Eviction {
