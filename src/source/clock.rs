@@ -1,6 +1,7 @@
+//! Reads the wall clock.
+
 use crate::model::Time;
 
-/// The wall clock.
 pub fn now() -> Time {
     Time(jiff::Timestamp::now().as_millisecond())
 }

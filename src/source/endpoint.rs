@@ -39,7 +39,8 @@ impl Endpoint {
         Endpoint { group, version, plural }
     }
 
-    /// Other projects reuse names such as `DaemonSet` and `NodePool`, so the group must match too.
+    /// Returns the kind that an `apiVersion` and a `kind` stand for, if we read it. Other projects reuse names such as
+    /// `DaemonSet` and `NodePool`, so the group must match too, unless `api_version` is empty.
     pub fn recognise(api_version: &str, kind: &str) -> Option<Kind> {
         let kind = *Kind::ALL.iter().find(|known| known.name() == kind)?;
         let group = api_version.split_once('/').map_or("", |(group, _)| group);

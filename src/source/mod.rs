@@ -1,4 +1,5 @@
-//! Outside objects in, model changes out. Every source goes through the same [`decode::Decoder`].
+//! Reads Kubernetes objects from an API server, from files or from the demo, and turns them into changes to the model.
+//! Every source goes through the same [`decode::Decoder`].
 
 pub mod api;
 mod clock;

@@ -3,7 +3,8 @@
 const LONGEST_WORD: usize = 200;
 const LONGEST_MESSAGE: usize = 600;
 
-/// Cuts from the middle, since a message starts with the field and ends with the advice.
+/// Limits the length of each word and of the whole message. Text is cut from the middle, since a message starts with
+/// the field and ends with the advice.
 pub fn shorten(message: &str) -> String {
     let mut shortened = String::new();
     for word in message.split_inclusive(' ') {
@@ -14,14 +15,14 @@ pub fn shorten(message: &str) -> String {
     whole
 }
 
-fn push_within(out: &mut String, text: &str, most: usize) {
-    if text.len() <= most {
+fn push_within(out: &mut String, text: &str, max_bytes: usize) {
+    if text.len() <= max_bytes {
         out.push_str(text);
         return;
     }
-    out.push_str(&text[..text.floor_char_boundary(most / 3)]);
+    out.push_str(&text[..text.floor_char_boundary(max_bytes / 3)]);
     out.push('…');
-    out.push_str(&text[text.ceil_char_boundary(text.len() - most / 3)..]);
+    out.push_str(&text[text.ceil_char_boundary(text.len() - max_bytes / 3)..]);
 }
 
 #[cfg(test)]

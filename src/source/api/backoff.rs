@@ -1,13 +1,14 @@
-//! How long to wait before trying again.
+//! Exponential backoff, and retries of a single request.
 
 use std::time::Duration;
 
 use super::error::ApiError;
 
-/// In a row, for one request.
-const MOST_RETRIES: u32 = 5;
+/// How often [`retry`] repeats one request.
+const MAX_RETRIES: u32 = 5;
 
-/// Doubles from a sixtieth of the cap. The jitter keeps replicas and kinds from returning all at once.
+/// A pause that starts at a sixtieth of the cap and doubles with each failure: 0.5 s, 1 s, 2 s and so on, for a cap of
+/// 30 s. Each pause is cut at random to between 60% and 100%, so that replicas and kinds do not all retry at once.
 pub struct Backoff {
     cap: Duration,
     failures: u32,
@@ -23,27 +24,28 @@ impl Backoff {
     }
 
     pub fn after(&mut self, error: &ApiError) -> Duration {
-        self.next(error.retry_after().map(|asked| asked.min(self.cap)))
+        self.next(error.retry_after().map(|retry_after| retry_after.min(self.cap)))
     }
 
-    /// `asked` is the server's `Retry-After`.
-    pub fn next(&mut self, asked: Option<Duration>) -> Duration {
+    /// Counts a failure and returns the pause. `retry_after` is the server's `Retry-After`, which is added to our own
+    /// pause.
+    pub fn next(&mut self, retry_after: Option<Duration>) -> Duration {
         self.failures = (self.failures + 1).min(7);
         let own = (self.cap / 60 * (1 << (self.failures - 1))).min(self.cap).mul_f64(0.6 + 0.4 * fastrand::f64());
-        own + asked.unwrap_or_default()
+        own + retry_after.unwrap_or_default()
     }
 }
 
-/// Repeats a request a few times, as long as it fails in a way that `passes`.
+/// Sends a request, and repeats it up to [`MAX_RETRIES`] times while it fails with an error that `is_retryable`.
 pub async fn retry<T, F: Future<Output = Result<T, ApiError>>>(
     cap: Duration,
-    passes: fn(&ApiError) -> bool,
+    is_retryable: fn(&ApiError) -> bool,
     request: impl Fn() -> F,
 ) -> Result<T, ApiError> {
     let mut backoff = Backoff::new(cap);
     loop {
         match request().await {
-            Err(error) if passes(&error) && backoff.failures < MOST_RETRIES => {
+            Err(error) if is_retryable(&error) && backoff.failures < MAX_RETRIES => {
                 tokio::time::sleep(backoff.after(&error)).await;
             }
             outcome => return outcome,

@@ -1,4 +1,4 @@
-//! The one line that says why a connection failed.
+//! Reduces a chain of connection errors to one line that says what went wrong.
 
 use std::{error::Error, io};
 
@@ -12,7 +12,7 @@ pub fn root_cause(error: &(dyn Error + 'static)) -> String {
         if let Some(advice) = error.downcast_ref().and_then(certificate_advice) {
             return advice.into();
         }
-        // The source of an I/O error is that of the error in it, which skips one.
+        // `io::Error::source` skips the error that it wraps, and returns that error's source. `get_ref` skips nothing.
         let next: Option<&(dyn Error + 'static)> = match error.downcast_ref().and_then(io::Error::get_ref) {
             Some(wrapped) => Some(wrapped),
             None => error.source(),
@@ -24,7 +24,8 @@ pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     }
 }
 
-/// Go accepts these certificates, so people have them, and rustls names the fault only by a code.
+/// Explains two kinds of certificate that Go accepts and rustls rejects. Such a certificate works with kubectl, and
+/// rustls names the fault only by a code.
 fn certificate_advice(error: &rustls::Error) -> Option<&'static str> {
     let rustls::Error::InvalidCertificate(CertificateError::Other(OtherError(cause))) = error else { return None };
     match cause.downcast_ref()? {

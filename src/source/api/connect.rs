@@ -1,4 +1,4 @@
-//! Finds the cluster, and turns what can go wrong into one line that says what to do.
+//! Finds the cluster through a kubeconfig or the pod's service account. Each error is one line that says what to do.
 
 use std::{env, path::Path, time::Duration};
 

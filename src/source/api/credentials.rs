@@ -1,6 +1,7 @@
 //! Keeps a client whose credentials are current.
 //!
-//! kube renews only a token that states its expiry. A certificate, or a token without expiry, takes a new client.
+//! kube renews only a token that states its expiry. To renew a client certificate, or a token without an expiry, we
+//! have to build a new client.
 
 use std::{
     path::PathBuf,
@@ -18,14 +19,16 @@ use crate::source::files::secret;
 pub struct Credentials {
     config: Config,
     token_file: Option<TokenFile>,
-    /// The least time between renewals, so that credentials which stay bad do not run a plugin for every request.
+    /// The minimum time between renewals. Without it, credentials that stay bad would run the exec plugin for every
+    /// request.
     pause: Duration,
     state: tokio::sync::Mutex<CurrentClient>,
 }
 
 struct CurrentClient {
     client: Arc<Client>,
-    /// Outlives the request that began it, since a plugin may wait for somebody to log in.
+    /// A renewal in progress. It is kept here so that it survives the timeout of the request that began it, since an
+    /// exec plugin may wait for somebody to log in.
     renewal: Option<oneshot::Receiver<Result<Client, String>>>,
     next_renewal: Instant,
 }
@@ -42,12 +45,13 @@ impl Credentials {
         &self.config.default_namespace
     }
 
-    /// A header that the client does not add by itself.
+    /// The `Authorization` header for a token file. With any other credentials, kube's client authenticates by itself.
     pub fn authorization(&self) -> Option<HeaderValue> {
         self.token_file.as_ref().map(TokenFile::header)
     }
 
-    /// A new client if the present one has expired, or is the one that the server has just `refused`.
+    /// Returns the client to use. It is renewed first if its certificate has expired, or if it is the `refused` client,
+    /// which has just got a 401.
     pub async fn client(&self, refused: Option<&Arc<Client>>) -> Result<Arc<Client>, String> {
         let mut state = self.state.lock().await;
         let expired = state.client.valid_until().is_some_and(|end| end <= jiff::Timestamp::now());
@@ -64,7 +68,8 @@ impl Credentials {
         Ok(state.client.clone())
     }
 
-    /// On a thread of its own, because the runtime would wait for a hung plugin before it let the process end.
+    /// Builds a new client on a thread of its own. With `spawn_blocking`, the runtime would wait for a hung exec plugin
+    /// before it let the process exit.
     fn begin_renewal(&self) -> oneshot::Receiver<Result<Client, String>> {
         let (config, runtime) = (self.config.clone(), Handle::current());
         let (sender, receiver) = oneshot::channel();
@@ -81,14 +86,14 @@ fn build(config: Config) -> Result<Client, String> {
     Client::try_from(config).map_err(|error| root_cause(&error))
 }
 
-/// Read by us, because kube keeps a final newline as part of the token.
+/// A bearer token in a file. We read the file ourselves, because kube keeps a final newline as part of the token.
 struct TokenFile {
     path: PathBuf,
     last: Mutex<HeaderValue>,
 }
 
 impl TokenFile {
-    /// `None` if there is no such file, or other credentials come first.
+    /// Takes the token file out of `config`. Returns `None` if it names none, or has credentials that take precedence.
     fn take_from(config: &mut Config) -> Result<Option<TokenFile>, String> {
         let user = &mut config.auth_info;
         if user.auth_provider.is_some() || user.password.is_some() || user.token.is_some() {
@@ -99,7 +104,7 @@ impl TokenFile {
         Ok(Some(TokenFile { last: bearer(&path)?.into(), path }))
     }
 
-    /// Like client-go, goes on with the last token if the file is gone.
+    /// Reads the file again, since tokens are rotated. Like client-go, keeps the last token if the file cannot be read.
     fn header(&self) -> HeaderValue {
         let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
         if let Ok(current) = bearer(&self.path) {

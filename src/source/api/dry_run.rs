@@ -1,4 +1,5 @@
-//! Asks the API server to admit a DaemonSet or its pod without storing it, so that webhooks have their say.
+//! Asks the API server to admit a DaemonSet or its pod without storing it, to learn what admission webhooks change or
+//! deny.
 
 use anyhow::{Result, anyhow, bail};
 use http::Method;
@@ -13,35 +14,39 @@ use crate::{
     },
 };
 
+/// The outcome of creating a pod in a dry run.
 pub enum PodDryRun {
     Admitted(Pod),
     Refused(String),
-    /// We may not create pods.
+    /// RBAC does not allow us to create pods.
     NotAllowed,
 }
 
+/// The outcome of writing a DaemonSet in a dry run.
 pub enum Stored {
+    /// The DaemonSet as the API server would store it.
     As(Value),
     Refused(String),
-    /// With the verb that we lack.
+    /// RBAC does not allow us the write. Holds the verb that we lack, such as `patch`.
     NotAllowed(&'static str),
     NoNamespace,
 }
 
-/// Applies on the server's side as `applier`. Without one, it replaces an object that has a resource version, and
-/// creates any other.
+/// Writes the DaemonSet in a dry run. With an `applier`, this is a server-side apply under that field manager.
+/// Otherwise it is an update if the object has a resourceVersion, and a create if it has none.
 pub async fn dry_run_write(api: &Api, daemonset: &Value, applier: Option<&str>) -> Result<Stored> {
     let text = |field: &str| daemonset["metadata"][field].as_str().unwrap_or_default();
     let key = Key::new(text("namespace"), text("name"));
     let path = |key: &Key| Endpoint::of(Kind::DaemonSet).path(key) + "?dryRun=All";
     let mut object = daemonset.clone();
-    // Our own webhook may be set to deny the change, and the plan says more about it than that refusal would.
+    // Our own webhook may be set to deny the change. Bypass it, since the plan explains the harm better than its
+    // denial.
     object["metadata"]["annotations"][ALLOW_HARM] = "true".into();
-    // The controller writes the status all the time, which is no conflict with us.
+    // Drop the resourceVersion. The controller updates the status all the time, which would cause needless conflicts.
     let is_stored =
         object["metadata"].as_object_mut().and_then(|metadata| metadata.remove("resourceVersion")).is_some();
     let (verb, answer) = match applier {
-        // A conflict is told apart, since some appliers force their way.
+        // The apply is forced, as some appliers force theirs. Conflicts between field managers are reported separately.
         Some(name) => {
             ("patch", api.apply(&format!("{}&force=true&fieldManager={}", path(&key), escape(name)), &object).await)
         }
@@ -59,7 +64,8 @@ pub async fn dry_run_write(api: &Api, daemonset: &Value, applier: Option<&str>) 
     }
 }
 
-/// Builds the pod as the controller would: with its `tolerations`, pinned to `node`.
+/// Creates the DaemonSet's pod in a dry run. As the controller would, this adds `tolerations` to those of the template,
+/// and pins the pod to `node` by node affinity.
 pub async fn dry_run(api: &Api, daemonset: &Value, node: &str, tolerations: Vec<Value>) -> Result<PodDryRun> {
     let (meta, template) = (&daemonset["metadata"], &daemonset["spec"]["template"]);
     let (namespace, name) = (meta["namespace"].as_str().unwrap_or_default(), meta["name"].as_str().unwrap_or_default());
@@ -68,7 +74,7 @@ pub async fn dry_run(api: &Api, daemonset: &Value, node: &str, tolerations: Vec<
         "namespace": namespace,
         "labels": template["metadata"]["labels"],
         "annotations": template["metadata"]["annotations"],
-        // VPA finds its target through the owner.
+        // VPA's webhook finds the recommendation for a pod through the pod's owner.
         "ownerReferences": [{
             "apiVersion": "apps/v1", "kind": "DaemonSet", "name": name, "controller": true,
             "uid": meta["uid"].as_str().unwrap_or("00000000-0000-0000-0000-000000000000"),
@@ -95,7 +101,8 @@ pub async fn dry_run(api: &Api, daemonset: &Value, node: &str, tolerations: Vec<
     }
 }
 
-/// Authorization and admission both refuse with a 403, and only admission says something about the object.
+/// Asks whether we are authorised for the verb, with a SelfSubjectAccessReview. Authorisation and admission both deny
+/// with a 403, and only a denial by admission says something about the object.
 pub async fn may(api: &Api, verb: &str, kind: Kind, subresource: &str, namespace: &str) -> Result<bool, ApiError> {
     let Endpoint { group, plural, .. } = Endpoint::of(kind);
     let review = json!({

@@ -1,4 +1,4 @@
-//! What can go wrong with a request.
+//! The errors that a request to the API server can end in.
 
 use std::time::Duration;
 
@@ -12,10 +12,10 @@ pub enum ApiError {
     #[error("cannot reach the API server at {server} ({cause}); check that it runs and that this is the right context")]
     Unreachable { server: String, cause: String },
     #[error(
-        "cannot reach the API server at {server} (no answer for {patience:.1?}); check that it runs and that this is \
+        "cannot reach the API server at {server} (no answer for {max_wait:.1?}); check that it runs and that this is \
          the right context"
     )]
-    Silent { server: String, patience: Duration },
+    Silent { server: String, max_wait: Duration },
     #[error("the API server does not accept our credentials; log in again or renew the token")]
     Unauthorized,
     #[error("cannot use the credentials for {server} ({cause}); check that kubectl works")]
@@ -54,12 +54,12 @@ impl ApiError {
         self.code() == Some(429)
     }
 
-    /// The server is there, but cannot serve us at the moment.
+    /// Whether the server answered with 429 or 5xx, which means that it is running but cannot serve us at the moment.
     pub fn is_overload(&self) -> bool {
         matches!(self.code(), Some(429 | 500..))
     }
 
-    /// The same request may well succeed. Silence does not count, since it has already cost a whole deadline.
+    /// Whether the same request is worth retrying. A timeout is not, since it has already cost a whole deadline.
     pub(super) fn is_transient(&self) -> bool {
         self.is_overload() || matches!(self, ApiError::Unreachable { .. })
     }
@@ -71,13 +71,13 @@ impl ApiError {
         if status.details.causes.iter().any(|cause| cause.reason == "ResourceVersionTooLarge") {
             return ApiError::VersionTooLarge;
         }
-        let said = shorten(&printable(&status.message));
-        let message = if said.is_empty() {
+        let server_message = shorten(&printable(&status.message));
+        let message = if server_message.is_empty() {
             format!("the API server answered with status {code}")
         } else if code >= 500 {
-            format!("the API server answered with status {code}: {said}")
+            format!("the API server answered with status {code}: {server_message}")
         } else {
-            said
+            server_message
         };
         let cause = status.details.causes.first().map(|cause| cause.reason.clone()).unwrap_or_default();
         ApiError::Status { code, message, cause, retry_after }

@@ -15,23 +15,25 @@ use crate::{
     },
 };
 
-/// Pods that fail alike have alike events, and each pod costs the API server a scan of its namespace's events.
-const MOST_PODS: usize = 20;
-const MOST_EVENTS: usize = 5000;
+/// Each pod costs the API server a scan of its namespace's Events. A few pods are enough, since pods that fail in the
+/// same way have the same Events.
+const MAX_PODS: usize = 20;
+const MAX_EVENTS: usize = 5000;
 
-/// The kubelet renews an event that goes on about every five minutes.
-const LONGEST_SILENCE: Duration = Duration::from_secs(600);
+/// While a failure continues, the kubelet updates its Event about every five minutes. After twice that without an
+/// update, we take the failure to have ended.
+const MAX_EVENT_GAP: Duration = Duration::from_secs(600);
 
-/// `more` is appended to the query.
-async fn list_events(api: &Api, namespace: &str, selector: &str, more: &str) -> Result<Value, ApiError> {
+/// Lists the namespace's Events that match the field selector. `extra_query` is appended to the URL, as in `&limit=10`.
+async fn list_events(api: &Api, namespace: &str, selector: &str, extra_query: &str) -> Result<Value, ApiError> {
     let collection = Endpoint::of(Kind::Refusal).path(&Key::new(namespace, ""));
-    api.call(Method::GET, &format!("{collection}?fieldSelector={}{more}", escape(selector)), None).await
+    api.call(Method::GET, &format!("{collection}?fieldSelector={}{extra_query}", escape(selector)), None).await
 }
 
-/// The events as JSON, for the first few of `pods`.
+/// Fetches the Warning Events of the first [`MAX_PODS`] of `pods`, each as JSON.
 pub async fn pod_warnings(api: &Api, pods: impl IntoIterator<Item = Key>) -> Result<Vec<Vec<u8>>, ApiError> {
     let mut events = Vec::new();
-    for pod in pods.into_iter().take(MOST_PODS) {
+    for pod in pods.into_iter().take(MAX_PODS) {
         let selector = format!("type=Warning,involvedObject.kind=Pod,involvedObject.name={}", pod.name);
         let list = list_events(api, &pod.namespace, &selector, "").await?;
         events.extend(list["items"].as_array().into_iter().flatten().map(|event| event.to_string().into_bytes()));
@@ -39,27 +41,29 @@ pub async fn pod_warnings(api: &Api, pods: impl IntoIterator<Item = Key>) -> Res
     Ok(events)
 }
 
-/// The nodes on which a pod of the DaemonSet was backing off from a crash or a pull just before `change`. Events
-/// outlive their pod by an hour.
+/// Finds the nodes on which a pod of the DaemonSet was backing off from a crash or a failed image pull just before
+/// `change`. Events outlive their pod by an hour, so this works even after the pods have been replaced.
 pub async fn nodes_failing_before(api: &Api, daemonset: &Key, change: Time) -> Result<HashSet<Text>, ApiError> {
     let selector = "type=Warning,involvedObject.kind=Pod,reason=BackOff";
-    let list = list_events(api, &daemonset.namespace, selector, &format!("&limit={MOST_EVENTS}")).await?;
+    let list = list_events(api, &daemonset.namespace, selector, &format!("&limit={MAX_EVENTS}")).await?;
     let node_of = |event: &Value| {
         let time = |field: &str| Time::deserialize(&event[field]).ok();
         let suffix = event["involvedObject"]["name"].as_str()?.strip_prefix(&format!("{}-", daemonset.name))?;
+        // A generated name has five characters after the DaemonSet's. `agent-gpu-x7k2p` is not a pod of `agent`.
         let is_own = suffix.len() == 5 && !suffix.contains('-');
-        let is_just_before = time("firstTimestamp")? < change && change < time("lastTimestamp")? + LONGEST_SILENCE;
-        event["source"]["host"].as_str().filter(|_| is_own && is_just_before).map(Text::from)
+        let is_just_before = time("firstTimestamp")? < change && change < time("lastTimestamp")? + MAX_EVENT_GAP;
+        if is_own && is_just_before { event["source"]["host"].as_str().map(Text::from) } else { None }
     };
     Ok(items(&list["items"]).iter().filter_map(node_of).collect())
 }
 
-/// Whether `make-room --follow` has lately said that it is making room for the DaemonSet, and not since that it cannot.
+/// Whether `make-room --follow` is making room for the DaemonSet. It is if its latest Event on the DaemonSet is recent,
+/// and does not say that it cannot help.
 pub async fn is_followed(api: &Api, daemonset: &Key) -> Result<bool, ApiError> {
     let selector = format!("involvedObject.kind=DaemonSet,involvedObject.name={}", daemonset.name);
     let list = list_events(api, &daemonset.namespace, &selector, "").await?;
     let is_of_follower = |event: &&Value| EventReason::ALL.iter().any(|reason| event["reason"] == reason.name());
-    // Its Events' names end in the time, to the nanosecond.
+    // The follower ends the name of each Event with the time in nanoseconds, so the greatest name is the latest.
     let latest =
         items(&list["items"]).iter().filter(is_of_follower).max_by_key(|event| event["metadata"]["name"].as_str());
     Ok(latest.is_some_and(|event| {

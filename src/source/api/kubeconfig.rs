@@ -1,6 +1,7 @@
-//! The client's configuration for one context of a kubeconfig.
+//! Builds the client's configuration from one context of a kubeconfig.
 //!
-//! kube's own loader applies the proxy variables differently from kubectl, and fails on a `NO_PROXY` that kubectl takes.
+//! kube's own loader applies the proxy variables differently from kubectl, and fails on a `NO_PROXY` value that kubectl
+//! accepts.
 
 use anyhow::{Context, Result, anyhow};
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -10,10 +11,11 @@ use rustls::pki_types::{CertificateDer, pem::PemObject};
 use super::proxy;
 
 pub fn config_of(kubeconfig: &Kubeconfig, context: &str) -> Result<Config> {
-    let named = kubeconfig.contexts.iter().find(|it| it.name == context);
-    let context = named.and_then(|it| it.context.as_ref()).with_context(|| format!("context {context:?} is empty"))?;
-    let named = kubeconfig.clusters.iter().find(|it| it.name == context.cluster);
-    let cluster = named.and_then(|it| it.cluster.as_ref());
+    let named = kubeconfig.contexts.iter().find(|entry| entry.name == context);
+    let context =
+        named.and_then(|entry| entry.context.as_ref()).with_context(|| format!("context {context:?} is empty"))?;
+    let named = kubeconfig.clusters.iter().find(|entry| entry.name == context.cluster);
+    let cluster = named.and_then(|entry| entry.cluster.as_ref());
     let cluster = cluster.with_context(|| format!("it has no cluster {:?}", context.cluster))?;
     let server = cluster.server.as_ref().with_context(|| format!("cluster {:?} has no server", context.cluster))?;
 
@@ -24,11 +26,12 @@ pub fn config_of(kubeconfig: &Kubeconfig, context: &str) -> Result<Config> {
     config.root_cert = authorities(cluster)?;
     config.accept_invalid_certs = cluster.insecure_skip_tls_verify.unwrap_or(false);
     config.tls_server_name.clone_from(&cluster.tls_server_name);
-    config.proxy_url = proxy::choose(&config.cluster_url, cluster.proxy_url.as_deref(), |it| std::env::var(it).ok())?;
+    config.proxy_url =
+        proxy::choose(&config.cluster_url, cluster.proxy_url.as_deref(), |name| std::env::var(name).ok())?;
 
     // Like kubectl, go on without credentials if the user is missing.
-    let user = kubeconfig.auth_infos.iter().find(|it| Some(&it.name) == context.user.as_ref());
-    config.auth_info = user.and_then(|it| it.auth_info.clone()).unwrap_or_default();
+    let user = kubeconfig.auth_infos.iter().find(|entry| Some(&entry.name) == context.user.as_ref());
+    config.auth_info = user.and_then(|entry| entry.auth_info.clone()).unwrap_or_default();
     if let Some(exec) = &mut config.auth_info.exec
         && exec.provide_cluster_info
     {
@@ -37,7 +40,7 @@ pub fn config_of(kubeconfig: &Kubeconfig, context: &str) -> Result<Config> {
     Ok(config)
 }
 
-/// `None` stands for the system's.
+/// The cluster's CA certificates as DER. `None` means that the system's trust store is used.
 fn authorities(cluster: &Cluster) -> Result<Option<Vec<Vec<u8>>>> {
     let data = cluster.certificate_authority_data.as_ref().filter(|data| !data.is_empty());
     let file = cluster.certificate_authority.as_ref().filter(|path| !path.is_empty());

@@ -1,8 +1,9 @@
 //! Lists one kind at the least cost to the API server, with only a few whole objects in memory.
 //!
-//! The first request is a consistent read of one page, which every server answers and which is all that most kinds
-//! need. If there is more and the answer is protobuf, the whole list comes from the watch cache in one stream. Paging
-//! costs the server several times as much, so it is left for JSON, and for when the cache cannot serve us.
+//! The first request is a consistent read of one page. Every server supports that, and most kinds fit in one page. If
+//! there are more objects and the response is protobuf, we discard that page and stream the whole list from the watch
+//! cache. Paging costs the server several times as much, so we page only through JSON, or when the cache cannot be
+//! used.
 
 use std::time::Duration;
 
@@ -23,7 +24,7 @@ use crate::{
 };
 
 const PAGE_SIZE: usize = 500;
-/// How much of a stream is handed on at once.
+/// A streamed list is passed to the caller in batches of about this many bytes.
 const BATCH_BYTES: usize = 128 << 10;
 
 /// The URL of a kind's collection, ready for more query parameters.
@@ -33,6 +34,7 @@ pub fn collection(kind: Kind) -> String {
     format!("{}?{filter}", Endpoint::of(kind).path(&Key::default()))
 }
 
+/// The message for a kind that RBAC forbids us to read, with the rule to add.
 pub fn missing_rule(kind: Kind) -> String {
     let Endpoint { group, plural, .. } = Endpoint::of(kind);
     format!(
@@ -41,20 +43,20 @@ pub fn missing_rule(kind: Kind) -> String {
     )
 }
 
-/// On what terms the list may come from the watch cache.
+/// How fresh the API server's watch cache must be for the list to come from it.
 #[derive(Clone)]
 pub enum Cache {
-    /// If it has reached this resource version. A watch is to bring the rest.
+    /// The cache must have reached this resourceVersion. The caller's watch then delivers any later changes.
     NotOlderThan(String),
-    /// If it has all that was written before the list began.
+    /// The cache must hold every write that was made before the list began.
     UpToDate,
-    /// Not at all, so the list never starts over.
+    /// The cache is not used. The list is read in pages, and so never yields [`ListStep::StartOver`].
     Unused,
 }
 
 pub enum ListStep {
     Items(Items),
-    /// The items so far are void, and all of them follow.
+    /// The caller must discard the items that it has received, because the list begins again.
     StartOver,
     Done,
 }
@@ -66,38 +68,41 @@ enum ListState {
     Done,
 }
 
+/// A list in progress. Call [`List::next`] until it returns [`ListStep::Done`].
 pub struct List<'a> {
     api: &'a Api,
     kind: Kind,
     cache: Cache,
     state: ListState,
-    /// Where a watch goes on, once the list is done.
+    /// The resourceVersion from which a watch continues. It is valid once the list is done.
     pub resource_version: String,
 }
 
 impl<'a> List<'a> {
-    /// Makes the first request, once. Later ones are retried, since starting again would waste what has been read.
+    /// Fetches the first page, without retrying. Later pages are retried, since starting again would waste the pages
+    /// that have been read.
     pub async fn begin(api: &'a Api, kind: Kind, cache: Cache) -> Result<List<'a>, ApiError> {
         let state = ListState::FirstPage(page(api, kind, "").await?);
         Ok(List { api, kind, cache, state, resource_version: String::new() })
     }
 
-    /// After an error the list is over.
+    /// Returns the next step. After an error the list is incomplete and cannot be continued.
     pub async fn next(&mut self) -> Result<ListStep, ApiError> {
         loop {
             match std::mem::replace(&mut self.state, ListState::Done) {
                 ListState::FirstPage(first) => match self.open_cache(&first).await {
                     Some(body) => self.state = ListState::Streaming { body, list: ProtobufList::default() },
-                    None => return Ok(self.hand_on(first)),
+                    None => return Ok(self.emit_page(first)),
                 },
                 ListState::NextPage { token } => {
                     let request = || page(self.api, self.kind, &token);
                     let next = retry(self.api.timeout, ApiError::is_transient, request).await?;
-                    return Ok(self.hand_on(next));
+                    return Ok(self.emit_page(next));
                 }
                 ListState::Streaming { body, list } => match self.read_stream(body, list).await {
                     Ok(items) => return Ok(ListStep::Items(items)),
-                    // The server ends a request after a minute, so on a slow link another try would fail as well.
+                    // The server ends a request after a minute. On a slow link a second stream would break off too, so
+                    // we fall back to pages.
                     Err(error) => {
                         tracing::warn!(kind = %self.kind, "the list broke off, so it is read in pages: {error}");
                         self.state = ListState::NextPage { token: String::new() };
@@ -109,7 +114,7 @@ impl<'a> List<'a> {
         }
     }
 
-    fn hand_on(&mut self, page: Page) -> ListStep {
+    fn emit_page(&mut self, page: Page) -> ListStep {
         if !page.is_last() {
             self.state = ListState::NextPage { token: page.metadata.continue_token };
         }
@@ -117,7 +122,7 @@ impl<'a> List<'a> {
         ListStep::Items(page.items)
     }
 
-    /// `None` if the list is to go on in pages.
+    /// Requests the whole list from the watch cache. Returns `None` if the list must continue in pages instead.
     async fn open_cache(&mut self, first: &Page) -> Option<Body> {
         if first.is_last() || first.encoding() == Encoding::Json {
             return None;
@@ -129,7 +134,7 @@ impl<'a> List<'a> {
         };
         let (api, kind) = (self.api, self.kind);
         let path = format!("{}resourceVersionMatch=NotOlderThan&resourceVersion={}", collection(kind), escape(oldest));
-        match retry(api.timeout, ApiError::is_throttling, || api.open(kind, &path, patience(api))).await {
+        match retry(api.timeout, ApiError::is_throttling, || api.open(kind, &path, max_wait(api))).await {
             Ok(Answer { encoding: Encoding::Protobuf, body }) => Some(body),
             Ok(Answer { encoding: Encoding::Json, .. }) => None,
             Err(error) => {
@@ -142,10 +147,10 @@ impl<'a> List<'a> {
     async fn read_stream(&mut self, mut body: Body, mut list: ProtobufList) -> Result<Items, ApiError> {
         let mut received = 0;
         while received < BATCH_BYTES {
-            let Some(chunk) = self.api.chunk_within(&mut body, patience(self.api)).await? else {
+            let Some(chunk) = self.api.chunk_within(&mut body, max_wait(self.api)).await? else {
                 let items = list.take_items()?;
                 let metadata = list.finish()?;
-                // We set no limit, but something in between may have.
+                // We set no limit, but a proxy between us and the server may have added one.
                 if !metadata.continue_token.is_empty() {
                     return Err(ApiError::Garbled("a part of a list"));
                 }
@@ -161,14 +166,14 @@ impl<'a> List<'a> {
     }
 }
 
-/// The revision that etcd is at now, with one object of the kind if there is any.
+/// Lists at most one object of the kind. The read is consistent, so its resourceVersion is etcd's current revision.
 pub async fn sample(api: &Api, kind: Kind) -> Result<Page, ApiError> {
-    // With a field selector, the server would search on until it found a match.
+    // Leave out the field selector for Events. With it, the server would keep scanning until it found a match.
     let path = format!("{}?limit=1", Endpoint::of(kind).path(&Key::default()));
     read_page(api, kind, &path).await
 }
 
-/// The first page has an empty token.
+/// Fetches one page. `token` is the previous page's continue token, or empty for the first page.
 async fn page(api: &Api, kind: Kind, token: &str) -> Result<Page, ApiError> {
     let mut path = format!("{}limit={PAGE_SIZE}", collection(kind));
     if !token.is_empty() {
@@ -178,10 +183,10 @@ async fn page(api: &Api, kind: Kind, token: &str) -> Result<Page, ApiError> {
 }
 
 async fn read_page(api: &Api, kind: Kind, path: &str) -> Result<Page, ApiError> {
-    let Answer { encoding, body } = api.open(kind, path, patience(api)).await?;
-    Page::parse(encoding, api.read(body, patience(api)).await?.into())
+    let Answer { encoding, body } = api.open(kind, path, max_wait(api)).await?;
+    Page::parse(encoding, api.read(body, max_wait(api)).await?.into())
 }
 
-fn patience(api: &Api) -> Duration {
+fn max_wait(api: &Api) -> Duration {
     api.timeout * 2
 }

@@ -1,4 +1,4 @@
-//! Cuts the answer to a list into its items, without decoding them.
+//! Splits the response to a list into its items, without decoding them.
 
 use bytes::{Buf, Bytes, BytesMut};
 use prost::encoding::{WireType, decode_key};
@@ -9,10 +9,10 @@ use super::error::ApiError;
 use crate::source::decode::{Encoded, Encoding, ListMeta, protobuf};
 
 const BROKEN: ApiError = ApiError::Garbled("a broken list");
-/// Far more than etcd stores. A length beyond it means that we are reading something else.
+/// This is far more than etcd stores for one object, so a greater length means that the response is corrupt.
 pub const LARGEST_OBJECT: usize = 64 << 20;
 
-/// Some objects of a list.
+/// A batch of a list's objects, still encoded.
 pub struct Items {
     encoding: Encoding,
     objects: Vec<Bytes>,
@@ -59,7 +59,7 @@ impl Page {
     }
 }
 
-/// Reads a protobuf list as it arrives, so that one of any length needs the memory of a few items.
+/// Parses a protobuf list as it arrives, so that only a few items are in memory at a time, however long the list is.
 #[derive(Default)]
 pub struct ProtobufList {
     buffer: BytesMut,
@@ -75,11 +75,11 @@ enum Position {
     List {
         remaining: usize,
     },
-    /// The rest of the envelope says nothing that we need.
+    /// The list is complete. The rest of the envelope holds nothing that we need.
     End,
 }
 
-/// The start of a length-delimited field, which all fields of an envelope and of a list are.
+/// The key and the length that start a length-delimited field. Every field of an envelope or a list is of that type.
 struct FieldHeader {
     number: u32,
     size: usize,
@@ -91,7 +91,7 @@ impl ProtobufList {
         self.buffer.extend_from_slice(chunk);
     }
 
-    /// The items that have arrived whole since the last call.
+    /// Returns the items that have arrived in full since the last call.
     pub fn take_items(&mut self) -> Result<Items, ApiError> {
         let mut objects = Vec::new();
         while let Some(position) = self.advance(&mut objects)? {
@@ -100,12 +100,12 @@ impl ProtobufList {
         Ok(Items { encoding: Encoding::Protobuf, objects })
     }
 
-    /// Fails for a list that was cut short, even between two items.
+    /// Returns the list's metadata. Fails if the list was cut short, even exactly between two items.
     pub fn finish(&mut self) -> Result<ListMeta, ApiError> {
         if self.position == Position::End { Ok(std::mem::take(&mut self.metadata)) } else { Err(BROKEN) }
     }
 
-    /// Takes one step. `None` if that needs more bytes.
+    /// Consumes the next part of the buffer and returns the new position, or `None` if more bytes are needed.
     fn advance(&mut self, objects: &mut Vec<Bytes>) -> Result<Option<Position>, ApiError> {
         match self.position {
             Position::Magic if self.buffer.len() < protobuf::MAGIC.len() => Ok(None),
@@ -141,8 +141,9 @@ impl ProtobufList {
     }
 
     fn header(&self) -> Result<Option<FieldHeader>, ApiError> {
-        // A key and a length are varints, each of which ends with its first byte under 128.
-        if self.buffer.iter().take(20).filter(|byte| **byte < 0x80).nth(1).is_none() && self.buffer.len() < 20 {
+        // The key and the length are varints of at most 10 bytes each, and a varint ends with its first byte under 128.
+        let has_both_varints = self.buffer.iter().take(20).filter(|byte| **byte < 0x80).nth(1).is_some();
+        if !has_both_varints && self.buffer.len() < 20 {
             return Ok(None);
         }
         let mut rest = &self.buffer[..];
@@ -151,7 +152,7 @@ impl ProtobufList {
         Ok(Some(FieldHeader { number, size: self.buffer.len() - rest.len(), content_size }))
     }
 
-    /// Takes the field out of the buffer, if all of it is there.
+    /// Removes the field from the buffer and returns its content, or `None` if it has not arrived in full yet.
     fn content(&mut self, header: &FieldHeader) -> Result<Option<Bytes>, ApiError> {
         if header.content_size > LARGEST_OBJECT {
             return Err(BROKEN);

@@ -18,16 +18,17 @@ use crate::{
     },
 };
 
-/// Told the kind that is being read, and how many objects of it so far.
+/// A callback that receives the kind being read, and how many objects of that kind have been read so far.
 pub type Progress<'a> = &'a dyn Fn(Kind, usize);
 
+/// The server's minor version, the kinds that could be listed, and a note for each kind that RBAC forbids.
 pub struct Listed {
     pub minor: Option<u32>,
     pub kinds: Vec<Kind>,
     pub notes: Vec<String>,
 }
 
-/// Hands every object of every kind to `each`, once.
+/// Passes every object of every kind to `each` exactly once. It reads in pages, since a streamed list may start over.
 pub async fn list_all(
     api: &Api,
     progress: Progress<'_>,
@@ -54,8 +55,8 @@ pub async fn load(api: &Api, progress: Progress<'_>) -> Result<Loaded> {
                 }
             }
             ListStep::StartOver => {
-                let void: Vec<Key> = store.cluster().keys(kind).collect();
-                for key in void {
+                let outdated: Vec<Key> = store.cluster().keys(kind).collect();
+                for key in outdated {
                     store.apply(Change::Remove(kind, key));
                 }
             }
@@ -82,7 +83,7 @@ async fn list_kinds(
 ) -> Result<Listed> {
     let minor = retry(api.timeout, ApiError::is_overload, || api.minor()).await?;
     let mut listed = Listed { minor, kinds: Vec::new(), notes: Vec::new() };
-    // Pods come last, so that they are the freshest, and a missing permission shows before the long wait.
+    // Pods are listed last, so that they are the freshest, and a missing permission shows before their long list.
     for kind in Kind::ALL.iter().copied().filter(|kind| *kind != Kind::Pod).chain([Kind::Pod]) {
         let Err(error) = list_kind(api, kind, &cache, progress, &mut take).await else {
             listed.kinds.push(kind);

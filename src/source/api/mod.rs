@@ -1,8 +1,8 @@
 //! Reads a live cluster.
 //!
 //! kube provides kubeconfig, authentication and transport. Listing and watching are our own, because kube's watcher
-//! speaks only JSON, can hang on a list, retries a failing one without backing off, cannot tell a quiet stream from a
-//! dead one, and loses and logs a whole page over one undecodable object.
+//! reads only JSON, can hang on a list, retries a failing list without backing off, and cannot tell a quiet stream from
+//! a dead one. It also drops and logs a whole page if one object in it cannot be decoded.
 
 mod backoff;
 mod cause;

@@ -1,4 +1,4 @@
-//! Asks whether the API server is there. A watch that has gone silent looks like a quiet cluster.
+//! Checks regularly that the API server is reachable, since a dead watch looks the same as a quiet cluster.
 
 use tokio::{
     sync::{mpsc, watch},
@@ -21,32 +21,32 @@ pub async fn probe(api: Api, events: mpsc::Sender<Event>, reachable: watch::Send
             }
             Err(error) => backoff.after(error),
         };
-        let finding = match answer {
+        let outcome = match answer {
             Ok(current) => {
                 minor = current;
                 Ok(minor)
             }
-            // Whoever throttles us is alive. If the watches suffer too, they say so themselves.
+            // A server that throttles us is reachable. If it throttles the watches too, they report that themselves.
             Err(error) if error.is_throttling() => Ok(minor),
             Err(error) => Err(error),
         };
-        let is_news = last.as_ref() != Some(&finding);
-        match &finding {
-            Ok(minor) if is_news => {
+        let has_changed = last.as_ref() != Some(&outcome);
+        match &outcome {
+            Ok(minor) if has_changed => {
                 tracing::info!("connected to {}", api.server);
                 events.send(Event::Reachable(*minor)).await.ok();
                 reachable.send_replace(true);
             }
             Ok(_) => {}
             Err(error) => {
-                if is_news {
+                if has_changed {
                     tracing::error!("{error}. Retrying");
                 }
                 events.send(Event::Unreachable(error.to_string())).await.ok();
                 reachable.send_replace(false);
             }
         }
-        last = Some(finding);
+        last = Some(outcome);
         sleep(pause).await;
     }
 }

@@ -6,10 +6,15 @@ use anyhow::{Context, Result};
 use http::Uri;
 use ipnet::IpNet;
 
-/// `stated` is the kubeconfig's `proxy-url`, which holds whatever the environment says.
-pub fn choose(server: &Uri, stated: Option<&str>, environment: impl Fn(&str) -> Option<String>) -> Result<Option<Uri>> {
-    if let Some(stated) = stated.filter(|url| !url.is_empty()) {
-        return stated.parse().map(Some).context("proxy-url is not a URL");
+/// Returns the proxy for `server`, if any. `configured` is the kubeconfig's `proxy-url`, which overrides the
+/// environment.
+pub fn choose(
+    server: &Uri,
+    configured: Option<&str>,
+    environment: impl Fn(&str) -> Option<String>,
+) -> Result<Option<Uri>> {
+    if let Some(configured) = configured.filter(|url| !url.is_empty()) {
+        return configured.parse().map(Some).context("proxy-url is not a URL");
     }
     let variable =
         |name: &str| [name, &name.to_lowercase()].into_iter().filter_map(&environment).find(|value| !value.is_empty());
@@ -28,7 +33,7 @@ pub fn choose(server: &Uri, stated: Option<&str>, environment: impl Fn(&str) -> 
     url.parse().map(Some).with_context(|| format!("{name} is not a URL"))
 }
 
-/// Whether an entry of `NO_PROXY` covers the server. One that makes no sense covers nothing.
+/// Whether an entry of `NO_PROXY` matches the server. A malformed entry matches nothing.
 fn covers(exception: &str, host: &str, port: u16) -> bool {
     if exception == "*" {
         return true;
@@ -37,7 +42,7 @@ fn covers(exception: &str, host: &str, port: u16) -> bool {
     if let Ok(network) = exception.parse::<IpNet>() {
         return address.is_some_and(|address| network.contains(&address));
     }
-    // The colons of a bare IPv6 address set off no port.
+    // The last colon starts a port, unless the entry is a bare IPv6 address.
     let name = match exception.rsplit_once(':') {
         Some((name, only_port)) if exception.parse::<IpAddr>().is_err() => {
             if only_port.parse() != Ok(port) {
@@ -60,13 +65,13 @@ fn covers(exception: &str, host: &str, port: u16) -> bool {
 mod tests {
     use super::*;
 
-    fn chosen(server: &str, stated: Option<&str>, no_proxy: &str) -> Option<String> {
+    fn chosen(server: &str, configured: Option<&str>, no_proxy: &str) -> Option<String> {
         let environment = |name: &str| match name {
             "https_proxy" => Some("proxy.example:3128".into()),
             "NO_PROXY" => Some(no_proxy.into()),
             _ => None,
         };
-        choose(&server.parse().unwrap(), stated, environment).unwrap().map(|url| url.to_string())
+        choose(&server.parse().unwrap(), configured, environment).unwrap().map(|url| url.to_string())
     }
 
     #[test]
@@ -98,7 +103,7 @@ mod tests {
 
     #[test]
     fn the_kubeconfig_overrides_the_environment() {
-        let stated = "socks5://tunnel.example:1080/";
-        assert_eq!(chosen("https://127.0.0.1:6443", Some(stated), "*").as_deref(), Some(stated));
+        let configured = "socks5://tunnel.example:1080/";
+        assert_eq!(chosen("https://127.0.0.1:6443", Some(configured), "*").as_deref(), Some(configured));
     }
 }

@@ -1,4 +1,4 @@
-//! Cuts the stream of a watch into its events.
+//! Splits the response to a watch into its events.
 
 use bytes::{Buf, Bytes, BytesMut};
 use serde::Deserialize;
@@ -19,7 +19,7 @@ pub enum WatchEvent<'a> {
 }
 
 impl<'a> WatchEvent<'a> {
-    /// An `ERROR` event becomes the error that it holds.
+    /// Parses one frame. An `ERROR` event is returned as the error that it holds.
     pub fn parse(encoding: Encoding, frame: &'a [u8]) -> Result<WatchEvent<'a>, ApiError> {
         let (kind, bytes) = match encoding {
             Encoding::Json => from_json(frame).map_err(|_| BROKEN)?,
@@ -50,13 +50,14 @@ fn from_json(frame: &[u8]) -> serde_json::Result<(&[u8], &[u8])> {
     Ok((line.r#type.as_bytes(), line.object.get().as_bytes()))
 }
 
-/// A `meta.v1.WatchEvent`, whose object is a `runtime.RawExtension`.
+/// Returns the type and the object of a `meta.v1.WatchEvent`. The object is wrapped in a `runtime.RawExtension`.
 fn from_protobuf(frame: &[u8]) -> Result<(&[u8], &[u8]), Malformed> {
     let event = Value::Bytes(frame);
     Ok((event.field(1)?.bytes()?, protobuf::unwrap(event.field(2)?.field(1)?.bytes()?)?))
 }
 
-/// A JSON event ends with a newline. A protobuf event starts with its length, in four bytes.
+/// Splits a watch stream into frames of one event each. A JSON event ends with a newline, and a protobuf event starts
+/// with its length in four bytes.
 pub struct Frames {
     encoding: Encoding,
     buffer: BytesMut,
@@ -73,7 +74,7 @@ impl Frames {
         self.buffer.extend_from_slice(chunk);
     }
 
-    /// `None` until another frame has arrived whole.
+    /// Returns the next frame, or `None` if it has not arrived in full yet.
     pub fn next_frame(&mut self) -> Result<Option<Bytes>, ApiError> {
         let frame = match self.encoding {
             Encoding::Json => self.next_line(),

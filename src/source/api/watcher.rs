@@ -1,4 +1,5 @@
-//! Keeps listing and watching one kind, through whatever the API server and the network do.
+//! Lists and watches one kind for as long as the process runs, and recovers from failures of the API server and the
+//! network.
 
 use std::{pin::pin, time::Duration};
 
@@ -23,25 +24,26 @@ use crate::{
     },
 };
 
-/// As a lower bound, this resource version admits any.
+/// The resourceVersion that lets the server answer from any state, however old.
 const ANY_VERSION: &str = "0";
 
 #[derive(Clone, Copy, PartialEq)]
 enum WatchState {
-    /// Nothing short of a list brings us up to date.
+    /// We have no usable resourceVersion, so the kind must be listed.
     Listing,
-    /// A list or a watch has just ended well, and a watch goes on from there.
+    /// A list or a watch has just ended normally, and the next watch starts from its resourceVersion.
     Watching,
-    /// We have heard nothing for a while. The server may no longer know our resource version, or watches may not work.
+    /// The last watch failed, delivered nothing for too long, or was asked to reconnect. Before the next one, we check
+    /// that the server has not gone back to an older revision, and that watch events can reach us.
     Resuming,
 }
 
-/// What ends a wait on a watch.
+/// The reasons for which the loop in [`Watcher::watch`] wakes up.
 enum Wakeup {
     Opened(Answer),
     Data(Bytes),
     Closed,
-    /// The server has had time to refuse our resource version, and has not.
+    /// The server has had time to reject our resourceVersion and has not done so, so the kind counts as synced.
     Accepted,
     Silence,
     ReconnectAsked,
@@ -56,13 +58,16 @@ pub struct Watcher {
     reconnect: watch::Receiver<()>,
     decoder: Decoder,
     backoff: Backoff,
-    /// The latest that we have seen. A watch resumes from it, and a list must not be older.
+    /// The latest resourceVersion that we have seen. A watch resumes from it, and a new list must not be older.
     resource_version: String,
-    /// The first list must not be older than the request for it. A lagging API server may otherwise give any.
+    /// Whether the first list must reflect every write made before it began. Otherwise an API server whose watch cache
+    /// lags may answer with a state of any age.
     pub starts_consistent: bool,
-    /// False if we are known to hold no object of the kind.
+    /// False if we are sure that we hold no object of the kind. If true, finding the kind empty on resuming forces a
+    /// list.
     may_hold_objects: bool,
-    /// The last failure, until changes reach us again.
+    /// The message of the last failure, kept so that a repeat is not logged again. It is cleared once a watch is
+    /// accepted.
     problem: Option<String>,
 }
 
@@ -131,7 +136,8 @@ impl Watcher {
             };
             self.send(event).await;
         }
-        // The cache gives nothing older than we ask for, so this was a consistent read and is the truth.
+        // The watch cache never returns a list older than we ask for. So an older list came from a consistent read, and
+        // the cluster really has gone back, as after a restore of etcd.
         if is_older(&list.resource_version, &self.resource_version) {
             let (from, to) = (&self.resource_version, &list.resource_version);
             tracing::warn!(%kind, "the cluster has gone back from revision {from} to {to}, and we follow it");
@@ -141,6 +147,7 @@ impl Watcher {
         Ok(WatchState::Watching)
     }
 
+    /// Checks that a watch can continue from our resourceVersion, and then runs that watch.
     async fn resume(&mut self) -> Result<WatchState, ApiError> {
         self.reconnect.mark_unchanged();
         let sample = sample(&self.api, self.kind).await?;
@@ -150,7 +157,8 @@ impl Watcher {
         }
         let object = sample.items.iter().next().map(|object| self.decoder.decode_encoded(self.kind, object));
         match object {
-            // Events are kept under the name of what they are about, and their watch is always quiet.
+            // Events skip these checks. Their watch is normally quiet, and the sample can be any Event, not only one of
+            // those that we watch.
             _ if self.kind == Kind::Refusal => {}
             Some(Change::Put(object)) => self.ensure_watches_deliver(&object.identity().1).await?,
             Some(Change::Remove(_, key)) => self.ensure_watches_deliver(&key).await?,
@@ -160,8 +168,9 @@ impl Watcher {
         self.watch(WatchState::Resuming).await
     }
 
-    /// A silent watch proves nothing, since a proxy may be holding its events back. A watch on one object that exists
-    /// begins with that object, and so tells a quiet kind from a broken path.
+    /// Fails if watch events do not reach us. A silent watch can mean that nothing changes, or that a proxy buffers the
+    /// response. A watch on one existing object always begins with an event for that object, so silence there means
+    /// that events are held back.
     async fn ensure_watches_deliver(&self, key: &Key) -> Result<(), ApiError> {
         let collection = Endpoint::of(self.kind).path(&Key::new(&key.namespace, ""));
         let selector = escape(&format!("metadata.name={}", key.name));
@@ -181,28 +190,31 @@ impl Watcher {
         if delivers { Ok(()) } else { Err(ApiError::HeldBack { server: self.api.server.clone() }) }
     }
 
-    /// Follows one watch to its end.
+    /// Runs one watch request until it ends, and returns the state to continue in.
     async fn watch(&mut self, state: WatchState) -> Result<WatchState, ApiError> {
         let (api, unit) = (self.api.clone(), self.api.timeout);
-        // Events get no bookmarks, so silence says nothing about their watch.
+        // The server sends no bookmarks for Events, so their watch may be silent for its whole lifetime. Any other
+        // watch is given up after three timeouts of silence, 90 s by default.
         let lifetime = if self.kind == Kind::Refusal { 3000 } else { 300 } + fastrand::u64(..300);
-        let silence = if self.kind == Kind::Refusal { Duration::from_secs(lifetime) + unit } else { unit * 3 };
+        let max_silence = if self.kind == Kind::Refusal { Duration::from_secs(lifetime) + unit } else { unit * 3 };
         let (collection, from) = (collection(self.kind), escape(&self.resource_version));
         let path =
             format!("{collection}watch=true&allowWatchBookmarks=true&timeoutSeconds={lifetime}&resourceVersion={from}");
-        // Some proxies send the headers only with the first event. Once we have seen that watches deliver, we wait.
-        let is_tested = state == WatchState::Resuming;
-        // An expired version is refused only in the stream. Give that a moment to arrive.
-        let probation = if is_tested { unit / 30 } else { Duration::ZERO };
+        // Some proxies send the response headers only with the first event. If `resume` has just checked the
+        // connection, missing headers are no reason to give up early.
+        let is_resumed = state == WatchState::Resuming;
+        // The server reports an expired resourceVersion as an ERROR event after a successful status. So a resumed watch
+        // counts as accepted only once that event has had time to arrive, 1 s by default.
+        let grace_period = if is_resumed { unit / 30 } else { Duration::ZERO };
 
-        let mut opening = pin!(api.open(self.kind, &path, silence + unit));
+        let mut opening = pin!(api.open(self.kind, &path, max_silence + unit));
         let mut stream: Option<(Answer, Frames)> = None;
         let began = Instant::now();
-        let mut heard = began;
+        let mut last_event_at = began;
         let (mut accepted, mut has_delivered) = (false, false);
         loop {
             let is_open = stream.is_some();
-            let may_work = is_open || is_tested;
+            let may_work = is_open || is_resumed;
             let next = async {
                 let Some((answer, _)) = &mut stream else { return opening.as_mut().await.map(Wakeup::Opened) };
                 Ok(api.chunk(&mut answer.body).await?.map_or(Wakeup::Closed, Wakeup::Data))
@@ -211,8 +223,8 @@ impl Watcher {
                 biased;
                 _ = self.reachable.wait_for(|reachable| !reachable) => Wakeup::ProbeFailed,
                 Ok(()) = self.reconnect.changed() => Wakeup::ReconnectAsked,
-                () = sleep_until(began + probation), if may_work && !accepted => Wakeup::Accepted,
-                () = sleep_until(heard + if may_work { silence } else { unit / 3 }) => Wakeup::Silence,
+                () = sleep_until(began + grace_period), if may_work && !accepted => Wakeup::Accepted,
+                () = sleep_until(last_event_at + if may_work { max_silence } else { unit / 3 }) => Wakeup::Silence,
                 wakeup = next => wakeup?,
             };
             if began.elapsed() > unit {
@@ -227,9 +239,10 @@ impl Watcher {
                     let Some((answer, frames)) = &mut stream else { continue };
                     frames.push(&chunk);
                     while let Some(frame) = frames.next_frame()? {
-                        self.take(WatchEvent::parse(answer.encoding, &frame)?).await;
-                        // A proxy may keep the connection alive with empty lines, which are no events.
-                        (heard, has_delivered) = (Instant::now(), true);
+                        self.handle_event(WatchEvent::parse(answer.encoding, &frame)?).await;
+                        // Only a whole event counts as a sign of life, since a proxy may keep the connection open with
+                        // empty lines.
+                        (last_event_at, has_delivered) = (Instant::now(), true);
                     }
                 }
                 Wakeup::Accepted => {
@@ -249,7 +262,7 @@ impl Watcher {
         }
     }
 
-    async fn take(&mut self, event: WatchEvent<'_>) {
+    async fn handle_event(&mut self, event: WatchEvent<'_>) {
         let (WatchEvent::AddedOrModified(object) | WatchEvent::Deleted(object) | WatchEvent::Bookmark(object)) = event;
         let change = self.decoder.decode_encoded(self.kind, object);
         if !self.decoder.resource_version.is_empty() {
@@ -264,12 +277,12 @@ impl Watcher {
         self.send(Event::Change(change)).await;
     }
 
-    /// Reports the failure, waits, and says how to go on.
+    /// Reports the failure, waits before the next attempt, and returns the state to continue in.
     async fn recover(&mut self, failed: WatchState, error: ApiError) -> WatchState {
         let (kind, degradation) = (self.kind, error.degradation());
         let expired = error.code() == Some(410);
         let problem = if degradation == Degradation::Forbidden { missing_rule(kind) } else { error.to_string() };
-        // While the probe fails, it does the logging.
+        // While the API server is unreachable, the probe logs that once for all kinds.
         if self.problem.as_ref() != Some(&problem) && *self.reachable.borrow() {
             match degradation {
                 Degradation::Error if expired => tracing::debug!(%kind, "the watch expired; listing again"),
@@ -281,11 +294,17 @@ impl Watcher {
         self.problem = Some(problem.clone());
         self.send(Event::Failed(kind, degradation, problem)).await;
 
-        let withheld = degradation != Degradation::Error;
-        sleep(if withheld && !kind.is_required() { self.api.timeout } else { self.backoff.after(&error) }).await;
-        // After a garbled event we cannot tell what we missed.
-        let lost_track = expired || withheld || matches!(error, ApiError::VersionTooLarge | ApiError::Garbled(_));
-        if lost_track || failed == WatchState::Listing { WatchState::Listing } else { WatchState::Resuming }
+        let is_forbidden_or_absent = degradation != Degradation::Error;
+        sleep(if is_forbidden_or_absent && !kind.is_required() {
+            self.api.timeout
+        } else {
+            self.backoff.after(&error)
+        })
+        .await;
+        // After an event that could not be parsed, we cannot tell which change we missed, so we list again.
+        let needs_list =
+            expired || is_forbidden_or_absent || matches!(error, ApiError::VersionTooLarge | ApiError::Garbled(_));
+        if needs_list || failed == WatchState::Listing { WatchState::Listing } else { WatchState::Resuming }
     }
 
     async fn send(&self, event: Event) {
@@ -293,7 +312,8 @@ impl Watcher {
     }
 }
 
-/// Resource versions are etcd's revisions. A server that makes up others is taken at its word.
+/// Compares two resourceVersions as etcd revisions. Returns false if either is not a number, since the API allows a
+/// server to use any string.
 fn is_older(version: &str, than: &str) -> bool {
     matches!((version.parse::<u128>(), than.parse::<u128>()), (Ok(version), Ok(than)) if version < than)
 }

@@ -8,13 +8,14 @@ use tokio::{
 use super::{client::Api, probe::probe, watcher::Watcher};
 use crate::model::{Event, Kind};
 
+/// The receiving end of the probe and of all the watchers.
 pub struct Watches {
     pub events: mpsc::Receiver<Event>,
     reconnect: watch::Sender<()>,
 }
 
 impl Watches {
-    /// With no watch behind them.
+    /// Wraps a channel that a test fills, without starting any watch.
     #[cfg(test)]
     pub fn of(events: mpsc::Receiver<Event>) -> Watches {
         Watches { events, reconnect: watch::Sender::new(()) }
@@ -27,12 +28,13 @@ impl Watches {
     }
 }
 
-/// Starts the tasks, none of which ever ends.
+/// Starts the probe and the watchers as tasks that never end. The first lists may come from a watch cache that lags.
 pub fn spawn_watches(api: &Api, tasks: &mut JoinSet<()>) -> Watches {
     spawn(api, false, tasks)
 }
 
-/// For a command that writes, which must not start from pods that are long gone.
+/// Like [`spawn_watches`], but the first lists reflect every write made before they began. A command that writes needs
+/// this, since it must not act on pods that were deleted long ago.
 pub fn spawn_consistent_watches(api: &Api, tasks: &mut JoinSet<()>) -> Watches {
     spawn(api, true, tasks)
 }

@@ -1,10 +1,10 @@
-//! Tells a network agent by its template: it is on the host's network, and can write to the node's CNI folders.
+//! Recognises a network agent by its template: it uses the host's network, and can write to the node's CNI folders.
 
 use serde_json::Value;
 
 use crate::model::items;
 
-/// Distributions move these folders, and keep their last components.
+/// These are matched as suffixes, since distributions such as k3s put the folders under a prefix of their own.
 const FOLDERS: &[&str] = &["/cni/net.d", "/cni/bin", "/etc/cni", "/opt/cni", "/cni-network"];
 
 pub fn is_network_agent(template: &Value) -> bool {
@@ -13,7 +13,7 @@ pub fn is_network_agent(template: &Value) -> bool {
         let path = volume["hostPath"]["path"].as_str().unwrap_or_default().trim_end_matches('/');
         FOLDERS.iter().any(|folder| path.ends_with(folder))
     };
-    // A scanner mounts the same folders, to read them.
+    // A security scanner mounts the same folders, but read-only.
     let is_writable = |volume: &Value| {
         let containers = items(&spec["initContainers"]).iter().chain(items(&spec["containers"]));
         let mut mounts = containers.flat_map(|container| items(&container["volumeMounts"]));

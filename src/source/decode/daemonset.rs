@@ -1,9 +1,11 @@
+//! Decodes a DaemonSet and its ControllerRevisions.
+
 use std::{sync::Arc, time::Duration};
 
 use super::{
     intern::Interner,
     parts, pod_spec,
-    slim::{Slim, Wire},
+    slim::{DecodeResult, Wire},
     wire,
 };
 use crate::model::*;
@@ -13,7 +15,7 @@ impl Wire for wire::WholeDaemonSet {
         &self.0.metadata
     }
 
-    fn slim(&self, key: Key, interner: &mut Interner) -> Slim<Option<Object>> {
+    fn slim(&self, key: Key, interner: &mut Interner) -> DecodeResult<Option<Object>> {
         let wire::DaemonSet { metadata: meta, spec, status, rollout_fields, ownership } = &self.0;
         let annotations = &meta.annotations;
         let fields = Fields::of(&spec.template.0.fields);
@@ -44,14 +46,14 @@ impl Wire for wire::WholeDaemonSet {
                 .rolling_update
                 .max_surge
                 .as_ref()
-                .is_some_and(|it| !matches!(&*it.0, "0" | "0%")),
+                .is_some_and(|surge| !matches!(&*surge.0, "0" | "0%")),
             min_ready: Duration::from_secs(spec.min_ready_seconds.into()),
             rollout_fields: Fields::of(rollout_fields),
             ownership: Arc::new(ownership.clone()),
             owner: meta
                 .controller()
                 .or(meta.owner_references.first())
-                .map(|it| (interner.text(&it.kind), interner.text(&it.name))),
+                .map(|owner| (interner.text(&owner.kind), interner.text(&owner.name))),
             argo_application: interner.text(annotations.argo_tracking.split(':').next().unwrap_or_default()),
             helm_release,
             has_pace_state: annotations.pace_state.is_some(),
@@ -68,7 +70,7 @@ impl Wire for wire::WholeDaemonSet {
     }
 }
 
-fn strategy(wire: &wire::UpdateStrategy) -> Slim<Strategy> {
+fn strategy(wire: &wire::UpdateStrategy) -> DecodeResult<Strategy> {
     let budget = |field: &str, text: &Option<pool_template::QuantityText>, default| {
         let Some(pool_template::QuantityText(text)) = text else { return Ok(IntOrPercent::Int(default)) };
         let parsed = match text.strip_suffix('%') {
@@ -89,9 +91,10 @@ fn strategy(wire: &wire::UpdateStrategy) -> Slim<Strategy> {
     }
 }
 
-/// Without its `fields`.
-fn template(wire: &wire::Template, interner: &mut Interner) -> Slim<Template> {
+/// Decodes a pod template, but leaves its `fields` empty. They are kept only for a DaemonSet, not for its revisions.
+fn template(wire: &wire::Template, interner: &mut Interner) -> DecodeResult<Template> {
     let mut spec = pod_spec::pod_spec(&wire.spec, false, interner)?;
+    // Only a snapshot of format 1 lacks this digest. Its affinity and spread are incomplete, so they are not used.
     if wire.fields_digest.is_empty() {
         spec.anti_affinity.clear();
         spec.constraints = Constraints::default();
@@ -108,12 +111,13 @@ fn template(wire: &wire::Template, interner: &mut Interner) -> Slim<Template> {
     })
 }
 
+/// Lists the features of the template that affect scheduling in ways that we do not predict.
 fn unmodelled(template: &wire::Template) -> Vec<&'static str> {
     let spec = &template.spec;
     let is_of_format_1 = template.fields_digest.is_empty();
     let has_constraints = !spec.affinity.pod_affinity.required.is_empty()
         || !spec.affinity.pod_anti_affinity.required.is_empty()
-        || spec.topology_spread_constraints.iter().any(|it| it.when_unsatisfiable == "DoNotSchedule")
+        || spec.topology_spread_constraints.iter().any(|constraint| constraint.when_unsatisfiable == "DoNotSchedule")
         || spec.volumes.iter().any(|volume| volume.persistent_volume_claim.is_some());
     let features = [
         ("affinity, spread or claims that a snapshot of format 1 leaves out", is_of_format_1 && has_constraints),
@@ -131,7 +135,7 @@ impl Wire for wire::Revision {
         &self.metadata
     }
 
-    fn slim(&self, key: Key, interner: &mut Interner) -> Slim<Option<Object>> {
+    fn slim(&self, key: Key, interner: &mut Interner) -> DecodeResult<Option<Object>> {
         let meta = &self.metadata;
         let Some(owner) = meta.daemonset() else { return Ok(None) };
         Ok(Some(Object::Revision(Revision {

@@ -6,7 +6,7 @@ use super::{
     encoded::{Encoded, Encoding},
     intern::Interner,
     protobuf::{Merge, Value},
-    slim::{Slim, Wire},
+    slim::{DecodeResult, Wire},
     wire,
 };
 use crate::{
@@ -45,17 +45,18 @@ macro_rules! dispatch {
     };
 }
 
+/// Decodes objects of every kind. The objects from one decoder share their equal strings and specs.
 #[derive(Default)]
 pub struct Decoder {
     interner: Interner,
-    /// The latest moment that any object so far has told of.
+    /// The latest timestamp in any object so far. A snapshot without a header uses it as the current time.
     pub latest: Time,
-    /// That of the last object.
+    /// The resourceVersion of the object that was decoded last.
     pub resource_version: String,
 }
 
 impl Decoder {
-    /// The kinds that we can read as protobuf. The others are too few to matter.
+    /// Whether we can decode the kind from protobuf. Only nodes and pods are numerous enough for that to pay.
     pub fn reads_protobuf(kind: Kind) -> bool {
         matches!(kind, Kind::Node | Kind::Pod)
     }
@@ -68,12 +69,12 @@ impl Decoder {
         dispatch!(self.decode_as(kind, object))
     }
 
-    /// The object, and its JSON as a snapshot holds it. `None` if it does not concern us.
+    /// Returns the decoded object, and its redacted JSON for a snapshot. Returns `None` for an object that we ignore.
     pub fn redact(&mut self, kind: Kind, object: Encoded) -> Option<(Object, Vec<u8>)> {
         dispatch!(self.redact_as(kind, object))
     }
 
-    fn decode_as<W: Wire>(&mut self, kind: Kind, encoded: Encoded, parsed: Slim<W>) -> Change {
+    fn decode_as<W: Wire>(&mut self, kind: Kind, encoded: Encoded, parsed: DecodeResult<W>) -> Change {
         match &parsed {
             Ok(object) => self.slim(kind, object, encoded),
             Err(error) => self.unreadable(kind, encoded, error),
@@ -99,9 +100,10 @@ impl Decoder {
         let wire::Stub { metadata, spec } = stub(encoded);
         let key = self.interner.key(&metadata.namespace, &metadata.name);
         self.resource_version = metadata.resource_version;
-        // Other controllers keep whatever they like in their revisions.
+        // Other controllers store data of any shape in their ControllerRevisions, so only a DaemonSet's counts as
+        // unreadable. `wire::Namespace` serves here as a struct that has only metadata.
         if kind == Kind::Revision
-            && encoded.parse_json().is_ok_and(|it: wire::Namespace| it.metadata.daemonset().is_none())
+            && encoded.parse_json().is_ok_and(|revision: wire::Namespace| revision.metadata.daemonset().is_none())
         {
             return Change::Remove(kind, key);
         }
@@ -113,7 +115,12 @@ impl Decoder {
         Change::Put(Object::Unreadable(Unreadable { kind, key, node, error }))
     }
 
-    fn redact_as<W: Wire>(&mut self, kind: Kind, encoded: Encoded, parsed: Slim<W>) -> Option<(Object, Vec<u8>)> {
+    fn redact_as<W: Wire>(
+        &mut self,
+        kind: Kind,
+        encoded: Encoded,
+        parsed: DecodeResult<W>,
+    ) -> Option<(Object, Vec<u8>)> {
         match parsed {
             Ok(mut object) => {
                 let Change::Put(slim) = self.slim(kind, &object, encoded) else { return None };
@@ -122,7 +129,8 @@ impl Decoder {
             }
             Err(error) => {
                 let Change::Put(slim) = self.unreadable(kind, encoded, &error) else { return None };
-                // It must stay unreadable, or the snapshot would claim to know more than the cluster told us.
+                // An invalid timestamp keeps the object unreadable in the snapshot. Otherwise the stub would decode as
+                // a valid object, and the snapshot would give other answers than the cluster.
                 let mut object = serde_json::to_value(stub(encoded)).ok()?;
                 object["metadata"]["creationTimestamp"] = "unreadable when captured".into();
                 Some((slim, with_type(kind, object)?))
@@ -143,17 +151,17 @@ fn with_type(kind: Kind, object: impl Serialize) -> Option<Vec<u8>> {
     serde_json::to_vec(&Typed { api_version: Endpoint::of(kind).api_version(), kind, object }).ok()
 }
 
-/// As much of the object's identity as can be read.
+/// Reads as much as it can of the name, the resourceVersion and the node of an object that failed to decode.
 fn stub(encoded: Encoded) -> wire::Stub {
     let mut stub = wire::Stub::default();
     match encoded.encoding {
-        // What comes before the fault is kept, and the metadata comes first.
+        // The fields before the fault are kept, and protobuf has the metadata first.
         Encoding::Protobuf => stub.merge_from(Value::Bytes(encoded.bytes)).unwrap_or_default(),
         Encoding::Json => match encoded.parse_json() {
             Ok(whole) => stub = whole,
             Err(_) => {
                 let whole: serde_json::Value = encoded.parse_json().unwrap_or_default();
-                // The path is of no use here, but this deserializer is compiled already.
+                // We do not need the error's path, but reusing this deserializer avoids compiling another one.
                 stub.metadata = serde_path_to_error::deserialize(&whole["metadata"]).unwrap_or_default();
             }
         },
@@ -179,7 +187,7 @@ mod tests {
 
     #[test]
     fn a_broken_pod_still_names_itself_its_node_and_the_field() {
-        // The resources claim nine bytes, and have one.
+        // The container's resources hold a field that declares nine bytes and has only one.
         let change = Decoder::default().decode_encoded(Kind::Pod, protobuf(&pod(&field(8, [0x12, 9, 0]), &[])));
         let (key, error) = (Key::new("shop", "web"), "spec.containers.resources: not valid protobuf".into());
         assert_eq!(
@@ -190,7 +198,8 @@ mod tests {
 
     #[test]
     fn what_go_writes_differently_in_the_two_encodings_reads_the_same() {
-        // Bytes that are not UTF-8, a zero time, and a field of fixed width from some later release.
+        // The status has bytes that are not UTF-8, a zero time, and a fixed-width field such as a later release may
+        // add.
         let status = [field(4, b"a\xffb"), field(7, []), vec![0xfd, 0x07, 0, 0, 0, 0]].concat();
         let json = json!({
             "metadata": {"name": "web", "namespace": "shop"},

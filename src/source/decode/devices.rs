@@ -1,9 +1,11 @@
+//! Decodes the objects of Dynamic Resource Allocation: ResourceSlices, DeviceClasses, and claims and their templates.
+
 use std::collections::BTreeMap;
 
 use super::{
     intern::Interner,
     parts,
-    slim::{Slim, Wire},
+    slim::{DecodeResult, Wire},
     wire,
 };
 use crate::model::{pool_template::AttributeValue, *};
@@ -13,12 +15,13 @@ impl Wire for wire::DeviceSlice {
         &self.metadata
     }
 
-    fn slim(&self, key: Key, interner: &mut Interner) -> Slim<Option<Object>> {
+    fn slim(&self, key: Key, interner: &mut Interner) -> DecodeResult<Option<Object>> {
         let spec = &self.spec;
         let driver = interner.text(&spec.driver);
         let mut devices = Vec::new();
         for wire in &spec.devices {
-            let capacity = wire.capacity.iter().map(|(name, it)| (name.clone(), it.value.clone())).collect();
+            let capacity =
+                wire.capacity.iter().map(|(name, capacity)| (name.clone(), capacity.value.clone())).collect();
             devices.push(Device {
                 driver: driver.clone(),
                 name: interner.text(&wire.name),
@@ -42,7 +45,8 @@ impl Wire for wire::DeviceSlice {
     }
 }
 
-/// One of a type that we do not know is left out. A selector that reads it then fails, and its verdict is unknown.
+/// Decodes a device's attributes, and leaves out any of an unknown type. A selector that reads such an attribute then
+/// fails, which makes the verdict unknown.
 pub fn attributes(wire: &BTreeMap<String, AttributeValue>, interner: &mut Interner) -> BTreeMap<Text, Attribute> {
     let mut attributes = BTreeMap::new();
     for (name, value) in wire {
@@ -58,7 +62,8 @@ pub fn attributes(wire: &BTreeMap<String, AttributeValue>, interner: &mut Intern
     attributes
 }
 
-/// They are never printed, and their line breaks must stay.
+/// Copies the CEL expressions without the interner, which would escape their line breaks. That is safe, since they are
+/// never printed.
 fn expressions(selectors: &[wire::DeviceSelector]) -> Vec<DeviceSelector> {
     let selector = |text| DeviceSelector { expression: Text::from(text), memory: Default::default() };
     selectors.iter().map(|written| selector(&written.cel.expression)).collect()
@@ -69,7 +74,7 @@ impl Wire for wire::DeviceClass {
         &self.metadata
     }
 
-    fn slim(&self, key: Key, interner: &mut Interner) -> Slim<Option<Object>> {
+    fn slim(&self, key: Key, interner: &mut Interner) -> DecodeResult<Option<Object>> {
         Ok(Some(Object::DeviceClass(DeviceClass {
             key,
             selectors: expressions(&self.spec.selectors),
@@ -84,7 +89,7 @@ impl Wire for wire::ClaimTemplate {
         &self.metadata
     }
 
-    fn slim(&self, key: Key, interner: &mut Interner) -> Slim<Option<Object>> {
+    fn slim(&self, key: Key, interner: &mut Interner) -> DecodeResult<Option<Object>> {
         let claim = &self.spec.spec.devices;
         let mut unmodelled = if claim.constraints.is_empty() { None } else { Some("has constraints") };
         let mut requests = Vec::new();
@@ -117,7 +122,7 @@ impl Wire for wire::DeviceClaim {
         &self.metadata
     }
 
-    fn slim(&self, key: Key, interner: &mut Interner) -> Slim<Option<Object>> {
+    fn slim(&self, key: Key, interner: &mut Interner) -> DecodeResult<Option<Object>> {
         let exclusive = self.status.allocation.devices.results.iter().filter(|result| !result.admin_access);
         let id = |result: &wire::AllocatedDevice| DeviceId {
             driver: interner.text(&result.driver),

@@ -1,4 +1,5 @@
-//! A digest of a whole pod template, equal for a manifest and for what the API server stores for it.
+//! Computes a digest of a whole pod template, which is the same for a manifest and for the object that the API server
+//! stores for it.
 //!
 //! Snapshots and the state of `pace` hold these digests, so they must not change.
 
@@ -21,7 +22,8 @@ pub(super) fn of_json(mut json: Value) -> String {
 mod tests {
     use super::super::{encoded::Encoded, wire};
 
-    /// The values are never regenerated: version 0.1.0 wrote them, and users have kept them.
+    /// Never regenerate these values. Version 0.1.0 wrote them, and users still have them in snapshots and in the state
+    /// of `pace`.
     #[test]
     fn both_digests_are_those_that_were_released() {
         for (spec, digest, fields_digest) in [

@@ -1,4 +1,4 @@
-//! An object's bytes, in either encoding.
+//! Holds an object's bytes as JSON or protobuf, and parses them into a wire struct.
 
 use serde::de::DeserializeOwned;
 
@@ -24,7 +24,7 @@ impl<'a> From<&'a [u8]> for Encoded<'a> {
 }
 
 impl Encoded<'_> {
-    /// The error starts with the field where that is known.
+    /// Parses either encoding. An error message starts with the path of the faulty field, if that is known.
     pub fn parse<T: DeserializeOwned + Merge>(self) -> Result<T, String> {
         match self.encoding {
             Encoding::Json => self.parse_json(),
@@ -32,16 +32,17 @@ impl Encoded<'_> {
         }
     }
 
-    /// For a kind that we never ask for as protobuf.
+    /// Parses the bytes as JSON, for the kinds that we never request as protobuf.
     pub fn parse_json<T: DeserializeOwned>(self) -> Result<T, String> {
         serde_json::from_slice(self.bytes).map_err(|error| {
-            // Tracking the path is slow, so it is done only on the second try.
+            // Tracking the path is slow, so we parse again with tracking only after a failure.
             let again = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(self.bytes));
             let (message, error) = match again {
                 Err(located) => (located.to_string(), located.into_inner()),
                 Ok(_) => (error.to_string(), error),
             };
-            // A position within one object would mislead, since people see the whole file.
+            // Drop the line and column. They count from the start of this object, and the user would look for them in
+            // the whole file.
             message.trim_end_matches(&format!(" at line {} column {}", error.line(), error.column())).to_owned()
         })
     }

@@ -1,16 +1,17 @@
-//! Events: the controller's about pods that were refused, and the kubelet's warnings about pods that exist.
+//! Decodes Events: the DaemonSet controller's `FailedCreate` and `FailedDaemonPod`, and warnings about existing pods.
 
 use std::time::Duration;
 
 use super::{
     intern::Interner,
     redact::{Author, code, on_one_line, redact},
-    slim::{Slim, Wire},
+    slim::{DecodeResult, Wire},
     wire,
 };
 use crate::model::*;
 
-/// Events that were combined within less than this may be about many nodes that each failed once.
+/// The `count` of a `FailedDaemonPod` Event is used only if the Event spans more than this. A shorter series may
+/// combine many nodes that each failed once.
 const LONG_SERIES: Duration = Duration::from_secs(600);
 
 impl Wire for wire::Event {
@@ -18,7 +19,7 @@ impl Wire for wire::Event {
         &self.metadata
     }
 
-    fn slim(&self, key: Key, interner: &mut Interner) -> Slim<Option<Object>> {
+    fn slim(&self, key: Key, interner: &mut Interner) -> DecodeResult<Option<Object>> {
         let (about, namespace) = (&self.involved_object, &self.metadata.namespace);
         let mut message = || interner.text(&redact(&self.message, Author::Kubernetes));
         if self.reason == "FailedCreate" && about.is_daemonset() {
@@ -43,7 +44,7 @@ impl Wire for wire::Event {
                 last: self.latest(),
             })));
         }
-        // We work out for ourselves why a pod is not scheduled.
+        // `FailedScheduling` is ignored, since we work out for ourselves why a pod is not scheduled.
         if self.kind_of_event == "Warning" && about.kind == "Pod" && self.reason != "FailedScheduling" {
             return Ok(Some(Object::PodWarning(PodWarning {
                 key,
@@ -65,13 +66,14 @@ impl Wire for wire::Event {
     }
 }
 
-/// The pod and the node in "Found failed daemon pod NS/NAME on node NODE, will try to kill it".
+/// Extracts the pod's and the node's name from "Found failed daemon pod NS/NAME on node NODE, will try to kill it".
 fn failed_pod(message: &str) -> Option<(&str, &str)> {
     let (pod, rest) = message.split_once("daemon pod ")?.1.split_once(" on node ")?;
     Some((pod.split_once('/')?.1, rest.split_once(',')?.0))
 }
 
-/// An Event's message as it is, on one line.
+/// Returns an Event's message on one line, without redaction. It may hold secrets, so it is only for the user's
+/// terminal.
 pub fn whole_message(event: &[u8]) -> String {
     on_one_line(&serde_json::from_slice::<wire::Event>(event).unwrap_or_default().message)
 }

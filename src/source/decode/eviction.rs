@@ -1,10 +1,10 @@
-//! What a workload's pod says about its own eviction.
+//! Reads from a workload's pod the traits that decide whether we may evict it.
 
 use super::{intern::Interner, wire};
 use crate::model::*;
 
-/// Each mesh's sidecar, with how the names of the volumes that it injects begin. They hold sockets, certificates and
-/// generated configuration, which a new pod makes afresh.
+/// Each service mesh's sidecar, with the name prefixes of the volumes that the mesh injects. These volumes are not
+/// local data: they hold sockets, certificates and generated configuration, which a new pod makes afresh.
 const MESH_VOLUMES: [(&str, &[&str]); 4] = [
     ("istio-proxy", &["istio-", "workload-socket", "workload-certs", "credential-socket"]),
     ("linkerd-proxy", &["linkerd-"]),
@@ -12,7 +12,8 @@ const MESH_VOLUMES: [(&str, &[&str]); 4] = [
     ("consul-dataplane", &["consul-connect-"]),
 ];
 
-/// The labels in which a controller of ReplicaSets leaves the suffix of their names.
+/// Pod labels whose value is the suffix of the ReplicaSet's name, each with the kind that owns such a ReplicaSet. With
+/// `pod-template-hash: 5d4f`, the ReplicaSet `web-5d4f` belongs to the Deployment `web`.
 const TEMPLATE_HASHES: [(&str, &str); 2] =
     [("pod-template-hash", "Deployment"), ("rollouts-pod-template-hash", "Rollout")];
 
@@ -21,12 +22,17 @@ impl wire::Pod {
         let is_of_job = self.metadata.controller().is_some_and(|owner| owner.kind == "Job");
         EvictionTraits {
             workload: self.workload(interner),
-            // An older snapshot has no restartPolicy.
+            // A snapshot from an earlier release has no restartPolicy, so an empty one counts as Always.
             runs_once: is_of_job || !matches!(&*self.spec.restart_policy, "" | "Always"),
             has_local_data: self.spec.volumes.iter().any(|volume| self.holds_local_data(volume)),
             do_not_disrupt: self.do_not_disrupt(),
-            // The scheduler's binding leaves no managed field. So if one has nodeName, the pod was created with it.
-            is_tied_by_node_name: self.metadata.managed_fields.iter().any(|it| it.fields_v1.spec.node_name.is_some()),
+            // Binding by the scheduler leaves no managed field. So if a field manager owns nodeName, the pod was
+            // created with it.
+            is_tied_by_node_name: self
+                .metadata
+                .managed_fields
+                .iter()
+                .any(|manager| manager.fields_v1.spec.node_name.is_some()),
             never_preempts: self.spec.preemption_policy == "Never",
         }
     }
@@ -52,9 +58,9 @@ impl wire::Pod {
         if !volume.is_local() || volume.empty_dir.as_ref().is_some_and(|dir| dir.medium == "Memory") {
             return false;
         }
-        let marks = &self.metadata.annotations;
-        let is_listed = marks.safe_to_evict_volumes.split(',').any(|name| name.trim() == volume.name);
-        let is_waived = marks.safe_to_evict == "true" || (is_listed && !volume.name.is_empty());
+        let annotations = &self.metadata.annotations;
+        let is_listed = annotations.safe_to_evict_volumes.split(',').any(|name| name.trim() == volume.name);
+        let is_waived = annotations.safe_to_evict == "true" || (is_listed && !volume.name.is_empty());
         !is_waived && !self.is_of_mesh(volume)
     }
 
@@ -67,19 +73,20 @@ impl wire::Pod {
     }
 
     fn do_not_disrupt(&self) -> DoNotDisrupt {
-        let marks = &self.metadata.annotations;
-        if marks.do_not_evict == "true"
-            || marks.safe_to_evict == "false"
-            || marks.removal_disabled == "true"
+        let annotations = &self.metadata.annotations;
+        if annotations.do_not_evict == "true"
+            || annotations.safe_to_evict == "false"
+            || annotations.removal_disabled == "true"
             || self.metadata.labels.get("autoscaling.cast.ai/removal-disabled").is_some_and(|value| value == "true")
         {
             return DoNotDisrupt::Always;
         }
-        if matches!(&*marks.do_not_disrupt, "" | "false") {
+        if matches!(&*annotations.do_not_disrupt, "" | "false") {
             return DoNotDisrupt::No;
         }
-        // Whoever mistyped a duration still meant to protect the pod.
-        match marks.do_not_disrupt.parse::<jiff::SignedDuration>().map(|time| u32::try_from(time.as_secs())) {
+        // The value is `true` or a duration. Anything else also protects the pod for ever, since whoever mistyped a
+        // duration still meant to protect it.
+        match annotations.do_not_disrupt.parse::<jiff::SignedDuration>().map(|time| u32::try_from(time.as_secs())) {
             Ok(Ok(seconds)) => DoNotDisrupt::For(seconds),
             _ => DoNotDisrupt::Always,
         }

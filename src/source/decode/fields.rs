@@ -1,5 +1,5 @@
-//! Reduces a DaemonSet's spec to [`Fields`]: equal for a manifest and for what the API server stores for it, and free
-//! of secrets.
+//! Reduces a DaemonSet's spec to [`Fields`], which hold no secrets, and are the same for a manifest and for the object
+//! that the API server stores for it.
 //!
 //! Only differences that are known to mean nothing are removed. Any other one counts as a change.
 
@@ -12,7 +12,8 @@ use super::{
 };
 use crate::model::*;
 
-/// The fields whose text is kept, with all that is below them. Any other text may be a secret.
+/// The strings in and below these fields are kept as they are. Any other string may be a secret, and becomes a
+/// checksum.
 const PUBLIC: &[&str] = &[
     "affinity",
     "devicePath",
@@ -54,7 +55,7 @@ pub fn of_template(mut template: Value) -> Value {
     template
 }
 
-/// Returns whether there were any.
+/// Replaces each image reference that contains credentials with its checksum. Returns whether there were any.
 pub fn hide_credentials_in_images(template: &mut Value) -> bool {
     let mut found = false;
     for (list, field) in
@@ -71,7 +72,7 @@ pub fn hide_credentials_in_images(template: &mut Value) -> bool {
     found
 }
 
-/// `updateStrategy` and `minReadySeconds` of a DaemonSet's spec.
+/// Returns the `updateStrategy` and `minReadySeconds` of a DaemonSet's spec, leaving out default values.
 pub fn of_rollout(spec: &Value) -> Value {
     let mut fields = json!({});
     let strategy = &spec["updateStrategy"];
@@ -92,7 +93,8 @@ pub fn of_rollout(spec: &Value) -> Value {
 
 fn hide_secrets(value: &mut Value, name: &str) {
     match value {
-        // Pod Security goes by the AppArmor annotations.
+        // The user chooses the keys of this map, so `PUBLIC` does not apply. Only the AppArmor annotations are kept,
+        // since Pod Security checks their values.
         Value::Object(fields) if Form::Fields.is_free_map(name) => {
             for (_, value) in fields.iter_mut().filter(|(key, _)| !key.starts_with("container.apparmor.security.")) {
                 hide_secrets(value, "");
@@ -108,7 +110,8 @@ fn hide_secrets(value: &mut Value, name: &str) {
                 hide_secrets(item, name);
             }
         }
-        // A merged template has checksums already. 32 bits tell a change, and are too few to give a key away.
+        // A merged template has checksums already, which must not be hashed again. 32 bits are enough to detect a
+        // change, and too few to reveal a key.
         Value::String(text) if !is_checksum(text) => {
             let digest = Sha256::digest(text.as_bytes());
             *text = format!("{CHECKSUM}{:08x}", u32::from_be_bytes([digest[0], digest[1], digest[2], digest[3]]));

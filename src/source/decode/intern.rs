@@ -1,11 +1,11 @@
-//! Shares equal values between objects, and lets go of those that nothing uses any more.
+//! Shares equal values between objects to save memory, and frees the values that no object uses any more.
 
 use std::{hash::Hash, sync::Arc};
 
 use super::wire::Strings;
 use crate::model::*;
 
-/// A pointer that knows whether it has clones.
+/// A reference-counted pointer that can tell whether anything besides the interner holds it.
 pub trait SharedPointer: Clone + Hash + Eq {
     fn is_in_use(&self) -> bool;
 }
@@ -22,6 +22,7 @@ impl SharedPointer for Text {
     }
 }
 
+/// A set of shared values. Unused ones are swept out whenever the set has grown by an eighth plus 64 entries.
 pub struct Shared<P> {
     values: HashSet<P>,
     sweep_at: usize,
@@ -65,7 +66,7 @@ pub struct Interner {
 
 impl Interner {
     pub fn text(&mut self, text: &str) -> Text {
-        // What is shared is printable already, and nearly every text is.
+        // Look the text up before escaping it. Every stored text is printable already, and nearly all input is too.
         match self.texts.values.get(text) {
             Some(known) => known.clone(),
             None => self.texts.add(printable(text).into()),
@@ -80,7 +81,7 @@ impl Interner {
         labels.iter().map(|(key, value)| (self.text(key), self.text(value))).collect()
     }
 
-    /// Names are unique, so sharing them would only cost.
+    /// Builds a key that shares only its namespace. Names are unique, so interning them would save nothing.
     pub fn key(&mut self, namespace: &str, name: &str) -> Key {
         Key { namespace: self.text(namespace), name: printable(name).into() }
     }

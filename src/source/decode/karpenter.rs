@@ -1,7 +1,9 @@
+//! Decodes a Karpenter NodePool into the labels, requirements and taints of the nodes that it would create.
+
 use super::{
     intern::Interner,
     parts,
-    slim::{Slim, Wire},
+    slim::{DecodeResult, Wire},
     wire,
 };
 use crate::model::*;
@@ -11,11 +13,11 @@ impl Wire for wire::KarpenterPool {
         &self.metadata
     }
 
-    fn slim(&self, key: Key, interner: &mut Interner) -> Slim<Option<Object>> {
+    fn slim(&self, key: Key, interner: &mut Interner) -> DecodeResult<Option<Object>> {
         let wire::NodeClaim { metadata, spec } = &self.spec.template;
         let mut labels = metadata.labels.clone();
         labels.insert("karpenter.sh/nodepool".into(), self.metadata.name.clone());
-        // EKS Auto Mode, whose nodes the usual add-ons avoid by this label.
+        // EKS Auto Mode puts this label on its nodes, and the usual add-ons use it to stay off them.
         if spec.node_class_ref.group == "eks.amazonaws.com" {
             labels.insert("eks.amazonaws.com/compute-type".into(), "auto".into());
         }
@@ -37,7 +39,8 @@ impl Wire for wire::KarpenterPool {
     }
 }
 
-/// Karpenter adds `Gte` and `Lte` to Kubernetes' operators.
+/// Rewrites Karpenter's own operators `Gte` and `Lte` as Kubernetes' `Gt` and `Lt`. For example, `Gte 4` becomes `Gt
+/// 3`.
 fn with_strict_bound(wire: &wire::Requirement) -> wire::Requirement {
     let bound = wire.values.first().and_then(|value| value.parse::<i64>().ok());
     let (operator, values) = match (&*wire.operator, bound) {

@@ -1,4 +1,4 @@
-//! Declares each wire struct once for both encodings, so that they cannot drift apart.
+//! Macros that declare each wire struct once for both JSON and protobuf, so that the two cannot drift apart.
 
 pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
@@ -43,7 +43,8 @@ macro_rules! key {
     };
 }
 
-/// Every field may be absent or null, and is left out when it is empty.
+/// Declares wire structs that are read from JSON. Every field may be absent or null, and a field that has its default
+/// value is not written.
 macro_rules! json {
     ($($name:ident { $($field:ident $(as $key:literal)?: $type:ty),* $(,)? })*) => {$(
         #[derive(Debug, Default, PartialEq, serde::Serialize)]
@@ -92,8 +93,8 @@ macro_rules! json {
     )*};
 }
 
-/// Like `json!`, with each field's protobuf number. `Name in N beside text = M` has its fields one level down, in
-/// field `N`, except for the string `text`.
+/// Like `json!`, with each field's protobuf number after `=`. `Volume in 2 beside name = 1` means that in protobuf the
+/// string `name` is field 1, and all the other fields are inside the message in field 2.
 macro_rules! json_and_protobuf {
     ($($name:ident $(in $outer:literal beside $beside:ident = $beside_number:literal)? {
         $($field:ident $(as $key:literal)?: $type:ty = $number:literal),* $(,)?
@@ -109,7 +110,9 @@ macro_rules! json_and_protobuf {
                 let mut fields = value.fields()?;
                 while let Some(field) = fields.next_field()? {
                     match field {
-                        $(($number, value) => self.$field.merge_from(value).map_err(|it| it.within(stringify!($field)))?,)*
+                        $(($number, value) => {
+                            self.$field.merge_from(value).map_err(|error| error.within(stringify!($field)))?
+                        })*
                         _ => continue,
                     }
                 }
@@ -119,7 +122,7 @@ macro_rules! json_and_protobuf {
     )*};
 }
 
-/// The struct `Annotations`, which keeps a few keys of a map.
+/// Declares the struct `Annotations`, which keeps the listed keys of an object's annotations and drops all others.
 macro_rules! annotations {
     ($($field:ident as $key:literal: $type:ty),* $(,)?) => {
         json! { Annotations { $($field as $key: $type),* } }

@@ -1,4 +1,5 @@
-//! From an object's JSON or protobuf to its slim form. One that cannot be read becomes `Unreadable` and harms no other.
+//! Decodes an object's JSON or protobuf into its slim form in `model`, which has only the fields that we need. An
+//! object that cannot be decoded becomes `Unreadable`, and does not affect the others.
 
 mod cni;
 mod daemonset;

@@ -1,4 +1,5 @@
-//! Picks a template's [`Needs`] out of its fields. Decoding them from every pod would cost more than they tell.
+//! Extracts a template's [`Needs`] from its JSON. They are not in the wire structs, which would decode them for every
+//! pod.
 
 use serde_json::Value;
 

@@ -1,12 +1,15 @@
+//! Decodes a Node.
+
 use super::{
     intern::Interner,
     parts,
-    slim::{Slim, Wire},
+    slim::{DecodeResult, Wire},
     wire,
 };
 use crate::model::*;
 
-/// What every container runtime puts into the kubelet's message.
+/// With any container runtime, the message of the Ready condition contains this while the node has no working CNI
+/// plugin.
 const NETWORK_PLUGIN_NOT_READY: &str = "NetworkPluginNotReady";
 
 fn lacks_network(ready: &wire::Condition) -> bool {
@@ -18,13 +21,13 @@ impl Wire for wire::Node {
         &self.metadata
     }
 
-    fn slim(&self, key: Key, interner: &mut Interner) -> Slim<Option<Object>> {
+    fn slim(&self, key: Key, interner: &mut Interner) -> DecodeResult<Option<Object>> {
         let status = &self.status;
         let ready = wire::condition(&status.conditions, "Ready");
         let is_true =
             |kind| wire::condition(&status.conditions, kind).is_some_and(|condition| condition.status == "True");
         let allocatable = if status.allocatable.is_empty() { &status.capacity } else { &status.allocatable };
-        // Only an estimate depends on it, so a faulty one must not make the node unreadable.
+        // The capacity is used only for an estimate, so a faulty value must not make the node unreadable.
         let capacity = Resources::rounded(&parts::quantities("", &status.capacity, interner).unwrap_or_default());
         Ok(Some(Object::Node(Node {
             name: key.name,
@@ -50,7 +53,7 @@ impl Wire for wire::Node {
                 .cordoned_for
                 .split_once('/')
                 .map(|(namespace, name)| interner.key(namespace, name)),
-            // A claim that somebody has mangled holds nothing.
+            // A claim annotation that cannot be parsed counts as no claim.
             claim: serde_json::from_str(&self.metadata.annotations.claim).ok(),
             under_pressure: is_true("DiskPressure") || is_true("PIDPressure"),
             kubelet_version: interner.text(&status.node_info.kubelet_version),
@@ -59,7 +62,11 @@ impl Wire for wire::Node {
     }
 
     fn latest(&self) -> Time {
-        let conditions = self.status.conditions.iter().map(|c| c.last_heartbeat_time.max(c.last_transition_time));
+        let conditions = self
+            .status
+            .conditions
+            .iter()
+            .map(|condition| condition.last_heartbeat_time.max(condition.last_transition_time));
         conditions.fold(self.metadata.creation_timestamp, Time::max)
     }
 

@@ -7,12 +7,12 @@ use serde_json::{Map, Value, json};
 
 use crate::model::Quantity;
 
-/// The two forms differ only where this module matches on them.
+/// The two normal forms of a template. They differ only where this module matches on this enum.
 #[derive(Clone, Copy)]
 pub enum Form {
-    /// What a template's `digest` is taken of.
+    /// The form that is hashed for a template's `digest`.
     Digest,
-    /// What a template's `fields` are made from. It removes more of the differences that mean nothing.
+    /// The form that a template's `fields` are made from. It removes more of the meaningless differences.
     Fields,
 }
 
@@ -26,15 +26,16 @@ impl Form {
         }
     }
 
-    fn spell(self, quantity: Quantity) -> String {
+    fn format_quantity(self, quantity: Quantity) -> String {
         match self {
             Form::Digest => quantity.0.to_string(),
             Form::Fields => quantity.to_string(),
         }
     }
 
-    /// The order matters. With an empty `serviceAccountName`, `Digest` loses the `serviceAccount` and `Fields` keeps it.
-    fn settle_defaults(self, fields: &mut Map<String, Value>, parent: &str) {
+    /// Fills in some defaults and removes others, so that an omitted field equals its default. The order of the steps
+    /// matters: with an empty `serviceAccountName`, `Digest` loses the `serviceAccount` and `Fields` keeps it.
+    fn normalise_defaults(self, fields: &mut Map<String, Value>, parent: &str) {
         match self {
             Form::Digest => {
                 fill_defaults(fields, parent);
@@ -53,7 +54,7 @@ pub fn normalise(template: &mut Value, form: Form) {
     walk(template, "template", form);
 }
 
-/// `parent` is the key under which `value`, or the array that holds it, stands.
+/// Normalises `value` and everything below it. `parent` is the key of `value`, or of the array that holds it.
 fn walk(value: &mut Value, parent: &str, form: Form) {
     match value {
         Value::Array(items) => {
@@ -66,23 +67,25 @@ fn walk(value: &mut Value, parent: &str, form: Form) {
                 if matches!(parent, "requests" | "limits" | "overhead") || matches!(&**key, "sizeLimit" | "divisor") {
                     let text = value.as_str().map_or_else(|| value.to_string(), String::from);
                     if let Ok(quantity) = text.parse() {
-                        *value = form.spell(quantity).into();
+                        *value = form.format_quantity(quantity).into();
                     }
                 }
                 walk(value, key, form);
             }
-            form.settle_defaults(fields, parent);
+            form.normalise_defaults(fields, parent);
         }
         _ => {}
     }
 }
 
 fn fill_defaults(fields: &mut Map<String, Value>, parent: &str) {
-    if let Some(account) = fields.remove("serviceAccount").filter(|_| parent == "spec") {
+    if let Some(account) = fields.remove("serviceAccount")
+        && parent == "spec"
+    {
         fields.entry("serviceAccountName").or_insert(account);
     }
     if matches!(parent, "containers" | "initContainers")
-        && fields.get("imagePullPolicy").is_none_or(|p| p.is_null() || p == "")
+        && fields.get("imagePullPolicy").is_none_or(|policy| policy.is_null() || policy == "")
     {
         let policy = default_pull_policy(fields.get("image"));
         fields.insert("imagePullPolicy".into(), policy.into());
@@ -138,10 +141,10 @@ fn is_default(parent: &str, key: &str, value: &Value) -> bool {
     }
 }
 
-/// Go cannot tell these from a field that is left out.
+/// Whether the API server treats the value like an omitted field, mostly because it is Go's zero value.
 fn is_unset(parent: &str, key: &str, value: &Value) -> bool {
     match value {
-        // An empty class is one of the few empty strings that mean something.
+        // An empty `storageClassName` means no class, whereas an omitted one means the default class.
         Value::String(text) if text.is_empty() => key != "storageClassName",
         Value::String(text) => matches!((key, &**text), ("volumeMode", "Filesystem") | ("iscsiInterface", "default")),
         Value::Number(_) if parent.ends_with("Probe") => *value == 0 && key != "terminationGracePeriodSeconds",

@@ -1,5 +1,5 @@
-//! Tells from managed fields and the last applied configuration who applies a DaemonSet, and which of its fields
-//! would outlast a manifest that leaves them out.
+//! Works out who applies a DaemonSet and how, and which of its fields would survive applying a manifest that omits
+//! them. The evidence is its managed fields and its last applied configuration.
 
 use serde_json::Value;
 
@@ -14,12 +14,13 @@ struct Manager<'a> {
     name: &'a str,
     applies: bool,
     time: &'a str,
-    /// Whoever owns the selector made the object, since nobody can change it.
+    /// The selector is immutable, so a manager that owns it created the object or applies the whole of it.
     owns_selector: bool,
+    /// The paths of the leaf fields of the spec that this manager owns.
     leaves: HashSet<String>,
 }
 
-/// `spec` is in the form of [`Fields`].
+/// Derives the [`Ownership`] from a DaemonSet's `metadata`, and its `spec` as normalised for [`Fields`].
 pub fn of(metadata: &Value, spec: &Value) -> Ownership {
     let root = Child::root(spec);
     let entries = items(&metadata["managedFields"]).iter().filter(|entry| entry["subresource"].is_null());
@@ -28,16 +29,18 @@ pub fn of(metadata: &Value, spec: &Value) -> Ownership {
     let last_applied = annotations[LAST_APPLIED].as_str().and_then(|text| serde_json::from_str::<Value>(text).ok());
     let is_of_helm = annotations["meta.helm.sh/release-name"].is_string();
 
-    let may_be_applier = |it: &&Manager| it.owns_selector || (it.name == CLIENT_SIDE_KUBECTL && !is_of_helm);
-    let applier = managers.iter().filter(may_be_applier).max_by_key(|it| (it.time, it.applies));
+    let may_be_applier =
+        |manager: &&Manager| manager.owns_selector || (manager.name == CLIENT_SIDE_KUBECTL && !is_of_helm);
+    let applier = managers.iter().filter(may_be_applier).max_by_key(|manager| (manager.time, manager.applies));
     let method = match applier {
         Some(applier) if applier.applies => ApplyMethod::ServerSide,
         Some(_) if is_of_helm => ApplyMethod::HelmClientSide,
         _ if last_applied.is_some() && !is_of_helm => ApplyMethod::ClientSide,
         _ => ApplyMethod::Unknown,
     };
-    let name = applier.map_or("", |it| it.name);
-    let (own, others): (Vec<_>, Vec<_>) = managers.iter().partition(|it| it.name == name || takes_over(name, it.name));
+    let name = applier.map_or("", |manager| manager.name);
+    let (own, others): (Vec<_>, Vec<_>) =
+        managers.iter().partition(|manager| manager.name == name || takes_over(name, manager.name));
 
     let mut last_applied_paths = HashSet::default();
     if let Some(object) = &last_applied {
@@ -45,22 +48,22 @@ pub fn of(metadata: &Value, spec: &Value) -> Ownership {
     }
     let mut ownership = Ownership { method, applier: printable(name).into(), ..Ownership::default() };
     root.walk(&mut |field| {
-        let other = others.iter().find(|it| it.leaves.contains(&field.path));
+        let other = others.iter().find(|manager| manager.leaves.contains(&field.path));
         let survives = match method {
             ApplyMethod::ClientSide => !last_applied_paths.contains(&field.path),
             ApplyMethod::ServerSide => field.is_leaf() && (other.is_some() || !owns_any(&own, field)),
             _ if applier.is_some() => !owns_any(&own, field),
-            // No manifest has this one, whoever applies it.
+            // The applier is unknown. Only the annotation of `kubectl rollout restart` is sure to be in no manifest.
             _ => field.path == RESTARTED_AT,
         };
         if survives {
-            ownership.surviving.insert(field.path.clone(), printable(other.map_or("", |it| it.name)).into());
+            ownership.surviving.insert(field.path.clone(), printable(other.map_or("", |manager| manager.name)).into());
         }
     });
     ownership
 }
 
-/// Flux undoes edits that were made by hand.
+/// Whether `applier` takes over the fields of the manager `other`. Flux does so to undo edits made with kubectl.
 fn takes_over(applier: &str, other: &str) -> bool {
     applier == "kustomize-controller" && (other.starts_with("kubectl") || other == "before-first-apply")
 }
@@ -68,7 +71,7 @@ fn takes_over(applier: &str, other: &str) -> bool {
 /// Whether one of the managers owns the field, or one below it.
 fn owns_any(managers: &[&Manager], field: &Child) -> bool {
     if field.is_leaf() {
-        return managers.iter().any(|it| it.leaves.contains(&field.path));
+        return managers.iter().any(|manager| manager.leaves.contains(&field.path));
     }
     field.children().iter().any(|child| owns_any(managers, child))
 }
@@ -88,7 +91,7 @@ impl<'a> Manager<'a> {
     }
 }
 
-/// `owned` is the part of a `FieldsV1` that stands for `field`.
+/// Adds the paths of the owned leaves at or below `field`. `owned` is the part of a `FieldsV1` that describes `field`.
 fn collect_leaves(field: &Child, owned: &Value, leaves: &mut HashSet<String>) {
     let Value::Object(owned) = owned else { return };
     if field.is_leaf() {
@@ -113,6 +116,7 @@ fn collect_leaves(field: &Child, owned: &Value, leaves: &mut HashSet<String>) {
     }
 }
 
+/// Whether a list item has every field of `key`. A port's key always has a protocol, but normalising removes `TCP`.
 fn identifies(key: &Value, item: &Value) -> bool {
     let mut fields = key.as_object().into_iter().flatten();
     fields.all(|(name, value)| item[name] == *value || (value == "TCP" && item[name].is_null()))

@@ -1,20 +1,20 @@
-//! Pieces that several kinds have in common.
+//! Decodes the parts that several kinds have in common, such as quantities, selectors, taints and tolerations.
 
-use super::{intern::Interner, slim::Slim, wire};
+use super::{intern::Interner, slim::DecodeResult, wire};
 use crate::model::{pool_template::QuantityTexts, *};
 
-pub fn unknown<T>(field: &str, value: &str) -> Slim<T> {
+pub fn unknown<T>(field: &str, value: &str) -> DecodeResult<T> {
     Err(format!("{field}: unknown value {value:?}"))
 }
 
-pub fn quantities(field: &str, texts: &QuantityTexts, interner: &mut Interner) -> Slim<Quantities> {
+pub fn quantities(field: &str, texts: &QuantityTexts, interner: &mut Interner) -> DecodeResult<Quantities> {
     let parse = |(name, text): (&String, &pool_template::QuantityText)| {
         Ok((interner.text(name), text.0.parse().map_err(|error| format!("{field}.{name}: {error}"))?))
     };
     texts.iter().map(parse).collect()
 }
 
-pub fn quantity(field: &str, text: &Option<pool_template::QuantityText>) -> Slim<Option<Quantity>> {
+pub fn quantity(field: &str, text: &Option<pool_template::QuantityText>) -> DecodeResult<Option<Quantity>> {
     text.as_ref().map(|text| text.0.parse().map_err(|error| format!("{field}: {error}"))).transpose()
 }
 
@@ -22,7 +22,7 @@ fn resource_requirements(
     wire: &wire::ResourceRequirements,
     with_limits: bool,
     interner: &mut Interner,
-) -> Slim<ResourceRequirements> {
+) -> DecodeResult<ResourceRequirements> {
     Ok(ResourceRequirements {
         requests: quantities("resources.requests", &wire.requests, interner)?,
         limits: if with_limits { quantities("resources.limits", &wire.limits, interner)? } else { Quantities::new() },
@@ -30,19 +30,21 @@ fn resource_requirements(
 }
 
 fn with_roles(spec: &wire::PodSpec) -> impl Iterator<Item = (&wire::Container, Role)> {
-    let init =
-        spec.init_containers.iter().map(|c| (c, if c.restart_policy == "Always" { Role::Sidecar } else { Role::Init }));
+    let init = spec
+        .init_containers
+        .iter()
+        .map(|container| (container, if container.restart_policy == "Always" { Role::Sidecar } else { Role::Init }));
     init.chain(spec.containers.iter().map(|container| (container, Role::App)))
 }
 
-pub fn pod_resources(wire: &wire::PodSpec, with_limits: bool, interner: &mut Interner) -> Slim<PodResources> {
+pub fn pod_resources(wire: &wire::PodSpec, with_limits: bool, interner: &mut Interner) -> DecodeResult<PodResources> {
     let container = |(wire, role): (&wire::Container, Role)| {
         let resources = resource_requirements(&wire.resources, with_limits, interner)
             .map_err(|error| format!("container {}: {error}", wire.name))?;
         Ok(Container { name: interner.text(&wire.name), role, resources })
     };
     Ok(PodResources {
-        containers: with_roles(wire).map(container).collect::<Slim<_>>()?,
+        containers: with_roles(wire).map(container).collect::<DecodeResult<_>>()?,
         pod_level: resource_requirements(&wire.resources, with_limits, interner)?,
         overhead: quantities("overhead", &wire.overhead, interner)?,
     })
@@ -68,11 +70,11 @@ pub fn host_ports(spec: &wire::PodSpec, interner: &mut Interner) -> Vec<HostPort
     ports
 }
 
-pub fn effect(field: &str, text: &str) -> Slim<Effect> {
+pub fn effect(field: &str, text: &str) -> DecodeResult<Effect> {
     Effect::ALL.iter().copied().find(|effect| effect.name() == text).map_or_else(|| unknown(field, text), Ok)
 }
 
-pub fn taints(wire: &[wire::Taint], interner: &mut Interner) -> Slim<Vec<Taint>> {
+pub fn taints(wire: &[wire::Taint], interner: &mut Interner) -> DecodeResult<Vec<Taint>> {
     let taint = |wire: &wire::Taint| {
         Ok(Taint {
             key: interner.text(&wire.key),
@@ -83,7 +85,7 @@ pub fn taints(wire: &[wire::Taint], interner: &mut Interner) -> Slim<Vec<Taint>>
     wire.iter().map(taint).collect()
 }
 
-pub fn tolerations(wire: &[wire::Toleration], interner: &mut Interner) -> Slim<Vec<Toleration>> {
+pub fn tolerations(wire: &[wire::Toleration], interner: &mut Interner) -> DecodeResult<Vec<Toleration>> {
     let toleration = |wire: &wire::Toleration| {
         let value = match (&*wire.operator, wire.value.parse()) {
             ("Exists", _) => Tolerated::Any,
@@ -98,7 +100,7 @@ pub fn tolerations(wire: &[wire::Toleration], interner: &mut Interner) -> Slim<V
     wire.iter().map(toleration).collect()
 }
 
-pub fn requirements(wire: &[wire::Requirement], interner: &mut Interner) -> Slim<Vec<Requirement>> {
+pub fn requirements(wire: &[wire::Requirement], interner: &mut Interner) -> DecodeResult<Vec<Requirement>> {
     let requirement = |wire: &wire::Requirement| {
         let operator = match &*wire.operator {
             "In" => Operator::In,
@@ -115,7 +117,7 @@ pub fn requirements(wire: &[wire::Requirement], interner: &mut Interner) -> Slim
     wire.iter().map(requirement).collect()
 }
 
-pub fn selector(wire: &wire::Selector, interner: &mut Interner) -> Slim<Selector> {
+pub fn selector(wire: &wire::Selector, interner: &mut Interner) -> DecodeResult<Selector> {
     let mut all = requirements(&wire.match_expressions, interner)?;
     for (key, value) in &wire.match_labels {
         all.push(Requirement { key: interner.text(key), operator: Operator::In, values: vec![interner.text(value)] });
@@ -123,12 +125,12 @@ pub fn selector(wire: &wire::Selector, interner: &mut Interner) -> Slim<Selector
     Ok(Selector(all))
 }
 
-pub fn optional_selector(wire: &Option<wire::Selector>, interner: &mut Interner) -> Slim<Option<Selector>> {
+pub fn optional_selector(wire: &Option<wire::Selector>, interner: &mut Interner) -> DecodeResult<Option<Selector>> {
     wire.as_ref().map(|wire| selector(wire, interner)).transpose()
 }
 
-/// Empty and unparsable terms, which never match, are left out.
-pub fn node_terms(required: &wire::NodeSelector, interner: &mut Interner) -> Slim<Vec<NodeTerm>> {
+/// Decodes the terms of a required node affinity. Empty and invalid terms are left out, since they match no node.
+pub fn node_terms(required: &wire::NodeSelector, interner: &mut Interner) -> DecodeResult<Vec<NodeTerm>> {
     let by_name = |field: &Requirement| {
         &*field.key == "metadata.name"
             && field.values.len() == 1
@@ -150,8 +152,9 @@ pub fn node_terms(required: &wire::NodeSelector, interner: &mut Interner) -> Sli
     Ok(terms)
 }
 
-/// `pinned` leaves out the affinity, which in a DaemonSet's pod only names its node.
-pub fn placement(spec: &wire::PodSpec, pinned: bool, interner: &mut Interner) -> Slim<Placement> {
+/// Decodes the fields that decide on which nodes a pod may run. `pinned` is for a DaemonSet's pod: it leaves out
+/// `nodeName` and the node affinity, which only name that pod's own node.
+pub fn placement(spec: &wire::PodSpec, pinned: bool, interner: &mut Interner) -> DecodeResult<Placement> {
     let mut affinity = None;
     if !pinned && let Some(required) = &spec.affinity.node_affinity.required {
         affinity = Some(node_terms(required, interner)?);
@@ -164,8 +167,8 @@ pub fn placement(spec: &wire::PodSpec, pinned: bool, interner: &mut Interner) ->
     })
 }
 
-/// `None` if the policy is not stated.
-pub fn preemption_policy(policy: &str) -> Slim<Option<PreemptionPolicy>> {
+/// Returns `None` if the policy is not set.
+pub fn preemption_policy(policy: &str) -> DecodeResult<Option<PreemptionPolicy>> {
     match policy {
         "" => Ok(None),
         "Never" => Ok(Some(PreemptionPolicy::Never)),

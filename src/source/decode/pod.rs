@@ -1,7 +1,9 @@
+//! Decodes a Pod. A DaemonSet's pod keeps its spec and the cause of any failure, and other pods keep much less.
+
 use super::{
     intern::Interner,
     parts, pod_spec,
-    slim::{Slim, Wire},
+    slim::{DecodeResult, Wire},
     wire,
 };
 use crate::model::*;
@@ -11,11 +13,11 @@ impl Wire for wire::Pod {
         &self.metadata
     }
 
-    fn slim(&self, key: Key, interner: &mut Interner) -> Slim<Option<Object>> {
+    fn slim(&self, key: Key, interner: &mut Interner) -> DecodeResult<Option<Object>> {
         let (meta, status) = (&self.metadata, &self.status);
         let phase = match &*status.phase {
             "Pending" | "" => Phase::Pending,
-            // Unknown is obsolete, and meant a running pod on a silent node.
+            // The phase Unknown is obsolete. It meant a running pod whose node had stopped reporting.
             "Running" | "Unknown" => Phase::Running,
             "Succeeded" => Phase::Succeeded,
             "Failed" => Phase::Failed,
@@ -67,27 +69,29 @@ impl Wire for wire::Pod {
 
     fn redact(&mut self) {
         self.redact_status();
-        self.spec.volumes.retain(|it| it.is_local() || it.persistent_volume_claim.is_some());
+        self.spec.volumes.retain(|volume| volume.is_local() || volume.persistent_volume_claim.is_some());
     }
 }
 
 impl wire::Pod {
-    /// In the middle of a resize the scheduler charges the largest of what is asked, allocated and in force.
-    /// `None` if those agree.
-    fn as_charged(&self, spec: &PodResources, interner: &mut Interner) -> Slim<Option<PodResources>> {
-        let infeasible =
-            wire::condition(&self.status.conditions, "PodResizePending").is_some_and(|c| c.reason == "Infeasible");
-        let mut charge =
-            |asked: &Quantities, in_force: &wire::ResourceRequirements, allocated| -> Slim<Option<Quantities>> {
-                let mut held = parts::quantities("status.resources.requests", &in_force.requests, interner)?;
-                raise(&mut held, &parts::quantities("status.allocatedResources", allocated, interner)?);
-                let agrees =
-                    held.iter().all(|(name, quantity)| asked.get(name).copied().unwrap_or_default() == *quantity);
-                if !infeasible {
-                    raise(&mut held, asked);
-                }
-                Ok(if agrees && !infeasible { None } else { Some(held) })
-            };
+    /// Returns the resources that the scheduler counts during an in-place resize: the largest of the spec's requests,
+    /// the kubelet's allocation and the requests in force. The spec's are ignored if the resize is infeasible. Returns
+    /// `None` if the spec can be used as it is.
+    fn as_charged(&self, spec: &PodResources, interner: &mut Interner) -> DecodeResult<Option<PodResources>> {
+        let infeasible = wire::condition(&self.status.conditions, "PodResizePending")
+            .is_some_and(|condition| condition.reason == "Infeasible");
+        let mut charge = |asked: &Quantities,
+                          in_force: &wire::ResourceRequirements,
+                          allocated|
+         -> DecodeResult<Option<Quantities>> {
+            let mut held = parts::quantities("status.resources.requests", &in_force.requests, interner)?;
+            raise(&mut held, &parts::quantities("status.allocatedResources", allocated, interner)?);
+            let agrees = held.iter().all(|(name, quantity)| asked.get(name).copied().unwrap_or_default() == *quantity);
+            if !infeasible {
+                raise(&mut held, asked);
+            }
+            Ok(if agrees && !infeasible { None } else { Some(held) })
+        };
         let mut charged: Option<PodResources> = None;
         for (index, container) in
             spec.containers.iter().enumerate().filter(|(_, container)| container.role != Role::Init)
@@ -109,13 +113,16 @@ impl wire::Pod {
         Ok(charged)
     }
 
-    fn of_workload(&self, interner: &mut Interner) -> Slim<PodInfo> {
+    fn of_workload(&self, interner: &mut Interner) -> DecodeResult<PodInfo> {
         let meta = &self.metadata;
-        // A workload's limits bear on nothing, so an absurd one must not blind us to its node.
+        // A workload's limits affect no prediction. They are not parsed, since an absurd limit would make the pod
+        // unreadable, and leave us unable to judge its node.
         let resources = parts::pod_resources(&self.spec, false, interner)?;
         let is_static = meta.annotations.mirror.is_some();
-        let has_daemonset_look_alike = meta.owner_references.iter().any(|it| it.controller && it.kind == "DaemonSet");
-        // With the node's name in it, replicas could not share it. `is_tied_by_node_name` says what matters of that.
+        let has_daemonset_look_alike =
+            meta.owner_references.iter().any(|owner| owner.controller && owner.kind == "DaemonSet");
+        // Leave out the node's name, so that replicas can share one `Placement`. `is_tied_by_node_name` records whether
+        // the pod was created with a `nodeName`.
         let placement = Placement { node_name: None, ..parts::placement(&self.spec, false, interner)? };
         let constraints = pod_spec::constraints(&self.spec, interner)?;
         Ok(PodInfo {
@@ -131,7 +138,12 @@ impl wire::Pod {
         })
     }
 
-    fn of_daemonset(&self, owner: &wire::Owner, phase: Phase, interner: &mut Interner) -> Slim<(PodInfo, DaemonInfo)> {
+    fn of_daemonset(
+        &self,
+        owner: &wire::Owner,
+        phase: Phase,
+        interner: &mut Interner,
+    ) -> DecodeResult<(PodInfo, DaemonInfo)> {
         let meta = &self.metadata;
         let spec = pod_spec::pod_spec(&self.spec, true, interner)?;
         let charged = self.as_charged(&spec.resources, interner)?;
@@ -147,7 +159,8 @@ impl wire::Pod {
             finalizers: interner.texts(&meta.finalizers),
             set_by_vpa: !meta.annotations.vpa_updates.is_empty(),
         };
-        // kubectl strips managed fields. Then a raised generation is the only trace, though deletion raises it too.
+        // A managed field of the `resize` subresource shows an in-place resize. kubectl strips managed fields, and then
+        // the only sign is a generation above 1, or above 2 for a pod whose deletion has raised it.
         let edited = match &meta.managed_fields[..] {
             [] => meta.generation > 1 + i64::from(meta.deletion_timestamp.is_some()),
             writers => writers.iter().any(|writer| writer.subresource == "resize"),
@@ -169,12 +182,13 @@ impl wire::Pod {
     }
 }
 
-/// Reads "LimitRanger plugin set: cpu, memory request for container a; cpu limit for init container b".
+/// Returns the (container, resource) pairs whose requests a LimitRange filled in. The annotation reads like
+/// "LimitRanger plugin set: cpu, memory request for container a; cpu limit for init container b".
 fn limit_ranged(annotation: &str, interner: &mut Interner) -> Vec<(Text, Text)> {
     let mut set = Vec::new();
     let clauses = annotation.trim_start_matches("LimitRanger plugin set: ").split("; ");
-    for (resources, whose) in clauses.filter_map(|clause| clause.split_once(" request for ")) {
-        let container = interner.text(whose.rsplit(' ').next().unwrap_or(whose));
+    for (resources, target) in clauses.filter_map(|clause| clause.split_once(" request for ")) {
+        let container = interner.text(target.rsplit(' ').next().unwrap_or(target));
         set.extend(resources.split(", ").map(|resource| (container.clone(), interner.text(resource))));
     }
     set

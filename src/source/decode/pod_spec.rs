@@ -1,18 +1,19 @@
-//! The spec of a template or of a DaemonSet's pod, with what it asks of other pods and of volumes.
+//! Decodes the spec of a template or of a DaemonSet's pod, and any pod's affinity, topology spread and claims.
 
 use super::{
     intern::Interner,
     parts::{host_ports, optional_selector, placement, pod_resources, preemption_policy},
-    slim::Slim,
+    slim::DecodeResult,
     wire,
 };
 use crate::model::*;
 
-/// For a template, or with `pinned` for a DaemonSet's pod.
-pub fn pod_spec(spec: &wire::PodSpec, pinned: bool, interner: &mut Interner) -> Slim<PodSpec> {
+/// Decodes the spec of a template or, if `pinned`, of a DaemonSet's pod, whose node affinity only names its node.
+pub fn pod_spec(spec: &wire::PodSpec, pinned: bool, interner: &mut Interner) -> DecodeResult<PodSpec> {
     let affinities = [&spec.affinity.pod_affinity, &spec.affinity.pod_anti_affinity];
-    let mut terms =
-        affinities.iter().flat_map(|a| a.required.iter().chain(a.preferred.iter().map(|w| &w.pod_affinity_term)));
+    let mut terms = affinities.iter().flat_map(|affinity| {
+        affinity.required.iter().chain(affinity.preferred.iter().map(|weighted| &weighted.pod_affinity_term))
+    });
     Ok(PodSpec {
         resources: pod_resources(spec, true, interner)?,
         ports: host_ports(spec, interner),
@@ -29,8 +30,8 @@ pub fn pod_spec(spec: &wire::PodSpec, pinned: bool, interner: &mut Interner) -> 
     })
 }
 
-/// The required terms.
-pub fn affinity_terms(affinity: &wire::PodAffinity, interner: &mut Interner) -> Slim<Vec<PodAffinityTerm>> {
+/// Decodes the required terms of a pod affinity or anti-affinity. Preferred terms never keep a pod off a node.
+pub fn affinity_terms(affinity: &wire::PodAffinity, interner: &mut Interner) -> DecodeResult<Vec<PodAffinityTerm>> {
     let term = |wire: &wire::PodTerm| {
         Ok(PodAffinityTerm {
             selector: optional_selector(&wire.label_selector, interner)?.unwrap_or_else(Selector::nothing),
@@ -54,8 +55,9 @@ fn label_keys(matching: &[String], mismatching: &[String], interner: &mut Intern
     LabelKeys(keys.map(|(key, operator)| (interner.text(key), operator)).collect())
 }
 
-/// A snapshot of format 1 has these without their topology keys and names. Such ones are left out.
-pub fn constraints(spec: &wire::PodSpec, interner: &mut Interner) -> Slim<Constraints> {
+/// Decodes the pod's required affinity, its `DoNotSchedule` spread constraints and its claims. A snapshot of format 1
+/// lacks their topology keys and names, and such incomplete entries are left out.
+pub fn constraints(spec: &wire::PodSpec, interner: &mut Interner) -> DecodeResult<Constraints> {
     let mut spread = Vec::new();
     for wire in &spec.topology_spread_constraints {
         if wire.when_unsatisfiable != "DoNotSchedule" || wire.topology_key.is_empty() {

@@ -1,4 +1,4 @@
-//! What a pod's status says about why it does not work.
+//! Reads from a pod's status whether the pod is healthy, and why it is not.
 
 use std::cmp::Reverse;
 
@@ -9,7 +9,7 @@ use super::{
 };
 use crate::model::*;
 
-/// The most telling first.
+/// What is wrong with a container. The variants are ordered by how well they explain a pod's failure, best first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Symptom {
     OutOfMemory,
@@ -32,11 +32,12 @@ impl wire::Pod {
 
     pub(super) fn is_preempted(&self) -> bool {
         let target = wire::condition(&self.status.conditions, "DisruptionTarget");
-        target.is_some_and(|it| it.status == "True" && it.reason == "PreemptionByScheduler")
+        target.is_some_and(|condition| condition.status == "True" && condition.reason == "PreemptionByScheduler")
     }
 
     pub(super) fn health(&self, phase: Phase) -> PodHealth {
-        // A running pod always has this condition, except in an older snapshot.
+        // A running pod always has a Ready condition, except in a snapshot from an earlier release, where it counts as
+        // Ready.
         let ready = wire::condition(&self.status.conditions, "Ready");
         if ready.map_or(phase == Phase::Running, |ready| ready.status == "True") {
             return PodHealth::Ready;
@@ -69,9 +70,9 @@ impl wire::Pod {
         }
     }
 
-    /// The container that says most about what is wrong, if any has something to say.
+    /// Returns the container whose symptom best explains the pod's failure, or `None` if no container has a symptom.
     fn worst_container(&self) -> Option<&wire::ContainerStatus> {
-        // Of equals, the first.
+        // Among equal symptoms the latest exit wins, and after that the first container.
         let ranked = self.statuses().filter_map(|status| Some((self.symptom(status)?, status)));
         ranked
             .min_by_key(|(symptom, status)| (*symptom, Reverse(last_exit(status).map(|exit| exit.finished_at))))
@@ -79,8 +80,11 @@ impl wire::Pod {
     }
 
     fn symptom(&self, status: &wire::ContainerStatus) -> Option<Symptom> {
-        let runs_once =
-            self.spec.init_containers.iter().any(|it| it.name == status.name && it.restart_policy != "Always");
+        let runs_once = self
+            .spec
+            .init_containers
+            .iter()
+            .any(|container| container.name == status.name && container.restart_policy != "Always");
         let (waiting, has_ended) = (&*status.state.waiting.reason, status.state.terminated.is_some());
         let is_down = has_ended || waiting == "CrashLoopBackOff";
         match last_exit(status) {
@@ -115,11 +119,12 @@ impl wire::Pod {
         }
     }
 
-    /// Leaves in a snapshot only the text that [`Self::trouble`] would keep, and what [`Self::health`] goes by.
+    /// Prepares the pod for a snapshot. It keeps only the redacted text that [`Self::trouble`] reports, and the fields
+    /// that [`Self::health`] reads.
     pub(super) fn redact_status(&mut self) {
         let of_daemonset = self.metadata.daemonset().is_some();
-        let is_telling = of_daemonset || self.health(Phase::Running) == PodHealth::Crashing;
-        let worst = if is_telling { self.worst_container().map(|status| status.name.clone()) } else { None };
+        let keeps_worst = of_daemonset || self.health(Phase::Running) == PodHealth::Crashing;
+        let worst = if keeps_worst { self.worst_container().map(|status| status.name.clone()) } else { None };
         let is_worst = |name: &String| worst.as_ref() == Some(name);
         for container in self.spec.init_containers.iter_mut().chain(&mut self.spec.containers) {
             let is_shown = of_daemonset && is_worst(&container.name);
@@ -130,11 +135,13 @@ impl wire::Pod {
         status.message = keep(&status.message, Author::Kubernetes);
         for container in status.init_container_statuses.iter_mut().chain(&mut status.container_statuses) {
             if !is_worst(&container.name) {
-                // The time tells a reboot from a crash.
+                // A workload's pod keeps the time of each last exit, which is needed to tell a node's reboot from a
+                // crash.
                 let finished_at = container.last_state.terminated.as_ref().map(|exit| exit.finished_at);
                 (container.state, container.last_state) = Default::default();
-                let only_time = |finished_at| wire::Terminated { finished_at, ..Default::default() };
-                container.last_state.terminated = finished_at.filter(|_| !of_daemonset).map(only_time);
+                if !of_daemonset && let Some(finished_at) = finished_at {
+                    container.last_state.terminated = Some(wire::Terminated { finished_at, ..Default::default() });
+                }
             }
             for state in [&mut container.state, &mut container.last_state] {
                 state.waiting.message = keep(&state.waiting.message, Author::Kubernetes);
@@ -151,7 +158,7 @@ impl wire::Pod {
         for condition in &mut status.conditions {
             let is_used = condition.kind == "PodScheduled";
             condition.message = if is_used { redact(&condition.message, Author::Kubernetes) } else { String::new() };
-            // Protobuf has the time of the last probe there.
+            // From protobuf, this field holds the pod's `lastProbeTime`, which we do not read from JSON.
             condition.last_heartbeat_time = Time::default();
         }
     }

@@ -1,7 +1,10 @@
+//! Decodes the objects that govern admission and eviction: PriorityClasses, RuntimeClasses, LimitRanges,
+//! ResourceQuotas, PodDisruptionBudgets, Namespaces and ServiceAccounts.
+
 use super::{
     intern::Interner,
     parts,
-    slim::{Slim, Wire},
+    slim::{DecodeResult, Wire},
     wire,
 };
 use crate::model::*;
@@ -11,7 +14,7 @@ impl Wire for wire::PriorityClass {
         &self.metadata
     }
 
-    fn slim(&self, key: Key, _: &mut Interner) -> Slim<Option<Object>> {
+    fn slim(&self, key: Key, _: &mut Interner) -> DecodeResult<Option<Object>> {
         let preemption_policy = parts::preemption_policy(&self.preemption_policy)?.unwrap_or_default();
         Ok(Some(Object::PriorityClass(PriorityClass {
             key,
@@ -27,7 +30,7 @@ impl Wire for wire::RuntimeClass {
         &self.metadata
     }
 
-    fn slim(&self, key: Key, interner: &mut Interner) -> Slim<Option<Object>> {
+    fn slim(&self, key: Key, interner: &mut Interner) -> DecodeResult<Option<Object>> {
         Ok(Some(Object::RuntimeClass(RuntimeClass {
             key,
             handler: interner.text(&self.handler),
@@ -43,11 +46,12 @@ impl Wire for wire::LimitRange {
         &self.metadata
     }
 
-    fn slim(&self, key: Key, interner: &mut Interner) -> Slim<Option<Object>> {
+    fn slim(&self, key: Key, interner: &mut Interner) -> DecodeResult<Option<Object>> {
         let item = |wire: &wire::LimitItem| {
             let mut parse = |field, texts| parts::quantities(field, texts, interner);
             let (min, max) = (parse("limits.min", &wire.min)?, parse("limits.max", &wire.max)?);
-            // The API server's own defaulting, which a manifest has not been through yet.
+            // Repeat the API server's defaulting, which a manifest has not been through. The default limit falls back
+            // to the maximum. The default request falls back to the default limit, and then to the minimum.
             let default_limits: Quantities =
                 max.clone().into_iter().chain(parse("limits.default", &wire.default)?).collect();
             let stated = parse("limits.defaultRequest", &wire.default_request)?;
@@ -59,7 +63,7 @@ impl Wire for wire::LimitRange {
         Ok(Some(Object::LimitRange(LimitRange {
             key,
             changed: self.metadata.changed(),
-            items: items.map(item).collect::<Slim<_>>()?,
+            items: items.map(item).collect::<DecodeResult<_>>()?,
         })))
     }
 
@@ -73,7 +77,7 @@ impl Wire for wire::Quota {
         &self.metadata
     }
 
-    fn slim(&self, key: Key, interner: &mut Interner) -> Slim<Option<Object>> {
+    fn slim(&self, key: Key, interner: &mut Interner) -> DecodeResult<Option<Object>> {
         let mut scopes = parts::requirements(&self.spec.scope_selector.match_expressions, interner)?;
         let named = |key| Requirement { key, operator: Operator::Exists, values: vec![] };
         scopes.extend(interner.texts(&self.spec.scopes).into_iter().map(named));
@@ -91,7 +95,7 @@ impl Wire for wire::Budget {
         &self.metadata
     }
 
-    fn slim(&self, key: Key, interner: &mut Interner) -> Slim<Option<Object>> {
+    fn slim(&self, key: Key, interner: &mut Interner) -> DecodeResult<Option<Object>> {
         Ok(Some(Object::DisruptionBudget(DisruptionBudget {
             key,
             selector: parts::optional_selector(&self.spec.selector, interner)?,
@@ -108,7 +112,7 @@ impl Wire for wire::Namespace {
         &self.metadata
     }
 
-    fn slim(&self, key: Key, interner: &mut Interner) -> Slim<Option<Object>> {
+    fn slim(&self, key: Key, interner: &mut Interner) -> DecodeResult<Option<Object>> {
         let (labels, changed) = (interner.labels(&self.metadata.labels), self.metadata.changed());
         let is_exempt = labels.get("openshift.io/run-level").is_some_and(|level| !level.is_empty());
         let has_sccs = self.metadata.annotations.scc_range.is_some() && !is_exempt;
@@ -121,7 +125,7 @@ impl Wire for wire::ServiceAccount {
         &self.metadata
     }
 
-    fn slim(&self, key: Key, _: &mut Interner) -> Slim<Option<Object>> {
+    fn slim(&self, key: Key, _: &mut Interner) -> DecodeResult<Option<Object>> {
         Ok(Some(Object::ServiceAccount(ServiceAccount { key })))
     }
 }

@@ -1,10 +1,12 @@
+//! Decodes and validates a NodePoolTemplate, our own custom resource.
+
 use serde::Deserialize;
 
 use super::{
     devices,
     intern::Interner,
     parts,
-    slim::{Slim, Wire},
+    slim::{DecodeResult, Wire},
     wire,
 };
 use crate::model::{pool_template as stored, *};
@@ -14,7 +16,7 @@ impl Wire for wire::PoolTemplate {
         &self.metadata
     }
 
-    fn slim(&self, key: Key, interner: &mut Interner) -> Slim<Option<Object>> {
+    fn slim(&self, key: Key, interner: &mut Interner) -> DecodeResult<Option<Object>> {
         let meta = &self.metadata;
         let status = stored::NodePoolTemplateStatus::deserialize(&self.status).unwrap_or_default();
         let samples = status.samples.iter().filter_map(|stored| sample(stored, interner)).collect();
@@ -33,7 +35,7 @@ impl Wire for wire::PoolTemplate {
     }
 }
 
-fn spec(json: &serde_json::Value, interner: &mut Interner) -> Slim<PoolSpec> {
+fn spec(json: &serde_json::Value, interner: &mut Interner) -> DecodeResult<PoolSpec> {
     let spec: Option<stored::NodePoolTemplateSpec> =
         serde_path_to_error::deserialize(json).map_err(|error| format!("spec.{error}"))?;
     let spec = spec.unwrap_or_default();
@@ -48,13 +50,13 @@ fn spec(json: &serde_json::Value, interner: &mut Interner) -> Slim<PoolSpec> {
     Ok(PoolSpec { instance_type: spec.instance_type.map(|name| interner.text(&name)), scale_from_zero, overrides })
 }
 
-fn template(stored: &stored::NodeDescription, interner: &mut Interner) -> Slim<NodeTemplate> {
+fn template(stored: &stored::NodeDescription, interner: &mut Interner) -> DecodeResult<NodeTemplate> {
     if let Some((key, value)) = stored.labels.iter().find(|(_, value)| !is_label_value(value)) {
         return Err(format!("labels.{key}: {value:?} is not a valid label value"));
     }
     for (field, amounts) in [("allocatable", &stored.allocatable), ("staticPods", &stored.static_pods)] {
         let misspelt =
-            |name: &String| Some((name.clone(), closest(name, [CPU, MEMORY, PODS]).filter(|it| it != name)?));
+            |name: &String| Some((name.clone(), closest(name, [CPU, MEMORY, PODS]).filter(|meant| meant != name)?));
         if let Some((name, meant)) = amounts.keys().find_map(misspelt) {
             return Err(format!("{field}.{name}: no such resource; write {meant}"));
         }

@@ -1,7 +1,7 @@
 //! Reads protobuf into the same structs as JSON, with the same results.
 //!
-//! prost's derive would need a second set of structs, since it cannot fill a `Time`, a `u16` or a few keys of a map.
-//! So prost reads the keys and numbers, and [`Merge`] says what each type makes of them.
+//! prost's derive would need a second set of structs, since it cannot fill a `Time`, a `u16` or only a few keys of a
+//! map. So prost decodes only field keys and varints, and each type implements [`Merge`] to read its own value.
 
 use std::{borrow::Cow, collections::BTreeMap, fmt};
 
@@ -9,12 +9,12 @@ use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_f
 
 use crate::model::{Time, pool_template::QuantityText};
 
-/// Kubernetes starts every protobuf answer with this, followed by a `runtime.Unknown`.
+/// Kubernetes starts every protobuf response with these bytes, followed by a `runtime.Unknown` as an envelope.
 pub const MAGIC: &[u8] = b"k8s\0";
 /// The field of `runtime.Unknown` that holds the object.
 pub const RAW: u32 = 2;
 
-/// The path to the field at fault, innermost first.
+/// A decoding error. It holds the path to the faulty field, innermost name first.
 #[derive(Debug, Default)]
 pub struct Malformed(Vec<&'static str>);
 
@@ -55,7 +55,7 @@ pub enum Value<'a> {
 pub struct Fields<'a>(&'a [u8]);
 
 impl<'a> Fields<'a> {
-    /// Most of the time of a list is spent here.
+    /// Returns the next field's number and value. Decoding a list spends most of its time here, hence the inlining.
     #[inline(always)]
     pub fn next_field(&mut self) -> Result<Option<(u32, Value<'a>)>, Malformed> {
         if self.0.is_empty() {
@@ -84,7 +84,7 @@ impl<'a> Value<'a> {
         if let Value::Bytes(bytes) = self { Ok(bytes) } else { Err(Malformed::default()) }
     }
 
-    /// Go's strings need not be UTF-8. Its JSON encoder replaces what is not, and so do we.
+    /// Reads a string. Go's strings need not be UTF-8, and we replace invalid bytes as Go's JSON encoder does.
     pub fn text(self) -> Result<Cow<'a, str>, Malformed> {
         let bytes = self.bytes()?;
         Ok(str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed))
@@ -94,7 +94,7 @@ impl<'a> Value<'a> {
         self.bytes().map(Fields)
     }
 
-    /// One field of a message. An absent one reads as empty.
+    /// Returns the first occurrence of a field of this message. An absent field reads as empty bytes.
     pub fn field(self, wanted: u32) -> Result<Value<'a>, Malformed> {
         let mut fields = self.fields()?;
         while let Some((number, value)) = fields.next_field()? {
@@ -119,11 +119,12 @@ impl<'a> Value<'a> {
     }
 }
 
+/// A type that can be read from a protobuf field.
 pub trait Merge: Default {
-    /// Takes in one occurrence. A list or a map has one for each entry.
+    /// Merges one occurrence of the field into `self`. A list or a map has one occurrence for each entry.
     fn merge_from(&mut self, value: Value) -> Result<(), Malformed>;
 
-    /// Whether JSON would have `null` for this.
+    /// Whether the JSON encoding would have `null` for this value, as it does for a zero time.
     fn is_null(_: Value) -> bool {
         false
     }
@@ -135,7 +136,7 @@ pub fn parse<T: Merge>(message: &[u8]) -> Result<T, Malformed> {
     Ok(parsed)
 }
 
-/// The object in Kubernetes' envelope.
+/// Returns the object's bytes from inside Kubernetes' envelope.
 pub fn unwrap(envelope: &[u8]) -> Result<&[u8], Malformed> {
     Value::Bytes(envelope.strip_prefix(MAGIC).ok_or_else(Malformed::default)?).field(RAW)?.bytes()
 }
@@ -169,7 +170,7 @@ impl Merge for bool {
 }
 
 impl Merge for Time {
-    /// Whole seconds, as in JSON.
+    /// Reads only the seconds, since the JSON encoding has no fractions either.
     fn merge_from(&mut self, value: Value) -> Result<(), Malformed> {
         if let Value::Integer(seconds) = value.field(1)? {
             *self = Time(seconds.saturating_mul(1000));

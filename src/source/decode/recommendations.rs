@@ -1,7 +1,9 @@
+//! Decodes the objects that override a pod's requests: VerticalPodAutoscalers and CAST AI's Recommendations.
+
 use super::{
     intern::Interner,
     parts,
-    slim::{Slim, Wire},
+    slim::{DecodeResult, Wire},
     wire,
 };
 use crate::model::*;
@@ -11,9 +13,10 @@ impl Wire for wire::Vpa {
         &self.metadata
     }
 
-    fn slim(&self, key: Key, interner: &mut Interner) -> Slim<Option<Object>> {
+    fn slim(&self, key: Key, interner: &mut Interner) -> DecodeResult<Option<Object>> {
         let spec = &self.spec;
-        // Any other kind may be the owner of a DaemonSet.
+        // Ignore a VPA that cannot concern a DaemonSet. A target of any other kind, such as an operator's custom
+        // resource, may own one.
         let kind = &*spec.target_ref.kind;
         let workloads = ["Deployment", "StatefulSet", "ReplicaSet", "ReplicationController", "Job", "CronJob", ""];
         if workloads.contains(&kind) || (kind == "DaemonSet" && !spec.target_ref.is_daemonset()) {
@@ -26,7 +29,7 @@ impl Wire for wire::Vpa {
             let policy = named(&advice.container_name).or_else(|| named("*"));
             let mut target = parts::quantities("status.recommendation.target", &advice.target, interner)?;
             if let Some(controlled) = policy.and_then(|policy| policy.controlled_resources.as_ref()) {
-                target.retain(|name, _| controlled.iter().any(|it| **it == **name));
+                target.retain(|name, _| controlled.iter().any(|resource| **resource == **name));
             }
             targets.push((interner.text(&advice.container_name), target));
         }
@@ -36,13 +39,13 @@ impl Wire for wire::Vpa {
             created: self.metadata.creation_timestamp,
             is_off: spec.update_policy.update_mode == "Off",
             boost: boost(&spec.startup_boost)?,
-            policies: written.iter().map(|policy| container_policy(policy, interner)).collect::<Slim<_>>()?,
+            policies: written.iter().map(|policy| container_policy(policy, interner)).collect::<DecodeResult<_>>()?,
             targets,
         })))
     }
 }
 
-fn container_policy(wire: &wire::VpaPolicy, interner: &mut Interner) -> Slim<ContainerPolicy> {
+fn container_policy(wire: &wire::VpaPolicy, interner: &mut Interner) -> DecodeResult<ContainerPolicy> {
     Ok(ContainerPolicy {
         container: interner.text(&wire.container_name),
         is_off: wire.mode == "Off",
@@ -53,7 +56,7 @@ fn container_policy(wire: &wire::VpaPolicy, interner: &mut Interner) -> Slim<Con
     })
 }
 
-fn boost(wire: &wire::StartupBoost) -> Slim<Option<Boost>> {
+fn boost(wire: &wire::StartupBoost) -> DecodeResult<Option<Boost>> {
     let Some(cpu) = &wire.cpu else { return Ok(None) };
     match &*cpu.kind {
         "Factor" | "" => Ok(Some(Boost::Factor(cpu.factor.max(1)))),
@@ -67,9 +70,9 @@ impl Wire for wire::CastRecommendation {
         &self.metadata
     }
 
-    fn slim(&self, key: Key, interner: &mut Interner) -> Slim<Option<Object>> {
+    fn slim(&self, key: Key, interner: &mut Interner) -> DecodeResult<Option<Object>> {
         let spec = &self.spec;
-        // A deleted one lingers for as long as pods carry it.
+        // A deleted Recommendation stays for as long as pods still use it, but does not apply to the next pod.
         if !spec.target_ref.is_daemonset() || self.metadata.deletion_timestamp.is_some() {
             return Ok(None);
         }
@@ -77,7 +80,10 @@ impl Wire for wire::CastRecommendation {
         for group in &spec.scope.groups {
             groups.push((interner.text(&group.value), containers(&group.recommendation, interner)?));
         }
-        let aliases = spec.containers_grouping.iter().flat_map(|it| it.values.iter().map(|part| (part, &it.into)));
+        let aliases = spec
+            .containers_grouping
+            .iter()
+            .flat_map(|grouping| grouping.values.iter().map(|part| (part, &grouping.into)));
         Ok(Some(Object::CastRecommendation(CastRecommendation {
             key,
             target: interner.text(&spec.target_ref.name),
@@ -91,7 +97,7 @@ impl Wire for wire::CastRecommendation {
     }
 }
 
-fn containers(wire: &[wire::CastContainer], interner: &mut Interner) -> Slim<Vec<ContainerRecommendation>> {
+fn containers(wire: &[wire::CastContainer], interner: &mut Interner) -> DecodeResult<Vec<ContainerRecommendation>> {
     let container = |wire: &wire::CastContainer| {
         Ok(ContainerRecommendation {
             container: interner.text(&wire.container_name),
@@ -105,7 +111,7 @@ fn containers(wire: &[wire::CastContainer], interner: &mut Interner) -> Slim<Vec
     wire.iter().map(container).collect()
 }
 
-fn shares(strategy: &wire::CastStrategy) -> Slim<Vec<NodeShare>> {
+fn shares(strategy: &wire::CastStrategy) -> DecodeResult<Vec<NodeShare>> {
     if !matches!(&*strategy.kind, "" | "NodeAllocatablePercentage") {
         return parts::unknown("resourceStrategy.type", &strategy.kind);
     }

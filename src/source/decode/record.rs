@@ -1,7 +1,7 @@
 //! Reads JSON into the wire structs, with the results and the error messages of serde's derive.
 //!
 //! The derive compiles a parser for each pair of struct and deserializer, which for over a hundred structs is megabytes
-//! of code. Here a struct only says where each key goes, and one parser for each deserializer fills them all.
+//! of code. Here a struct only maps each key to a [`Slot`], and one parser for each deserializer fills every struct.
 
 use std::{collections::BTreeMap, fmt};
 
@@ -16,7 +16,7 @@ use crate::model::{
     pool_template::{AttributeValue, QuantityText},
 };
 
-/// Repeated keys are found with one bit for each field.
+/// A struct may have at most this many fields, since repeated keys are detected with one bit of a `u64` for each field.
 pub const MAX_FIELDS: usize = u64::BITS as usize;
 
 /// A type that a field of a wire struct can have.
@@ -28,14 +28,14 @@ pub trait Field: Default {
 pub trait Record {
     fn name(&self) -> &'static str;
 
-    /// In the order of the fields.
+    /// The JSON keys, in the order in which the fields are declared.
     fn keys(&self) -> &'static [&'static str];
 
-    /// The field with this key, and its position in `keys`.
+    /// Returns the position in `keys` and the slot of the field with this key, or `None` for an unknown key.
     fn field(&mut self, key: &str) -> Option<(usize, Slot<'_>)>;
 }
 
-/// A type that is derived from the whole of its JSON.
+/// A type that needs its whole JSON value as a tree, for example to compute a digest of it.
 pub trait FromTree {
     fn fill(&mut self, whole: Value) -> Result<(), String>;
 }
@@ -45,7 +45,7 @@ pub trait List {
 }
 
 pub trait Map {
-    /// Replaces what the key held.
+    /// Sets the key to a default value, replacing any earlier one, and returns that value's slot.
     fn put(&mut self, key: String) -> Slot<'_>;
 }
 
@@ -53,10 +53,10 @@ pub trait Optional {
     fn set(&mut self) -> Slot<'_>;
 }
 
-/// Declares `Slot`, with a variant for each of these types, which their own `Deserialize` reads.
+/// Declares `Slot`, with a variant for each of the given types. These types are read by their own `Deserialize`.
 macro_rules! slots {
     ($($variant:ident($type:ty)),* $(,)?) => {
-        /// Where the next JSON value goes. The place holds its type's default until then.
+        /// The place into which the next JSON value is read. Until then the place holds its type's default.
         pub enum Slot<'a> {
             Record(&'a mut dyn Record),
             Tree(&'a mut dyn FromTree),
@@ -81,7 +81,7 @@ macro_rules! slots {
                     Slot::Tree(place) => place.fill(Value::deserialize(from)?).map_err(D::Error::custom),
                     Slot::List(list) => from.deserialize_seq(Items(list)),
                     Slot::Map(map) => from.deserialize_map(Entries(map)),
-                    // Only a record's field is optional, and `Nullable` has seen that it is not null.
+                    // An `Option` occurs only as a struct's field, where `Nullable` has already dealt with null.
                     Slot::Optional(optional) => optional.set().deserialize(from),
                     $(Slot::$variant(place) => <$type>::deserialize(from).map(|value| *place = value),)*
                 }
@@ -163,7 +163,7 @@ impl<'de> Visitor<'de> for Fields<'_> {
         Ok(())
     }
 
-    /// Like serde's derive, this takes a list as the fields in their order.
+    /// Like serde's derive, this accepts an array as the values of the fields in their declared order.
     fn visit_seq<A: SeqAccess<'de>>(self, mut values: A) -> Result<(), A::Error> {
         for key in self.0.keys() {
             if let Some((_, slot)) = self.0.field(key) {
@@ -196,7 +196,7 @@ impl<'a> Visitor<'_> for FieldKey<'a> {
     }
 }
 
-/// Null leaves the default in place.
+/// Reads a struct's field, and leaves its default in place if the value is null.
 struct Nullable<'a>(Slot<'a>);
 
 impl<'de> DeserializeSeed<'de> for Nullable<'_> {

@@ -10,7 +10,7 @@ use crate::{model::*, source::shorten::shorten};
 
 const WITHHELD: &str = "…";
 
-/// Messages that Kubernetes builds from names, amounts and taints alone. They are kept whole.
+/// The prefixes of messages that Kubernetes builds only from names, amounts and taints. Such a message is kept whole.
 const HARMLESS_MESSAGES: &[&str] = &[
     // A conflict
     "Operation cannot be fulfilled on ",
@@ -41,7 +41,7 @@ const HARMLESS_MESSAGES: &[&str] = &[
     "Back-off restarting failed container ",
 ];
 
-/// The words that a quoted name of an object, or of an image, follows in Kubernetes' own messages.
+/// In Kubernetes' own messages, a quoted string after one of these words is the name of an object or an image.
 const NAMED_THINGS: &[&str] = &[
     "binding",
     "configmap",
@@ -65,27 +65,30 @@ const NAMED_THINGS: &[&str] = &[
     "webhook",
 ];
 
-/// The words that a path on the node or in the container follows in the messages of the kubelet and the runtimes.
+/// In the messages of the kubelet and the container runtimes, a path on the node or in the container follows these
+/// words.
 const BEFORE_PATHS: &[&str] =
     &["mkdir", "stat", "lstat", "open", "path", "mounting", "mount", "at", "on", "exec", "exec:", "failed:", "Statfs"];
 
-/// What follows these was written by a webhook, a policy, a probe or a hook.
+/// The text after one of these phrases was written by a webhook, a policy, a probe or a hook, and not by Kubernetes.
 const QUOTATIONS: &[&str] =
     &["denied the request", "denied request", "error occurred", "probe failed", "probe errored", " hook"];
 
 static ORDINARY_WORDS: LazyLock<HashSet<&str>> =
     LazyLock::new(|| include_str!("ordinary_words.txt").split_whitespace().collect());
 
+/// Who wrote a message, which decides how much of it is kept.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Author {
     /// The API server, the scheduler, a controller or the kubelet, which may be quoting somebody else.
     Kubernetes,
-    /// A container or a webhook, whose wording vouches for nothing.
+    /// A container or a webhook. Its text can be anything, so we never assume from the context that a word is a name.
     Anybody,
 }
 
 impl Author {
-    /// Of a termination message. The runtime writes it only for a container that it could not start.
+    /// Returns the author of a termination message. The runtime writes it only if it could not start the container, and
+    /// otherwise the container does.
     pub fn of_exit(reason: &str) -> Author {
         if is_start_error(reason) { Author::Kubernetes } else { Author::Anybody }
     }
@@ -96,7 +99,7 @@ pub fn redact(message: &str, author: Author) -> String {
     if author == Author::Anybody {
         return shorten(&keep_harmless_words(&text_of_log_line(&message), author));
     }
-    // The recorder puts this before an event that recurs.
+    // Kubernetes' event recorder adds this prefix when it combines similar Events.
     let message = message.trim_start_matches("(combined from similar events): ");
     let message = &without_unusable_constraints(message);
     if is_harmless_message(without_preamble(message)) {
@@ -108,15 +111,16 @@ pub fn redact(message: &str, author: Author) -> String {
     shorten(parts.join(" ").trim())
 }
 
-/// OpenShift lists every constraint that the account may not use, and the fields that matter would be cut for length.
+/// Removes from an OpenShift denial the security context constraints that the account may not use. OpenShift lists them
+/// all, and shortening the message would then cut out the fields that caused the denial.
 fn without_unusable_constraints(message: &str) -> String {
     let Some((start, list)) = message.split_once("security context constraint: [") else { return message.into() };
     let clauses = list.trim_end_matches(']').split(", ");
-    let telling = clauses.filter(|clause| !clause.ends_with("not usable by user or serviceaccount"));
-    format!("{start}security context constraint: [{}]", all_of(telling))
+    let relevant = clauses.filter(|clause| !clause.ends_with("not usable by user or serviceaccount"));
+    format!("{start}security context constraint: [{}]", all_of(relevant))
 }
 
-/// An image without a `user:password@` before its registry, which some people write although no runtime reads it.
+/// Replaces a `user:password` before an image's registry with `…`. Some people write one, though no runtime reads it.
 pub fn without_credentials(image: &str) -> String {
     let name = image.split("@sha256:").next().unwrap_or_default();
     match name.rfind('@') {
@@ -132,19 +136,20 @@ fn is_harmless_message(message: &str) -> bool {
     is_of_limit_range || is_of_authorization || HARMLESS_MESSAGES.iter().any(|start| message.starts_with(start))
 }
 
-/// A termination message is often the end of a structured log. All of its text would be withheld as a value.
+/// Extracts the `msg` or `message` of the last structured log line, or returns the input if it has none. A termination
+/// message is often the end of such a log, and its text would otherwise be withheld for being in quotes.
 fn text_of_log_line(message: &str) -> String {
     let text = ["msg=\"", "\"msg\":\"", "\"message\":\""].iter().find_map(|key| Some(message.rsplit_once(key)?.1));
     let Some(text) = text else { return message.into() };
     text.replace("\\\"", "`").split('"').next().unwrap_or_default().into()
 }
 
-/// For a reason such as `OOMKilled` or `OutOfnvidia.com/gpu`.
+/// Redacts a reason such as `OOMKilled` or `OutOfnvidia.com/gpu`: it is kept only if it looks like a name.
 pub fn code(reason: &str) -> &str {
     if reason.is_empty() || is_name(reason) { reason } else { WITHHELD }
 }
 
-/// Without control characters, and without those that reorder or hide text.
+/// Joins the message into one line, and removes control characters and characters that reorder or hide text.
 pub fn on_one_line(message: &str) -> String {
     let is_invisible = |c: char| {
         c.is_control()
@@ -154,7 +159,7 @@ pub fn on_one_line(message: &str) -> String {
     words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
 }
 
-/// Takes off `Error creating: pods "agent-" is forbidden: `, or any part of that.
+/// Removes a prefix such as `Error creating: pods "agent-" is forbidden: `, or either half of it.
 fn without_preamble(message: &str) -> &str {
     let message = message.strip_prefix("Error creating: ").or(message.strip_prefix("Error: ")).unwrap_or(message);
     let is_object = |text: &str| match text.split_once(' ') {
@@ -191,9 +196,10 @@ fn keep_harmless_words(message: &str, author: Author) -> String {
     kept.join(" ")
 }
 
-/// What is in quotes is a value, however ordinary its words are.
+/// Returns the quote that is still open after `word`, given the one that was `open` before it. Quoted text is a value,
+/// and is withheld however ordinary its words are.
 fn quote_after(word: &str, mut open: Option<char>) -> Option<char> {
-    // An apostrophe quotes only at the edge of a word.
+    // An apostrophe counts as a quote only at the start or the end of a word, and so not in "can't".
     let ends_quote = word.len() > 1 && word.trim_end_matches([':', ',', '.', ';', ')']).ends_with('\'');
     if open == Some('\'') || (open.is_none() && word.starts_with('\'')) {
         return if ends_quote { None } else { Some('\'') };
@@ -214,7 +220,8 @@ fn is_ordinary(word: &str) -> bool {
     stems.into_iter().any(|stem| ORDINARY_WORDS.contains(stem))
 }
 
-/// Exit codes, HTTP statuses and amounts, and nothing long enough to be a key.
+/// Whether the word is a number too short to be a key: up to 3 digits, as in an exit code or an HTTP status, or up to 6
+/// digits with a unit, as in `512Mi`.
 fn is_small_number(word: &str) -> bool {
     let unit = word.trim_start_matches(|c: char| c.is_ascii_digit());
     match word.len() - unit.len() {
@@ -224,18 +231,20 @@ fn is_small_number(word: &str) -> bool {
     }
 }
 
-/// A file under one of the system's folders.
+/// Whether the word is a plain path under one of the system's folders.
 fn is_path(word: &str) -> bool {
     let folders = ["/bin/", "/dev/", "/etc/", "/host/", "/lib/", "/opt/", "/proc/", "/run/", "/sys/", "/usr/", "/var/"];
     folders.iter().any(|folder| word.starts_with(folder)) && is_plain_path(word)
 }
 
-/// Such as a hostPath or a mount point, which can be anywhere.
+/// Whether the word is a plain path that follows one of [`BEFORE_PATHS`]. This keeps a hostPath or a mount point, which
+/// can be in any folder.
 fn is_path_of_template(before: &[&str], word: &str) -> bool {
     before.last().is_some_and(|last| BEFORE_PATHS.contains(last))
         && is_plain_path(word.strip_prefix('"').and_then(|quoted| quoted.strip_suffix('"')).unwrap_or(word))
 }
 
+/// Whether the word is an absolute path in lower case, with no part that looks like a key or a UUID.
 fn is_plain_path(word: &str) -> bool {
     let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "/._-".contains(c);
     let may_be_key = |part: &str| part.len() > 8 && part.contains(|c: char| c.is_ascii_digit());
@@ -246,7 +255,8 @@ fn is_plain_path(word: &str) -> bool {
         && !word.split('/').any(may_be_uuid)
 }
 
-/// Such as `spec.containers[0].env[1].name:`. OpenShift writes `.containers[0].hostPort:`.
+/// Whether the word is a field path such as `spec.containers[0].env[1].name:`, or OpenShift's
+/// `.containers[0].hostPort:`.
 fn is_field(word: &str) -> bool {
     let word = word.trim_start_matches(['[', '.']);
     ["spec.", "metadata.", "containers[", "initContainers[", "volumes["].iter().any(|start| word.starts_with(start))
@@ -268,13 +278,14 @@ fn is_object_or_image(text: &str) -> bool {
 fn is_quoted_name(word: &str) -> bool {
     ['"', '\'']
         .into_iter()
-        .any(|quote| word.strip_prefix(quote).and_then(|it| it.strip_suffix(quote)).is_some_and(is_object_or_image))
+        .any(|quote| word.strip_prefix(quote).and_then(|rest| rest.strip_suffix(quote)).is_some_and(is_object_or_image))
 }
 
 /// Whether `word` is a name, going by the words around it.
 fn is_named_thing(before: &[&str], word: &str, after: &[&str]) -> bool {
     match before {
-        // A driver may call a password a secret. Kubernetes names a Secret only to say that it cannot have it.
+        // A driver may write `secret "hunter2"` for a password. So the name is kept only in Kubernetes' own phrases,
+        // which say that a Secret is not found or is forbidden.
         [earlier @ .., last] if last.eq_ignore_ascii_case("secret") => {
             let is_lacking = matches!(after, ["not", found, ..] if found.starts_with("found"))
                 || matches!(after, ["is", "forbidden:", ..]);

@@ -1,7 +1,9 @@
+//! Decodes PersistentVolumeClaims, PersistentVolumes and StorageClasses.
+
 use super::{
     intern::Interner,
     parts,
-    slim::{Slim, Wire},
+    slim::{DecodeResult, Wire},
     wire,
 };
 use crate::model::*;
@@ -11,7 +13,7 @@ impl Wire for wire::VolumeClaim {
         &self.metadata
     }
 
-    fn slim(&self, key: Key, interner: &mut Interner) -> Slim<Option<Object>> {
+    fn slim(&self, key: Key, interner: &mut Interner) -> DecodeResult<Option<Object>> {
         let spec = &self.spec;
         let is_bound = self.metadata.annotations.bind_completed.is_some() || self.status.phase == "Bound";
         let state = match &*self.status.phase {
@@ -20,7 +22,7 @@ impl Wire for wire::VolumeClaim {
             _ if is_bound && !spec.volume_name.is_empty() => ClaimState::Bound(interner.text(&spec.volume_name)),
             _ => ClaimState::Unbound,
         };
-        let has = |mode: &str| spec.access_modes.iter().any(|it| it == mode);
+        let has = |mode: &str| spec.access_modes.iter().any(|listed| listed == mode);
         let access = if has("ReadWriteOncePod") {
             ClaimAccess::OnePod
         } else if has("ReadWriteMany") || has("ReadOnlyMany") {
@@ -38,7 +40,7 @@ impl Wire for wire::PersistentVolume {
         &self.metadata
     }
 
-    fn slim(&self, key: Key, interner: &mut Interner) -> Slim<Option<Object>> {
+    fn slim(&self, key: Key, interner: &mut Interner) -> DecodeResult<Option<Object>> {
         let required = self.spec.node_affinity.required.as_ref();
         let is_topology = |label: &str| TOPOLOGY_LABELS.iter().any(|(name, _)| *name == label);
         Ok(Some(Object::PersistentVolume(PersistentVolume {
@@ -54,7 +56,7 @@ impl Wire for wire::StorageClass {
         &self.metadata
     }
 
-    fn slim(&self, key: Key, _: &mut Interner) -> Slim<Option<Object>> {
+    fn slim(&self, key: Key, _: &mut Interner) -> DecodeResult<Option<Object>> {
         let waits_for_first_consumer = self.volume_binding_mode == "WaitForFirstConsumer";
         Ok(Some(Object::StorageClass(StorageClass { key, waits_for_first_consumer })))
     }

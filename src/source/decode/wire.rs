@@ -1,7 +1,7 @@
 //! The fields that we read from Kubernetes objects, and no others.
 //!
-//! Snapshots are written from these same structs. So they hold all that the answers depend on, and cannot hold a
-//! pod's environment, command or arguments. Of a DaemonSet's template they hold checksums of those.
+//! Snapshots are written from these same structs. So a snapshot holds everything that our answers depend on, and cannot
+//! hold a pod's environment, command or arguments. For a DaemonSet's template, it holds checksums of those values.
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
@@ -48,8 +48,8 @@ annotations! {
     expect_all_nodes as "daemonset-exporter.io/expect-all-nodes": String,
 }
 
-// The numbers are those of generated.proto in k8s.io/api/core/v1 and k8s.io/apimachinery/pkg/apis/meta/v1.
-// 0 marks a field that only another kind has, and that kind comes as JSON.
+// The field numbers are those of generated.proto in k8s.io/api/core/v1 and k8s.io/apimachinery/pkg/apis/meta/v1. The
+// number 0 marks a field that is never read from protobuf, because only a kind that we read as JSON has it.
 json_and_protobuf! {
     // Stands for a field of which only the presence matters.
     Present {}
@@ -64,12 +64,12 @@ json_and_protobuf! {
         controller: bool = 6,
     }
     Writer { subresource: String = 8, time: Time = 4, fields_v1: OwnedFields = 7 }
-    // In a pod's condition, number 3 is the time of the last probe.
+    // Nodes and pods share this struct. In a pod's condition, field 3 is `lastProbeTime` instead.
     Condition {
         kind as "type": String = 1, status: String = 2, reason: String = 5, message: String = 6,
         last_transition_time: Time = 4, last_heartbeat_time: Time = 3,
     }
-    // Enough to say which object could not be read.
+    // The fields that identify an object that could not be read, and the node of such a pod.
     Stub { metadata: StubMeta = 1, spec: StubSpec = 2 }
     StubMeta { name: String = 1, namespace: String = 3, resource_version: String = 6 }
     StubSpec { node_name: String = 10, affinity: Affinity = 18 }
@@ -155,7 +155,7 @@ json_and_protobuf! {
 }
 
 json! {
-    // Of the fields that a writer owns, we need only one.
+    // Of the fields that a field manager owns, we need only `spec.nodeName`.
     OwnedFields { spec as "f:spec": OwnedSpec }
     OwnedSpec { node_name as "f:nodeName": Option<Present> }
 
@@ -278,11 +278,12 @@ json! {
     AllocatedDevices { results: Vec<AllocatedDevice> }
     AllocatedDevice { driver: String, pool: String, device: String, admin_access: bool }
 
-    // Decoded later, so that a fault in the spec can be reported in the status.
+    // The spec and the status are decoded later, so that a fault in the spec can be reported in the status.
     PoolTemplate { metadata: Meta, spec: Value, status: Value }
 }
 
-/// A pod template with the digest of all of it. One from our own snapshots brings along what was derived.
+/// A pod template with the digests and other values that are derived from its whole JSON. A template from one of our
+/// own snapshots already has these, and lacks the JSON to derive them again.
 #[derive(Debug, Default, PartialEq, Serialize)]
 pub struct Digested(pub Template);
 
@@ -302,7 +303,7 @@ impl FromTree for Digested {
             template.needs = super::needs::of_template(&template.fields);
             template.digest = super::digest::of_template(whole);
         } else if super::fields::hide_credentials_in_images(&mut template.fields) {
-            // Earlier releases kept those.
+            // A snapshot from an earlier release may have credentials in an image. Hiding them changes the digest.
             template.fields_digest = super::digest::of_json(template.fields.clone());
         }
         for container in template.spec.init_containers.iter_mut().chain(&mut template.spec.containers) {
@@ -313,7 +314,8 @@ impl FromTree for Digested {
     }
 }
 
-/// A DaemonSet with what is derived from the fields that we do not keep. One from our own snapshots brings that along.
+/// A DaemonSet with its `rollout_fields` and `ownership`, which are derived from JSON that we do not keep. A DaemonSet
+/// from one of our own snapshots already has both.
 #[derive(Debug, Serialize)]
 pub struct WholeDaemonSet(pub DaemonSet);
 
@@ -332,7 +334,8 @@ impl<'de> Deserialize<'de> for WholeDaemonSet {
 }
 
 impl protobuf::Merge for OwnedFields {
-    /// In protobuf the set is JSON text of a few kilobytes, so it is parsed only if it has the field's name.
+    /// Even in protobuf, `fieldsV1` is JSON text of a few kilobytes. To save time, it is parsed only if it contains
+    /// `f:nodeName`.
     fn merge_from(&mut self, value: protobuf::Value) -> Result<(), protobuf::Malformed> {
         static NODE_NAME: LazyLock<Finder> = LazyLock::new(|| Finder::new("f:nodeName"));
         let json = value.field(1)?.bytes()?;
@@ -344,7 +347,8 @@ impl protobuf::Merge for OwnedFields {
 }
 
 impl Volume {
-    /// Whether it needs provisioning or an in-tree attachment, which the scheduler judges by state that we lack.
+    /// Whether the volume is an ephemeral volume or an in-tree disk. The scheduler checks those against state that we
+    /// do not read.
     pub fn is_unmodelled(&self) -> bool {
         let only_name = Volume { name: self.name.clone(), ..Volume::default() };
         !self.is_local() && self.persistent_volume_claim.is_none() && *self != only_name
@@ -360,7 +364,8 @@ impl Meta {
         self.owner_references.iter().find(|owner| owner.controller)
     }
 
-    /// No write to the object was later than this. kubectl strips managed fields, and then nothing tells of an edit.
+    /// An upper bound on the time of the last write to the object. Without managed fields, which kubectl strips, an
+    /// edit leaves no timestamp, so the bound is the greatest possible time.
     pub fn changed(&self) -> Time {
         if self.managed_fields.is_empty() { Time(i64::MAX) } else { self.last_write() }
     }
@@ -369,14 +374,14 @@ impl Meta {
         self.managed_fields.iter().map(|writer| writer.time).fold(self.creation_timestamp, Time::max)
     }
 
-    /// The controlling DaemonSet of Kubernetes itself, as opposed to look-alikes such as OpenKruise's.
+    /// Returns the controlling owner if it is Kubernetes' own DaemonSet, and not a look-alike such as OpenKruise's.
     pub fn daemonset(&self) -> Option<&Owner> {
         self.owner_references.iter().find(|owner| owner.controller && owner.is_daemonset())
     }
 }
 
 impl Affinity {
-    /// The node that the DaemonSet controller made the pod for.
+    /// Returns the node to which the DaemonSet controller has pinned the pod, by a node affinity on `metadata.name`.
     pub fn pin(&self) -> Option<&String> {
         let terms = &self.node_affinity.required.as_ref()?.node_selector_terms;
         let mut fields = terms.iter().flat_map(|term| &term.match_fields);

@@ -8,8 +8,9 @@ use super::{
 };
 use crate::model::{CRITICAL_PRIORITY, Kind, NODE_CRITICAL};
 
+/// The situation that a DaemonSet demonstrates. The documentation of the `demo` module describes the problems.
 #[derive(Clone, Copy, PartialEq)]
-enum Story {
+enum Scenario {
     Critical,
     Network,
     Preempting,
@@ -24,10 +25,10 @@ enum Story {
 pub struct Agent {
     namespace: &'static str,
     name: &'static str,
-    /// Millicores and mebibytes.
+    /// The template's request, in millicores and mebibytes.
     request: (i64, i64),
     max_unavailable: &'static str,
-    story: Story,
+    scenario: Scenario,
 }
 
 const fn agent(
@@ -35,26 +36,26 @@ const fn agent(
     name: &'static str,
     request: (i64, i64),
     max_unavailable: &'static str,
-    story: Story,
+    scenario: Scenario,
 ) -> Agent {
-    Agent { namespace, name, request, max_unavailable, story }
+    Agent { namespace, name, request, max_unavailable, scenario }
 }
 
 pub const AGENTS: [Agent; 9] = [
-    agent("kube-system", "aws-node", (50, 64), "10%", Story::Network),
-    agent("kube-system", "kube-proxy", (100, 64), "10%", Story::Critical),
-    agent("kube-system", "ebs-csi-node", (30, 120), "10%", Story::Preempting),
-    agent("kube-system", "nvidia-device-plugin", (50, 64), "1", Story::GpuOnly),
-    agent("monitoring", "node-exporter", (20, 48), "1", Story::OutOfMemory),
-    agent("logging", "fluent-bit", (250, 180), "25%", Story::Stranded),
-    agent("monitoring", "datadog-agent", (200, 256), "10%", Story::Inflated),
-    agent("security", "falco", (100, 512), "2", Story::Stalled),
-    agent("tracing", "otel-collector", (100, 200), "1", Story::Unready),
+    agent("kube-system", "aws-node", (50, 64), "10%", Scenario::Network),
+    agent("kube-system", "kube-proxy", (100, 64), "10%", Scenario::Critical),
+    agent("kube-system", "ebs-csi-node", (30, 120), "10%", Scenario::Preempting),
+    agent("kube-system", "nvidia-device-plugin", (50, 64), "1", Scenario::GpuOnly),
+    agent("monitoring", "node-exporter", (20, 48), "1", Scenario::OutOfMemory),
+    agent("logging", "fluent-bit", (250, 180), "25%", Scenario::Stranded),
+    agent("monitoring", "datadog-agent", (200, 256), "10%", Scenario::Inflated),
+    agent("security", "falco", (100, 512), "2", Scenario::Stalled),
+    agent("tracing", "otel-collector", (100, 200), "1", Scenario::Unready),
 ];
 
 impl Agent {
     fn is_critical(&self) -> bool {
-        matches!(self.story, Story::Critical | Story::Network | Story::Preempting | Story::GpuOnly)
+        matches!(self.scenario, Scenario::Critical | Scenario::Network | Scenario::Preempting | Scenario::GpuOnly)
     }
 
     fn spec(&self, request: (i64, i64), revision: usize) -> Value {
@@ -63,18 +64,18 @@ impl Agent {
         if self.is_critical() {
             spec["priorityClassName"] = NODE_CRITICAL.into();
         }
-        match self.story {
-            Story::GpuOnly => spec["nodeSelector"] = json!({"nvidia.com/gpu.present": "true"}),
-            Story::OutOfMemory => {
+        match self.scenario {
+            Scenario::GpuOnly => spec["nodeSelector"] = json!({"nvidia.com/gpu.present": "true"}),
+            Scenario::OutOfMemory => {
                 spec["containers"][0]["ports"] = json!([{"containerPort": 9100, "hostPort": 9100}]);
                 spec["containers"][0]["resources"]["limits"] = json!({"memory": "64Mi"});
             }
-            Story::Network => {
+            Scenario::Network => {
                 spec["hostNetwork"] = true.into();
                 spec["volumes"] = json!([{"name": "cni", "hostPath": {"path": "/etc/cni/net.d"}}]);
                 spec["containers"][0]["volumeMounts"] = json!([{"name": "cni", "mountPath": "/host/etc/cni/net.d"}]);
             }
-            Story::Unready => spec["tolerations"] = json!([]),
+            Scenario::Unready => spec["tolerations"] = json!([]),
             _ => {}
         }
         spec
@@ -92,14 +93,14 @@ impl Agent {
 
     /// How many minutes ago the template last changed.
     fn edited(&self) -> usize {
-        match self.story {
-            Story::Stranded => 42,
-            Story::Stalled => 95,
+        match self.scenario {
+            Scenario::Stranded => 42,
+            Scenario::Stalled => 95,
             _ => 1900,
         }
     }
 
-    /// The DaemonSet, its two revisions and its VPA.
+    /// Returns the DaemonSet, its two ControllerRevisions, and its VPA if it has one.
     pub fn objects(&self) -> Vec<(Kind, Value)> {
         let template =
             |revision| json!({"metadata": {"labels": {"app": self.name}}, "spec": self.spec(self.request, revision)});
@@ -117,7 +118,7 @@ impl Agent {
                 json!({"metadata": metadata, "revision": revision, "data": {"spec": {"template": template(revision)}}}),
             ));
         }
-        if self.story == Story::Inflated {
+        if self.scenario == Scenario::Inflated {
             let recommendation = json!({"containerName": self.name, "target": {"cpu": "350m", "memory": "700Mi"}});
             objects.push((
                 Kind::Vpa,
@@ -131,16 +132,18 @@ impl Agent {
         objects
     }
 
-    /// Its pod on `host`, and the room that the pod takes there.
+    /// Returns the DaemonSet's pod for `host`, and the millicores and mebibytes that the pod takes up there. Returns
+    /// `None` if the node is not eligible.
     pub fn pod(&self, host: &Host) -> Option<(Value, (i64, i64))> {
-        if self.story == Story::GpuOnly && !host.has_gpu() || self.story == Story::Unready && host.has_gpu() {
+        if self.scenario == Scenario::GpuOnly && !host.has_gpu() || self.scenario == Scenario::Unready && host.has_gpu()
+        {
             return None;
         }
-        let pulling = self.story == Story::Stalled && matches!(host.index, 2 | 26);
-        let revision = if self.story == Story::Stalled && !pulling { 1 } else { 2 };
+        let pulling = self.scenario == Scenario::Stalled && matches!(host.index, 2 | 26);
+        let revision = if self.scenario == Scenario::Stalled && !pulling { 1 } else { 2 };
         let age = if revision == 1 { 1950 } else { self.edited() - host.index / 10 };
-        let mut taken = if self.story == Story::Inflated { (350, 612) } else { self.request };
-        let ready = self.story != Story::Unready || host.index.is_multiple_of(4);
+        let mut taken = if self.scenario == Scenario::Inflated { (350, 612) } else { self.request };
+        let ready = self.scenario != Scenario::Unready || host.index.is_multiple_of(4);
         let mut pod = json!({
             "metadata": self.metadata(&host.suffix(self.name), revision, age),
             "spec": self.spec(taken, revision),
@@ -150,12 +153,12 @@ impl Agent {
             ]},
         });
         pod["spec"]["priority"] = if self.is_critical() { CRITICAL_PRIORITY + 1000 } else { 0 }.into();
-        if self.story == Story::Unready {
+        if self.scenario == Scenario::Unready {
             pod["spec"]["containers"] = json!([container(self.name, taken), container("istio-proxy", (100, 128))]);
             taken = (taken.0 + 100, taken.1 + 128);
         }
-        let preempts = self.story == Story::Preempting && host.saw_preemption();
-        if preempts || self.story == Story::Stranded && matches!(host.index, 4 | 11 | 17) {
+        let preempts = self.scenario == Scenario::Preempting && host.saw_preemption();
+        if preempts || self.scenario == Scenario::Stranded && matches!(host.index, 4 | 11 | 17) {
             let pin = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [host.name]}]});
             pod["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"] =
                 json!({"nodeSelectorTerms": [pin]});
@@ -171,10 +174,12 @@ impl Agent {
             let container = json!({"name": self.name, "state": {"waiting": {"reason": "ImagePullBackOff"}}});
             pod["status"] = json!({"phase": "Pending", "containerStatuses": [container]});
         }
-        match self.story {
-            Story::OutOfMemory if host.has_gpu() => self.crash(&mut pod, 137, "OOMKilled", ""),
-            Story::Network if host.lacks_network() => self.crash(&mut pod, 1, "Error", "no IP addresses are available"),
-            Story::Unready if host.saw_preemption() => {
+        match self.scenario {
+            Scenario::OutOfMemory if host.has_gpu() => self.crash(&mut pod, 137, "OOMKilled", ""),
+            Scenario::Network if host.lacks_network() => {
+                self.crash(&mut pod, 1, "Error", "no IP addresses are available")
+            }
+            Scenario::Unready if host.saw_preemption() => {
                 pod["metadata"]["deletionTimestamp"] = minutes_ago(0).into();
                 let mark = json!({"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"});
                 pod["status"] = json!({"phase": "Failed", "conditions": [mark]});

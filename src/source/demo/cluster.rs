@@ -1,4 +1,4 @@
-//! Puts the demo together.
+//! Builds the demo cluster from its nodes, workloads and DaemonSets.
 
 use serde_json::{Value, json};
 

@@ -20,7 +20,7 @@ pub const POOLS: [DemoPool; 3] = [
 ];
 
 pub struct Host {
-    /// Over all pools.
+    /// The node's position among the nodes of all pools, from 0 to 39.
     pub index: usize,
     pub name: String,
     pub pool: &'static DemoPool,
@@ -39,7 +39,7 @@ impl Host {
         self.index == 13
     }
 
-    /// What its workloads leave free, in millicores and mebibytes.
+    /// The millicores and mebibytes that are to stay unrequested on the node, once all its pods are placed.
     fn free(&self) -> (i64, i64) {
         let spread = |step: usize, span: usize| (self.index * step % span) as i64;
         match self.index {
@@ -84,7 +84,8 @@ impl Host {
         node
     }
 
-    /// Fills the node up to [`Host::free`], around the agents' `taken`.
+    /// Returns workload pods that request all of the node except [`Host::free`] and the `taken` of the DaemonSets'
+    /// pods.
     pub fn workloads(&self, taken: (i64, i64)) -> Vec<Value> {
         let apps: &[(&str, &str, i64)] = match self.pool.name {
             "general" => &[
@@ -113,7 +114,7 @@ impl Host {
         apps.iter().enumerate().map(pod).collect()
     }
 
-    /// Five letters like those of a generated name.
+    /// Returns five characters like the suffix of a generated name. They are always the same for one owner and node.
     pub fn suffix(&self, owner: &str) -> String {
         Uid::of(owner, &self.name, "").0.to_be_bytes()[..5]
             .iter()

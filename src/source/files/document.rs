@@ -8,7 +8,7 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
-/// The documents that are not null.
+/// Iterates over the JSON values in `json` and skips nulls, which is what empty YAML documents become.
 pub fn documents(json: &str) -> impl Iterator<Item = serde_json::Result<&RawValue>> {
     let all = serde_json::Deserializer::from_str(json).into_iter::<&RawValue>();
     all.filter(|document| !document.as_ref().is_ok_and(|document| is_null(document)))
@@ -18,12 +18,12 @@ pub fn is_null(value: &RawValue) -> bool {
     value.get() == "null"
 }
 
-/// `None` for anything but an array.
+/// Returns the elements of an array, or `None` for any other value.
 pub fn elements(value: &RawValue) -> Option<Vec<&RawValue>> {
     if value.get().starts_with('[') { serde_json::from_str(value.get()).ok() } else { None }
 }
 
-/// The fields of an object. Any other value has none.
+/// The fields of a JSON object, with their values unparsed. A value that is not an object has no fields.
 pub struct TopLevel<'a>(BTreeMap<String, &'a RawValue>);
 
 impl<'a> TopLevel<'a> {
@@ -31,18 +31,19 @@ impl<'a> TopLevel<'a> {
         TopLevel(serde_json::from_str(document.get()).unwrap_or_default())
     }
 
-    /// `None` also for null.
+    /// Returns `None` if the field is absent or null.
     pub fn get(&self, field: &str) -> Option<&'a RawValue> {
         self.0.get(field).copied().filter(|value| !is_null(value))
     }
 
-    /// Empty unless the field is a string.
+    /// Returns the field's string, or an empty one if the field is absent or of another type.
     pub fn text(&self, field: &str) -> String {
         self.get(field).and_then(|value| serde_json::from_str(value.get()).ok()).unwrap_or_default()
     }
 }
 
-/// How many fields and list entries a document has at all levels. The memory of its tree follows from that.
+/// Estimates how many fields and list entries a document has at all levels, without parsing it. That number decides how
+/// much memory the parsed tree would take.
 pub fn count_values(document: &RawValue) -> usize {
     let (mut values, mut in_string) = (0, false);
     let mut bytes = document.get().bytes();
@@ -57,7 +58,7 @@ pub fn count_values(document: &RawValue) -> usize {
     values
 }
 
-/// `apiVersion` and `kind`. They usually come first, so this stops as soon as it has both.
+/// Reads an object's `apiVersion` and `kind`. They usually come first, so parsing stops as soon as both are found.
 pub fn type_of(json: &[u8]) -> Option<(String, String)> {
     struct Peek<'a>(&'a Cell<Option<(String, String)>>);
     impl<'de> Visitor<'de> for Peek<'_> {
@@ -79,6 +80,7 @@ pub fn type_of(json: &[u8]) -> Option<(String, String)> {
                 }
             }
             self.0.set(kind.map(|kind| (api_version.unwrap_or_default(), kind)));
+            // The error only stops the parser. The result is in the cell.
             Err(de::Error::custom(""))
         }
     }

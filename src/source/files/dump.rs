@@ -1,4 +1,4 @@
-//! What `kubectl cluster-info dump` prints or writes: lists of objects, with containers' logs among them.
+//! Reads the output of `kubectl cluster-info dump`, which has container logs between its lists of objects.
 
 use std::{
     fs,
@@ -10,7 +10,7 @@ use anyhow::{Result, anyhow, bail};
 
 const LOG_START: &str = "==== START logs for ";
 
-/// The path itself, or for a folder the JSON and YAML files in and below it, by name.
+/// Returns the path itself or, for a folder, the JSON and YAML files in and below it, sorted by path.
 pub fn files_of(path: &Path) -> Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.into()]);
@@ -28,7 +28,7 @@ fn collect(folder: &Path, files: &mut Vec<PathBuf>) -> std::io::Result<()> {
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
         let name = entry.file_name().to_string_lossy().to_lowercase();
-        // Archives made on macOS hold a hidden twin of every file.
+        // Archives made on macOS hold a hidden `._NAME` file of metadata beside every file.
         if name.starts_with('.') {
             continue;
         }
@@ -42,15 +42,16 @@ fn collect(folder: &Path, files: &mut Vec<PathBuf>) -> std::io::Result<()> {
     Ok(())
 }
 
-/// Reads past the log that `reader` is at the start of, and returns its length. A log may hold anything, also JSON.
+/// Skips the container log that starts at the reader's position, and returns its length in bytes. Only the end marker
+/// can be relied on, since a log may hold anything, including JSON.
 pub fn skip_log(reader: &mut impl BufRead) -> Result<usize> {
     let mut line = Vec::new();
     let mut length = reader.read_until(b'\n', &mut line)?;
-    let Some(whose) = line.trim_ascii_end().strip_prefix(LOG_START.as_bytes()) else {
+    let Some(container) = line.trim_ascii_end().strip_prefix(LOG_START.as_bytes()) else {
         bail!("a line starts with \"=\" and is not the start of a container's log");
     };
-    let end = [b"==== END logs for ", whose].concat();
-    // If the log's last line is unfinished, the marker follows on that line.
+    let end = [b"==== END logs for ", container].concat();
+    // If the log does not end with a newline, the marker is on the same line as the log's last text.
     while !line.trim_ascii_end().ends_with(&end) {
         line.clear();
         match reader.read_until(b'\n', &mut line)? {
@@ -61,14 +62,14 @@ pub fn skip_log(reader: &mut impl BufRead) -> Result<usize> {
     Ok(length)
 }
 
-/// For a dump in YAML.
+/// Removes the container logs from a dump in YAML.
 pub fn without_logs(mut text: &str) -> Result<String> {
     let mut kept = String::new();
     while let Some(newline) = text.find(&format!("\n{LOG_START}")) {
         let (before, log) = text.split_at(newline + 1);
         kept += before;
         let length = skip_log(&mut log.as_bytes())?;
-        // The log's last newline is left, since another log may follow.
+        // Keep the log's last newline, since the search for the next log begins with a newline.
         text = if log.as_bytes()[..length].ends_with(b"\n") { &log[length - 1..] } else { "" };
     }
     Ok(kept + text)

@@ -1,4 +1,4 @@
-//! Opens a file or standard input as UTF-8, whatever it was saved or compressed as.
+//! Opens a file or standard input as UTF-8 text, decompressing gzip and converting UTF-16 where needed.
 
 use std::{
     cell::Cell,
@@ -14,12 +14,13 @@ use super::text::decoding;
 
 pub const MIB: u64 = 1 << 20;
 pub const STANDARD_INPUT: &str = "standard input";
-/// Real snapshots stay well under this ratio. A decompression bomb is near 1,000.
-const MOST_EXPANSION: u64 = 400;
+/// The greatest allowed ratio of decompressed to compressed size. Real snapshots stay well under it, and a
+/// decompression bomb is near 1,000.
+const MAX_EXPANSION: u64 = 400;
 const BUFFER: usize = 1 << 18;
 
 pub struct Input {
-    /// For error messages.
+    /// The path, or "standard input", for use in error messages.
     pub name: String,
     pub reader: Box<dyn BufRead>,
 }
@@ -35,6 +36,7 @@ impl<R: Read> Read for Counted<R> {
     }
 }
 
+/// Decompressed data, which ends in an error once it exceeds both 32 MiB and [`MAX_EXPANSION`] times its input.
 struct Inflated<R> {
     output: Counted<R>,
     input_bytes: Rc<Cell<u64>>,
@@ -42,8 +44,8 @@ struct Inflated<R> {
 
 impl<R: Read> Read for Inflated<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.output.bytes.get() > (32 * MIB).max(MOST_EXPANSION * self.input_bytes.get()) {
-            let advice = format!("it expands more than {MOST_EXPANSION} times; if it is genuine, decompress it first");
+        if self.output.bytes.get() > (32 * MIB).max(MAX_EXPANSION * self.input_bytes.get()) {
+            let advice = format!("it expands more than {MAX_EXPANSION} times; if it is genuine, decompress it first");
             return Err(io::Error::other(advice));
         }
         self.output.read(buffer).map_err(|error| {
@@ -52,7 +54,7 @@ impl<R: Read> Read for Inflated<R> {
     }
 }
 
-/// Passes on what is not gzip.
+/// Decompresses the input if it starts with gzip's magic bytes, and otherwise passes it through.
 fn decompressing(mut raw: Box<dyn Read>) -> io::Result<Box<dyn Read>> {
     let mut start = Vec::new();
     raw.by_ref().take(2).read_to_end(&mut start)?;
@@ -81,7 +83,7 @@ impl Input {
             Box::new(File::open(path).map_err(|error| anyhow!("cannot open {name} ({error}); check the path"))?)
         };
         let bytes = decompressing(raw).map_err(|error| anyhow!("{name}: {error}"))?;
-        // The decoder asks for a few kilobytes at a time.
+        // The text decoder reads only a few kilobytes at a time, so its input is buffered too.
         let text = decoding(BufReader::with_capacity(BUFFER, bytes));
         Ok(Input { name, reader: Box::new(BufReader::with_capacity(BUFFER, text)) })
     }
@@ -95,11 +97,12 @@ impl Input {
         Ok(is_json)
     }
 
-    pub fn text(&mut self, most: u64, format: &str) -> Result<String> {
+    /// Reads all of the input, and fails if it exceeds `max_bytes`. `format` names the kind of file in that error.
+    pub fn text(&mut self, max_bytes: u64, format: &str) -> Result<String> {
         let mut bytes = Vec::new();
-        self.reader.by_ref().take(most + 1).read_to_end(&mut bytes)?;
-        if bytes.len() as u64 > most {
-            bail!("larger than {} MiB, the limit for {format}", most / MIB);
+        self.reader.by_ref().take(max_bytes + 1).read_to_end(&mut bytes)?;
+        if bytes.len() as u64 > max_bytes {
+            bail!("larger than {} MiB, the limit for {format}", max_bytes / MIB);
         }
         Ok(String::from_utf8(bytes)?)
     }

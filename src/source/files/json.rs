@@ -1,5 +1,5 @@
-//! Cuts a stream of JSON into its Kubernetes objects without parsing them, so that a list of any length needs
-//! the memory of one item.
+//! Splits a stream of JSON into its Kubernetes objects without parsing them, so that only one item of a list is in
+//! memory at a time.
 
 use std::io::BufRead;
 
@@ -9,12 +9,12 @@ use super::{dump::skip_log, input::MIB};
 
 const LARGEST_OBJECT: usize = 16 * MIB as usize;
 const LARGEST_STREAM: u64 = 16 * 1024 * MIB;
-pub const DEEPEST: usize = 100;
+pub const MAX_DEPTH: usize = 100;
 
 pub enum Piece<'a> {
-    /// An object, with the fields that its list has shown so far.
+    /// One object. `list` is a JSON object of those fields of the enclosing list that came before `items`.
     Item { json: &'a [u8], list: &'a [u8] },
-    /// The fields of a list other than its items.
+    /// A JSON object of all the fields of a list except `items`. It follows the list's last item.
     List(&'a [u8]),
 }
 
@@ -28,7 +28,8 @@ impl<R: BufRead> Splitter<R> {
         Splitter { reader, offset: 0 }
     }
 
-    /// Takes lists, single objects and arrays of objects, one after the other, and passes over the logs of a dump.
+    /// Passes each piece of the stream to `each`. The stream may hold any sequence of lists, single objects and arrays
+    /// of objects. The container logs of a `kubectl cluster-info dump` are skipped.
     pub fn split(&mut self, each: &mut dyn FnMut(Piece) -> Result<()>) -> Result<()> {
         while let Some(first) = self.peek()? {
             match first {
@@ -44,7 +45,7 @@ impl<R: BufRead> Splitter<R> {
         let (mut fields, mut is_list) = (b"{".to_vec(), false);
         let closed = |fields: &[u8]| [fields.strip_suffix(b",").unwrap_or(fields), b"}"].concat();
         self.expect(b'{')?;
-        while self.more(b'}', fields.len() == 1 && !is_list)? {
+        while self.has_next(b'}', fields.len() == 1 && !is_list)? {
             let mut key = Vec::new();
             self.value(&mut key)?;
             self.expect(b':')?;
@@ -64,7 +65,7 @@ impl<R: BufRead> Splitter<R> {
     fn items(&mut self, list: &[u8], each: &mut dyn FnMut(Piece) -> Result<()>) -> Result<()> {
         let mut json = Vec::new();
         self.expect(b'[')?;
-        while self.more(b']', json.is_empty())? {
+        while self.has_next(b']', json.is_empty())? {
             json.clear();
             self.value(&mut json)?;
             each(Piece::Item { json: &json, list })?;
@@ -72,8 +73,8 @@ impl<R: BufRead> Splitter<R> {
         Ok(())
     }
 
-    /// Steps over the comma before the next element, or over `close`.
-    fn more(&mut self, close: u8, first: bool) -> Result<bool> {
+    /// Returns whether another element follows, and consumes the comma before it or else the `close` bracket.
+    fn has_next(&mut self, close: u8, first: bool) -> Result<bool> {
         if self.peek()? == Some(close) {
             return self.expect(close).map(|()| false);
         }
@@ -89,7 +90,7 @@ impl<R: BufRead> Splitter<R> {
         Ok(())
     }
 
-    /// The next byte that is not blank.
+    /// Skips whitespace, and returns the next byte without consuming it.
     fn peek(&mut self) -> Result<Option<u8>> {
         loop {
             let buffer = self.reader.fill_buf()?;
@@ -119,7 +120,7 @@ impl<R: BufRead> Splitter<R> {
         bail!("the JSON is cut short after {} bytes; take or copy the snapshot again", self.offset)
     }
 
-    /// Appends one value.
+    /// Copies the next JSON value to the end of `into`.
     fn value(&mut self, into: &mut Vec<u8>) -> Result<()> {
         if let Some(byte @ (b',' | b'}' | b']')) = self.peek()? {
             bail!("not valid JSON at byte {}: expected a value, found {:?}", self.offset, char::from(byte));
@@ -131,8 +132,8 @@ impl<R: BufRead> Splitter<R> {
             let taken = end.unwrap_or(buffer.len());
             into.extend_from_slice(&buffer[..taken]);
             self.consume(taken)?;
-            if scan.depth > DEEPEST {
-                bail!("nested more than {DEEPEST} levels deep at byte {}", self.offset);
+            if scan.depth > MAX_DEPTH {
+                bail!("nested more than {MAX_DEPTH} levels deep at byte {}", self.offset);
             }
             if into.len() > LARGEST_OBJECT {
                 bail!("the object before byte {} is larger than 16 MiB", self.offset);
@@ -155,7 +156,7 @@ struct Scan {
 }
 
 impl Scan {
-    /// The length of what still belongs to the value, if it ends within `bytes`.
+    /// Scans the next bytes of a value. If the value ends within `bytes`, returns how many of them belong to it.
     fn find_end(&mut self, bytes: &[u8]) -> Option<usize> {
         for (at, &byte) in bytes.iter().enumerate() {
             match (self.in_string, byte) {
@@ -167,7 +168,7 @@ impl Scan {
                 (false, b'}' | b']') => self.depth -= 1,
                 _ => continue,
             }
-            if self.depth == 0 && !self.in_string || self.depth > DEEPEST {
+            if self.depth == 0 && !self.in_string || self.depth > MAX_DEPTH {
                 return Some(at + 1);
             }
         }

@@ -1,6 +1,6 @@
-//! Manifests as people have them: files, folders and pipes, of YAML or JSON, with other kinds mixed in.
+//! Reads manifests from files, folders and pipes, in YAML or JSON, and skips the kinds that were not asked for.
 //!
-//! Documents stay text until their kind is known, so those that we pass over cost little memory.
+//! A document stays text until its kind is known, so a skipped one costs little memory.
 
 use std::path::{Path, PathBuf};
 
@@ -11,7 +11,7 @@ pub use super::manifest_object::Manifest;
 use super::{
     document::{TopLevel, count_values, documents, elements, is_null},
     input::{Input, MIB, STANDARD_INPUT},
-    json::DEEPEST,
+    json::MAX_DEPTH,
     yaml,
 };
 use crate::{
@@ -19,26 +19,29 @@ use crate::{
     source::{endpoint::Endpoint, shorten::shorten},
 };
 
-const LARGEST: u64 = 64 * MIB;
-/// In all the objects that we keep. A DaemonSet has a few hundred.
-const MOST_VALUES: usize = 1_000_000;
+const MAX_FILE_BYTES: u64 = 64 * MIB;
+/// The limit on fields and list entries, summed over all the objects that we keep. A DaemonSet has a few hundred.
+const MAX_VALUES: usize = 1_000_000;
 
-const NAMED: usize = 20;
+/// How many of the skipped objects are named in [`Manifests::passed_over`].
+const MAX_SKIPPED_NAMES: usize = 20;
 
 pub struct Manifests {
-    /// In the order of the input. Of two with the same name, the later one counts.
+    /// The objects in the order of the input. If two have the same kind, namespace and name, only the later one is
+    /// kept.
     pub items: Vec<Manifest>,
     pub warnings: Vec<String>,
-    /// The first few objects of other kinds, as "ConfigMap agent", and how many there are.
+    /// The names of the first few skipped objects, such as "ConfigMap agent", and the total number skipped.
     pub passed_over: (Vec<String>, usize),
-    /// The ConfigMaps and Secrets among those, if they were asked for.
+    /// The ConfigMaps and Secrets in the input. Only [`Reading::read_with_configuration`] fills this.
     pub configuration: Vec<Value>,
 }
 
+/// The options for reading manifests.
 pub struct Reading<'a> {
-    /// Others are passed over.
+    /// The kinds to keep. Objects of other kinds are skipped.
     pub kinds: &'a [Kind],
-    /// For objects that state none.
+    /// The default namespace, for objects that state none.
     pub namespace: &'a str,
 }
 
@@ -77,7 +80,7 @@ impl Reading<'_> {
 
 #[derive(Default)]
 struct Found {
-    /// `None` where a later one has the same name.
+    /// An entry becomes `None` when a later object with the same identity replaces it.
     items: Vec<Option<Manifest>>,
     positions: HashMap<(Kind, Key), usize>,
     values: usize,
@@ -100,7 +103,7 @@ struct FileReader<'a> {
 
 impl FileReader<'_> {
     fn read(&mut self, input: &mut Input) -> Result<()> {
-        let mut text = input.text(LARGEST, "a manifest")?;
+        let mut text = input.text(MAX_FILE_BYTES, "a manifest")?;
         if text.is_empty() && input.name == STANDARD_INPUT {
             bail!("it is empty; check the command that should have written to it");
         }
@@ -121,9 +124,10 @@ impl FileReader<'_> {
         Ok(())
     }
 
-    /// The items of a typed list do not repeat their kind, which is then `implied`.
+    /// Reads one document, which may be an object, a list or an array. The items of a typed list such as a
+    /// `DaemonSetList` do not state their kind, so the list passes it down as `implied`.
     fn take(&mut self, document: &RawValue, implied: Option<&TypeMeta>, depth: usize) -> Result<()> {
-        ensure!(depth <= DEEPEST, "lists are nested more than {DEEPEST} levels deep");
+        ensure!(depth <= MAX_DEPTH, "lists are nested more than {MAX_DEPTH} levels deep");
         if let Some(items) = elements(document) {
             return self.take_all(items, None, depth);
         }
@@ -132,7 +136,7 @@ impl FileReader<'_> {
         let type_meta = match implied {
             Some(implied) if fields.get("kind").is_none() && document.get().starts_with('{') => implied,
             _ => {
-                // No real name is cut, and what a list implies for each of its items stays small.
+                // A list's type is copied into each of its items, so its length is limited. No real name is that long.
                 let text = |field| shorten(&fields.text(field));
                 stated = TypeMeta { api_version: text("apiVersion"), kind: text("kind") };
                 &stated
@@ -142,7 +146,8 @@ impl FileReader<'_> {
             && let Some(items) = fields.get("items").and_then(elements)
         {
             let implied = TypeMeta { kind: kind.into(), ..type_meta.clone() };
-            return self.take_all(items, Some(&implied).filter(|it| !it.kind.is_empty()), depth);
+            let implied = if implied.kind.is_empty() { None } else { Some(&implied) };
+            return self.take_all(items, implied, depth);
         }
         if type_meta.api_version == "v1" && matches!(&*type_meta.kind, "ConfigMap" | "Secret") {
             self.keep_configuration(&type_meta.kind, document)?;
@@ -163,8 +168,8 @@ impl FileReader<'_> {
     fn parse(&mut self, kind: &str, document: &RawValue) -> Result<Value> {
         self.found.values += count_values(document);
         ensure!(
-            self.found.values <= MOST_VALUES,
-            "the objects that we read have more than {MOST_VALUES} fields and list entries in all, which is the limit; \
+            self.found.values <= MAX_VALUES,
+            "the objects that we read have more than {MAX_VALUES} fields and list entries in all, which is the limit; \
              give fewer at a time"
         );
         let mut json: Value = serde_json::from_str(document.get()).map_err(|error| anyhow!("a {kind}: {error}"))?;
@@ -174,8 +179,10 @@ impl FileReader<'_> {
 
     fn keep_configuration(&mut self, kind: &str, document: &RawValue) -> Result<()> {
         if self.found.configuration.is_some() {
-            let json = Some(self.parse(kind, document)?).filter(|json| hook_of_no_upgrade(json).is_none());
-            self.found.configuration.get_or_insert_default().extend(json);
+            let json = self.parse(kind, document)?;
+            if non_upgrade_hook(&json).is_none() {
+                self.found.configuration.get_or_insert_default().push(json);
+            }
         }
         Ok(())
     }
@@ -184,7 +191,7 @@ impl FileReader<'_> {
         let mut json = self.parse(kind.name(), document)?;
         let found = &mut *self.found;
         json["apiVersion"] = api_version.into();
-        if let Some(hook) = hook_of_no_upgrade(&json) {
+        if let Some(hook) = non_upgrade_hook(&json) {
             let name = json["metadata"]["name"].as_str().unwrap_or_default();
             self.warnings
                 .push(format!("{kind} {name} is a Helm hook for {hook}, which no upgrade runs, so it is passed over"));
@@ -202,7 +209,8 @@ impl FileReader<'_> {
         Ok(())
     }
 
-    /// Passing over a slip would report that nothing is wrong with a DaemonSet that we never looked at.
+    /// Records an object that we skip, but fails if its kind or `apiVersion` looks mistyped. Skipping a mistyped
+    /// DaemonSet would report that nothing is wrong with an object that we never looked at.
     fn pass_over(&mut self, TypeMeta { api_version, kind: name }: &TypeMeta, fields: &TopLevel) -> Result<()> {
         let meant = closest(name, self.reading.kinds.iter().map(|kind| kind.name()));
         if let Some(kind) = meant.and_then(|meant| Endpoint::recognise("", meant)) {
@@ -213,7 +221,8 @@ impl FileReader<'_> {
             self.warnings.push(format!("{name} of {api_version} is not Kubernetes' own, so it is passed over"));
             return Ok(());
         }
-        // Helm announces a chart from a registry before it prints it, and a folder may also hold values files.
+        // Two documents without a kind are harmless: the `Pulled:` notice that Helm prints before a chart from a
+        // registry, and a values file in a folder of manifests.
         let is_expected = fields.get("Pulled").is_some() || self.in_folder && fields.get("spec").is_none();
         if name.is_empty() && !is_expected {
             bail!("a document has no kind, so it is no Kubernetes object; check the \"---\" lines and the indentation");
@@ -221,7 +230,7 @@ impl FileReader<'_> {
         let (first_few, all) = &mut self.found.passed_over;
         if !name.is_empty() {
             *all += 1;
-            if first_few.len() < NAMED {
+            if first_few.len() < MAX_SKIPPED_NAMES {
                 let object = fields.get("metadata").map(|metadata| TopLevel::of(metadata).text("name"));
                 first_few.push(shorten(&format!("{name} {}", object.unwrap_or_default())));
             }
@@ -230,8 +239,9 @@ impl FileReader<'_> {
     }
 }
 
-/// `helm template` renders every hook, also those that run only for a deletion, a rollback or a test.
-fn hook_of_no_upgrade(object: &Value) -> Option<&str> {
+/// Returns the object's Helm hook annotation if it runs only for a deletion, a rollback or a test. `helm template`
+/// renders such hooks too, although no upgrade applies them.
+fn non_upgrade_hook(object: &Value) -> Option<&str> {
     let hook = object["metadata"]["annotations"]["helm.sh/hook"].as_str()?;
     let is_other = |event: &str| {
         let event = event.trim().to_lowercase();

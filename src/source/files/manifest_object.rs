@@ -15,7 +15,7 @@ use crate::{
 pub struct Manifest {
     #[serde(skip_serializing)]
     pub object: Object,
-    /// Ready to be sent to the API server.
+    /// The object with its namespace and current `apiVersion` filled in, ready to be sent to the API server.
     pub json: Value,
     /// The paths in a DaemonSet's spec that were written as null, which a three-way merge takes as "delete this".
     pub nulls: HashSet<String>,
@@ -29,13 +29,13 @@ struct SentManifest {
     nulls: HashSet<String>,
 }
 
-/// A large DaemonSet has a tenth of this.
-const MOST_PATH_BYTES: usize = 4 << 20;
+/// The limit on [`path_bytes`] for a manifest that is sent to the exporter. A large DaemonSet has a tenth of this.
+const MAX_PATH_BYTES: usize = 4 << 20;
 
-/// At least as much as the paths of all fields take together. Merging spells each one out, so a long name above many
-/// fields costs far more than its own size.
+/// An upper bound on the total length of the paths of all fields, where `above` is the length of the path to `value`.
+/// Merging builds every path as a string, so a name of 1 kB above 1,000 fields costs 1 MB.
 fn path_bytes(value: &Value, above: usize) -> usize {
-    // Any text in a list's item may be the key by which it is merged.
+    // A list item's path contains its merge key, which may be any of its strings, so we assume the longest.
     let longest_text = |item: &Value| {
         let texts = item.as_object().into_iter().flat_map(|fields| fields.values().filter_map(Value::as_str));
         texts.map(str::len).max().unwrap_or(0)
@@ -55,14 +55,15 @@ impl TryFrom<SentManifest> for Manifest {
         let text = |field: &str| shorten(json[field].as_str().unwrap_or_default());
         let kind = Endpoint::recognise(&text("apiVersion"), &text("kind"));
         let kind = kind.ok_or_else(|| anyhow!("unknown kind {:?}", text("kind")))?;
-        ensure!(path_bytes(&json, 0) <= MOST_PATH_BYTES, "a {kind} has too many fields, or names that are too long");
+        ensure!(path_bytes(&json, 0) <= MAX_PATH_BYTES, "a {kind} has too many fields, or names that are too long");
         let manifest = Manifest::new(kind, json, "default", &mut Vec::new())?;
         Ok(Manifest { nulls, ..manifest.ok_or_else(|| anyhow!("a {kind} that has no effect"))? })
     }
 }
 
 impl Manifest {
-    /// `None` for an object that does not concern us. `namespace` is for one that states none.
+    /// Checks and decodes one object. `namespace` is the default for an object that states none. Returns `None` if the
+    /// decoder ignores the object, as it does a VPA for a Deployment.
     pub(super) fn new(
         kind: Kind,
         mut json: Value,

@@ -1,4 +1,4 @@
-//! Reads the files that people hand us, and writes snapshots.
+//! Reads manifests, snapshots and settings from files, and writes snapshots.
 
 mod document;
 mod dump;

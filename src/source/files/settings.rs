@@ -1,4 +1,4 @@
-//! Small YAML files of settings.
+//! Reads a small settings file that holds one YAML document.
 
 use std::path::Path;
 

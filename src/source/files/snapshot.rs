@@ -1,4 +1,5 @@
-//! Snapshots: what `kubectl get -o json` or `-o yaml` prints, or our own, which is such a list with a header.
+//! Reads snapshots: the output of `kubectl get -o json` or `-o yaml`, or our own format, which adds a header to such a
+//! list.
 
 use std::{collections::BTreeSet, path::PathBuf};
 
@@ -20,9 +21,9 @@ use crate::{
     source::{decode::Decoder, endpoint::Endpoint, loaded::Loaded, shorten::shorten},
 };
 
-/// No snapshot makes sense without these.
+/// A snapshot that lacks one of these kinds is rejected.
 const ESSENTIAL: &[Kind] = &[Kind::Node, Kind::Pod];
-/// If one of these is missing, it was probably not asked for.
+/// A snapshot that lacks one of these kinds gets a note, since it was probably taken without asking for the kind.
 const EXPECTED: &[Kind] = &[
     Kind::DaemonSet,
     Kind::Revision,
@@ -42,7 +43,7 @@ events,serviceaccounts,persistentvolumeclaims,persistentvolumes,storageclasses \
 #[error("it holds something that is not a Kubernetes object; make a snapshot with: {HOW_TO_TAKE}")]
 struct NotKubernetes;
 
-/// What the files said about themselves.
+/// What we learn about a snapshot from its headers and lists, apart from the objects themselves.
 #[derive(Default)]
 pub struct Contents {
     pub kinds: BTreeSet<Kind>,
@@ -50,11 +51,12 @@ pub struct Contents {
     pub server_minor: Option<u32>,
     pub demo: bool,
     pub notes: Vec<String>,
-    /// A DaemonSet in it does not say that it has no pods.
+    /// Whether some DaemonSet in the snapshot may have pods, because its `currentNumberScheduled` is not 0.
     expects_pods: bool,
-    /// How many namespaces a `kubectl cluster-info dump` went through. Nothing else lists ReplicationControllers.
+    /// How many namespaces a `kubectl cluster-info dump` covers. We count its lists of ReplicationControllers, since it
+    /// prints one for each namespace, and no other source has them.
     dumped_namespaces: usize,
-    /// One of our own snapshots vouches that the cluster was asked for its DaemonSets.
+    /// Whether the header of one of our own snapshots says that DaemonSets were listed. If so, having none is no error.
     has_all_daemonsets: bool,
 }
 
@@ -86,7 +88,8 @@ pub fn read(paths: &[PathBuf], each: &mut dyn FnMut(Kind, &[u8]) -> Result<()>) 
             passed_over.len()
         )),
     }
-    // kubectl prints a cluster without pods just as it does one whose pods were not asked for.
+    // kubectl's output is the same whether a cluster has no pods or they were not asked for. If the snapshot has
+    // PriorityClasses and Namespaces, and no DaemonSet expects pods, we assume that the cluster has none.
     let is_broad = contents.kinds.contains(&Kind::PriorityClass) && contents.kinds.contains(&Kind::Namespace);
     if is_broad && !contents.expects_pods && contents.kinds.insert(Kind::Pod) {
         let note = format!(
@@ -124,7 +127,10 @@ pub fn load(paths: &[PathBuf], progress: &dyn Fn(Kind, usize)) -> Result<Loaded>
     cluster.server_minor = contents.server_minor;
     cluster.unread_kinds = Kind::all_but(&contents.kinds);
     let namespaces: HashSet<_> = cluster.pods().map(|pod| &pod.key.namespace).collect();
-    if let Some(only) = namespaces.iter().next().filter(|_| namespaces.len() == 1 && contents.captured_at.is_none()) {
+    if namespaces.len() == 1
+        && contents.captured_at.is_none()
+        && let Some(only) = namespaces.iter().next()
+    {
         contents.notes.push(format!(
             "all of the snapshot's pods are in the namespace {only}; if it was taken without -A, nodes look emptier \
              than they are"
@@ -143,7 +149,8 @@ pub fn load(paths: &[PathBuf], progress: &dyn Fn(Kind, usize)) -> Result<Loaded>
     })
 }
 
-/// A file that lacks what its pods refer to would pass for a cluster in which all is well.
+/// Checks that the DaemonSets and nodes that pods refer to are in the snapshot. Without them, the cluster would wrongly
+/// look healthy.
 fn check_references(cluster: &Cluster, contents: &mut Contents) -> Result<()> {
     let has_none = |kind| cluster.keys(kind).next().is_none();
     let orphans = missing::pods_without_daemonset(cluster);
@@ -191,7 +198,7 @@ fn read_one(input: &mut Input, contents: &mut Contents, each: &mut dyn FnMut(Kin
     let converted = yaml::to_json(&dump::without_logs(&input.text(LARGEST_YAML, "a YAML snapshot; use -o json")?)?)?;
     let Some(repeated) = converted.repeated_key else { return split_converted(&converted.json, &mut take) };
     split_converted(&converted.json, &mut |piece| match piece {
-        // The decoder refuses a repeated field, whereas a tree keeps the last.
+        // The decoder rejects a repeated field. A round trip through `Value` keeps only the last occurrence.
         Piece::Item { json, list } => {
             take(Piece::Item { json: serde_json::from_slice::<Value>(json)?.to_string().as_bytes(), list })
         }
@@ -201,7 +208,8 @@ fn read_one(input: &mut Input, contents: &mut Contents, each: &mut dyn FnMut(Kin
     Ok(())
 }
 
-/// Splits what was YAML, in which a list's kind comes after its items.
+/// Splits JSON that was converted from YAML. There a list's `kind` comes after its items, which is too late for
+/// [`Splitter`] to pass it on with them.
 fn split_converted(json: &str, take: &mut dyn FnMut(Piece) -> Result<()>) -> Result<()> {
     for document in documents(json) {
         let document = document?;
@@ -210,7 +218,8 @@ fn split_converted(json: &str, take: &mut dyn FnMut(Piece) -> Result<()>) -> Res
         }
         let fields = TopLevel::of(document);
         match fields.get("items").and_then(elements) {
-            // YAML that is cut short is often still valid.
+            // YAML that is cut short is often still valid, but the list then lacks its `kind`, which comes after the
+            // items.
             Some(_) if fields.get("kind").is_none() => bail!("the list is cut short; take or copy the snapshot again"),
             Some(items) if fields.text("kind") != "List" => {
                 let list = json!({"apiVersion": fields.text("apiVersion"), "kind": fields.text("kind")}).to_string();
@@ -225,9 +234,10 @@ fn split_converted(json: &str, take: &mut dyn FnMut(Piece) -> Result<()>) -> Res
 }
 
 fn says_it_has_no_pods(daemonset: &[u8]) -> bool {
-    serde_json::from_slice(daemonset).is_ok_and(|it: Value| it["status"]["currentNumberScheduled"] == 0)
+    serde_json::from_slice(daemonset).is_ok_and(|object: Value| object["status"]["currentNumberScheduled"] == 0)
 }
 
+/// Records in `contents` what a list's own fields say, including the header of one of our snapshots.
 fn note_list(fields: &[u8], contents: &mut Contents) -> Result<()> {
     let list: Value = serde_json::from_slice(fields).context("not valid JSON")?;
     if list["metadata"]["continue"].as_str().is_some_and(|token| !token.is_empty()) {

@@ -1,4 +1,4 @@
-//! Our own snapshots: a list as kubectl prints it, cut down to the fields that we read, with a header.
+//! Writes our own snapshots: a list as kubectl prints it, cut down to the fields that we read, with a header.
 
 use std::io::Write;
 
@@ -19,7 +19,7 @@ pub struct Header {
     pub(super) format: u32,
     pub(super) captured_at: Time,
     pub(super) server_minor: Option<u32>,
-    /// The kinds that were read, including those of which there was no object.
+    /// The kinds that were listed, including those that had no objects.
     pub(super) kinds: Vec<String>,
     pub(super) demo: bool,
 }
@@ -34,7 +34,7 @@ pub struct Writer<W: Write> {
     out: W,
     decoder: Decoder,
     separator: &'static str,
-    /// By DaemonSet, the first few of its pods that fail on their nodes.
+    /// The first few pods of each DaemonSet that are failing on their nodes, by the DaemonSet's UID.
     failing_pods: HashMap<Option<Uid>, Vec<Key>>,
 }
 
@@ -60,19 +60,20 @@ impl<W: Write> Writer<W> {
         Ok(())
     }
 
-    /// The pods whose events are worth adding.
+    /// Returns the failing pods whose Events are worth adding to the snapshot.
     pub fn failing_pods(&self) -> Vec<Key> {
         let mut pods: Vec<Key> = self.failing_pods.values().flatten().cloned().collect();
         pods.sort();
         pods
     }
 
-    /// The latest moment that the objects so far tell of.
+    /// The latest timestamp in the objects that have been added so far.
     pub fn latest(&self) -> Time {
         self.decoder.latest
     }
 
-    /// The header comes last, since only then is it known what could be read.
+    /// Ends the list and writes the header. The header comes last, since only then do we know which kinds could be
+    /// read.
     pub fn finish(mut self, header: &Header) -> Result<W> {
         writeln!(self.out, "\n],\"daemonsetExporter\":{}}}", serde_json::to_string(header)?)?;
         Ok(self.out)

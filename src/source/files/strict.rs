@@ -1,9 +1,11 @@
-//! Checks a manifest against the Kubernetes API's own types, so that a slip is reported rather than read as absent.
+//! Checks a manifest against the Kubernetes API's own types, so that a misspelt or misplaced field is reported rather
+//! than read as absent.
 //!
 //! k8s-openapi tells its deserializer which fields each struct has. [`Checker`] is a deserializer over a JSON value
 //! that uses those lists to find unknown fields, and knows the path to each.
 //!
-//! Its generic methods are compiled once for each of over a hundred types, so they leave the work to plain functions.
+//! The generic methods of `Checker` are compiled once for each of over a hundred types. To keep the binary small, they
+//! leave the work to functions that are not generic.
 
 use std::cell::RefCell;
 
@@ -20,8 +22,9 @@ use serde_json::{Error, Map, Value};
 
 use crate::model::{Amount, CPU, Kind, MEMORY, Quantity, closest};
 
-/// Fields that change our answer. One of them in the wrong place is an error, where another unknown field is a warning.
-const WEIGHTY: &[&str] = &[
+/// Fields that affect our predictions. One of these in the wrong place is an error, whereas any other unknown field
+/// gets a warning, unless it looks like a misspelling.
+const SIGNIFICANT_FIELDS: &[&str] = &[
     "resources",
     "requests",
     "limits",
@@ -53,7 +56,7 @@ const WEIGHTY: &[&str] = &[
     "digest",
 ];
 
-/// What is odd about a valid quantity.
+/// Returns a warning for a quantity that is valid but probably a mistake, such as `512m` of memory for `512Mi`.
 pub fn likely_slip(resource: &str, text: &str, quantity: Quantity) -> Option<String> {
     let (number, in_bytes) = (text.trim_end_matches(char::is_alphabetic), Amount(resource, 0).is_bytes());
     if in_bytes && text.ends_with('m') && quantity.0 < 1 << 30 {
@@ -67,7 +70,7 @@ pub fn likely_slip(resource: &str, text: &str, quantity: Quantity) -> Option<Str
     }
 }
 
-/// Returns warnings.
+/// Checks the object's fields. Returns the warnings, or else the first error, which starts with the path of its field.
 pub fn check(kind: Kind, object: &Value) -> Result<Vec<String>, String> {
     match kind {
         Kind::DaemonSet => check_as::<apps::v1::DaemonSet>(object),
@@ -106,7 +109,7 @@ fn check_as<T: DeserializeOwned>(object: &Value) -> Result<Vec<String>, String> 
 #[derive(Default)]
 struct Findings {
     warnings: Vec<String>,
-    /// The innermost path that an error has passed through.
+    /// The path of the field that caused the error. The innermost field sets it first, and its parents leave it alone.
     failed_at: Option<String>,
 }
 
@@ -158,7 +161,7 @@ impl<'a> Checker<'a> {
             let field = self.child(format_args!(".{key}"), value);
             match closest(key, known.iter().copied()) {
                 Some(meant) => return field.fail(format!("unknown field; did you mean {meant:?}?")),
-                None if WEIGHTY.contains(&key.as_str()) => {
+                None if SIGNIFICANT_FIELDS.contains(&key.as_str()) => {
                     return field.fail("this field does not belong here; check its name and indentation");
                 }
                 None if key.starts_with("x-") || key.starts_with('.') => {}
@@ -206,7 +209,8 @@ impl<'de> Deserializer<'de> for Checker<'de> {
         self.located(match self.value {
             Value::Array(items) => visitor.visit_seq(self.items(items)),
             Value::Object(fields) => visitor.visit_map(self.fields(fields)),
-            // Passing these to `Value`'s own deserializer would compile every type for that one too.
+            // Passing these to `Value`'s own deserializer would compile every type a second time, for that
+            // deserializer.
             Value::Null => visitor.visit_unit(),
             Value::Bool(value) => visitor.visit_bool(*value),
             Value::Number(number) => number.deserialize_any(visitor),

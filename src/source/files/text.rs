@@ -1,16 +1,17 @@
-//! Bytes to text, for every file that a person may have saved.
+//! Decodes the text of files that people write, whichever encoding their editor chose.
 
 use std::{fs::File, io::Read, path::Path};
 
 use anyhow::{Result, anyhow, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-/// UTF-8, unless a byte order mark says otherwise. Bad bytes, as in a comment in a Windows code page, are replaced.
+/// Decodes the bytes as UTF-8, unless a byte order mark says otherwise. Invalid bytes, as in a comment saved in a
+/// Windows code page, become U+FFFD.
 pub fn decoding(bytes: impl Read) -> impl Read {
     DecodeReaderBytesBuilder::new().encoding(Some(encoding_rs::UTF_8)).bom_override(true).strip_bom(true).build(bytes)
 }
 
-/// A token or a password, without the blanks around it.
+/// Reads a token or a password from a file, and trims the whitespace around it.
 pub fn secret(path: &Path) -> Result<String> {
     let text = File::open(path).and_then(|file| std::io::read_to_string(decoding(file)));
     let text = text.map_err(|error| anyhow!("cannot read {} ({error})", path.display()))?;

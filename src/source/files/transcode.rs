@@ -1,6 +1,8 @@
-//! Writes whatever a deserializer reads as JSON text. A tree of values would take up to a hundred times the memory.
+//! Writes whatever a deserializer reads straight out as JSON text. A tree of values would take up to a hundred times
+//! the memory.
 //!
-//! The serde-transcode crate turns the reader's errors into strings, and we tell them apart by variant.
+//! We do not use the serde-transcode crate, because it turns the reader's errors into strings, and we need to match on
+//! their variants.
 
 use std::fmt;
 
@@ -37,7 +39,7 @@ impl Append<'_> {
         serde_json::to_writer(self.0, &value).map_err(E::custom)
     }
 
-    /// Every element was followed by a comma.
+    /// Ends an array or an object. A comma was written after every element, so the last comma is removed first.
     fn close(self, bracket: u8) {
         self.0.pop_if(|last| *last == b',');
         self.0.push(bracket);

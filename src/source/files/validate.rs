@@ -1,10 +1,11 @@
-//! The API server's checks on the fields that we go by, so that we do not predict the rollout of what it would refuse.
+//! Repeats the API server's validation of the fields that we use, so that we do not predict the rollout of a DaemonSet
+//! that it would reject.
 
 use serde_json::Value;
 
 use crate::model::{HashSet, items};
 
-/// May return a warning.
+/// Validates a DaemonSet's spec. `Ok` may hold a warning.
 pub fn daemonset(spec: &Value) -> Result<Option<&'static str>, &'static str> {
     let Some(containers) = spec["template"]["spec"]["containers"].as_array().filter(|list| !list.is_empty()) else {
         return Err("spec.template.spec.containers: missing; give the whole DaemonSet, not a patch");
@@ -13,7 +14,8 @@ pub fn daemonset(spec: &Value) -> Result<Option<&'static str>, &'static str> {
         return Err("spec.template.spec.containers: an entry has no name; check for a stray \"- \"");
     }
     let pod = &spec["template"]["spec"];
-    let names: Vec<_> = containers.iter().chain(items(&pod["initContainers"])).map(|it| &it["name"]).collect();
+    let names: Vec<_> =
+        containers.iter().chain(items(&pod["initContainers"])).map(|container| &container["name"]).collect();
     if names.iter().collect::<HashSet<_>>().len() < names.len() {
         return Err("spec.template.spec.containers: two containers have the same name");
     }
@@ -22,8 +24,9 @@ pub fn daemonset(spec: &Value) -> Result<Option<&'static str>, &'static str> {
         return Err("spec.selector.matchLabels: each of them must also be in spec.template.metadata.labels");
     }
     let terms = &pod["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"];
-    let is_malformed = |it: &Value| {
-        matches!(it["operator"].as_str(), Some("Exists" | "DoesNotExist")) != items(&it["values"]).is_empty()
+    let is_malformed = |expression: &Value| {
+        matches!(expression["operator"].as_str(), Some("Exists" | "DoesNotExist"))
+            != items(&expression["values"]).is_empty()
     };
     if items(terms).iter().flat_map(|term| items(&term["matchExpressions"])).any(is_malformed) {
         return Err(

@@ -1,4 +1,4 @@
-//! YAML as kubectl reads it, within limits.
+//! Converts YAML to JSON as kubectl reads it, with limits on nesting, size and aliases.
 
 use std::fmt;
 
@@ -14,9 +14,9 @@ use crate::{model::printable, source::shorten::shorten};
 const MAX_DEPTH: usize = 100;
 
 pub struct Converted {
-    /// One line for each document.
+    /// The JSON text, with one line for each YAML document.
     pub json: String,
-    /// The first one. The JSON repeats such keys too.
+    /// The first key that a mapping repeats, if any. Such keys are repeated in `json` too.
     pub repeated_key: Option<RepeatedKey>,
 }
 
@@ -55,13 +55,13 @@ fn options(duplicate_keys: DuplicateKeyPolicy) -> Options {
     let mut options = Options::default();
     options.duplicate_keys = duplicate_keys;
     options.legacy_octal_numbers = true;
-    // Such as the commit 123e4567.
+    // An unquoted commit hash such as 123e4567 looks like a float that overflows. Keep it as a string.
     options.non_finite_float_policy = NonFiniteFloatPolicy::AsString;
-    // A snippet might show a secret from a neighbouring line.
+    // An error must not quote the lines around it, since they may hold a secret.
     options.with_snippet = false;
     options.alias_limits.max_total_replayed_events = 1_000_000;
     if let Some(budget) = &mut options.budget {
-        // The size of the input bounds these.
+        // These counts need no limits of their own, since the size of the input is limited.
         (budget.max_events, budget.max_nodes, budget.max_documents) = (usize::MAX, usize::MAX, usize::MAX);
         budget.max_total_scalar_bytes = 256 << 20;
         budget.enforce_alias_anchor_ratio = false;

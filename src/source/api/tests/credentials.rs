@@ -1,3 +1,5 @@
+//! Tests of how tokens and client certificates are renewed.
+
 use std::{fs, path::Path, time::Duration};
 
 use http::Method;
@@ -21,7 +23,7 @@ fn tokens_sent(mock: &Mock) -> Vec<String> {
     mock.requests().iter().map(|request| request.authorization.replace("Bearer ", "")).collect()
 }
 
-/// A plugin that prints the file.
+/// A kubeconfig user whose exec plugin prints the contents of `file`.
 fn plugin(file: &Path) -> Value {
     json!({"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": "cat", "args": [file]}})
 }

@@ -1,3 +1,5 @@
+//! Tests of lists: paging, streaming from the watch cache, and falling back from one to the other.
+
 use serde_json::json;
 
 use super::mock::{Mock, Reply, json_list, protobuf_list, protobuf_reply, reply};
@@ -20,7 +22,7 @@ async fn loaded_pods(mock: &Mock) -> Vec<String> {
     names
 }
 
-/// Has the pods `a` and `b` on two pages.
+/// A server that lists the pods `a` and `b` on two pages, and answers a list from the watch cache with `cached`.
 async fn protobuf_server(cached: fn() -> Reply) -> Mock {
     Mock::start(move |request| match request.pod_query()? {
         FIRST => Some(protobuf_reply(protobuf_list(&["a"], "7", "2"))),
@@ -36,7 +38,7 @@ async fn json_is_read_in_pages_and_a_failed_page_is_asked_for_again() {
         (Some(FIRST), _) => Some(json_list(&["a"], "7", "2")),
         (Some(_), 1) => Some(reply(503, &json!({}))),
         (Some(_), 2) => Some(json_list(&["b"], "7", "")),
-        // The first request for the second page, for every other kind, and for the version.
+        // Throttle the first attempt at the second page, at every other kind, and at `/version`.
         (_, 0) => Some(reply(429, &json!({}))),
         _ => None,
     });

@@ -36,7 +36,7 @@ pub struct Mock {
 }
 
 impl Mock {
-    /// What `answer` leaves open is answered as by an empty cluster at revision 7.
+    /// Starts the server. Where `answer` returns `None`, the server responds like an empty cluster at revision 7.
     pub async fn start(answer: impl Fn(&Request) -> Option<Reply> + Send + Sync + 'static) -> Mock {
         #[expect(deprecated, reason = "the provider that `main` installs")]
         rustls::crypto::ring::default_provider().install_default().ok();
@@ -47,7 +47,8 @@ impl Mock {
         let service = service_fn(move |request: http::Request<Incoming>| {
             let mut log = log.lock().unwrap();
             let target = request.uri().to_string();
-            let authorization = request.headers().get(header::AUTHORIZATION).map_or("", |it| it.to_str().unwrap());
+            let authorization =
+                request.headers().get(header::AUTHORIZATION).map_or("", |value| value.to_str().unwrap());
             let repeats = log.iter().filter(|earlier| earlier.target == target).count();
             let request = Request { target, authorization: authorization.into(), repeats };
             let reply = answer(&request).unwrap_or_else(|| empty_cluster(&request));
@@ -104,7 +105,7 @@ pub fn json_list(names: &[&str], version: &str, token: &str) -> Reply {
 pub fn protobuf_list(names: &[&str], version: &str, token: &str) -> Vec<u8> {
     let mut list = field(1, [field(2, version), field(3, token)].concat());
     for name in names {
-        // An unknown field gives it the size of a real pod.
+        // An unknown field pads the item to the size of a real pod.
         list.extend(field(2, [field(1, field(1, name)), field(99, [0; 4096])].concat()));
     }
     [MAGIC, &field(2, list)].concat()

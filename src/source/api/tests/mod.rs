@@ -1,4 +1,4 @@
-//! The client against a server that answers as each test needs. `tests/e2e/faults` has the real one.
+//! Tests of the client against a mock API server. `tests/e2e/faults` tests it against a real one.
 
 mod credentials;
 mod listing;

@@ -1,3 +1,5 @@
+//! Tests of watches: throttling, relists and reconnects.
+
 use std::time::Duration;
 
 use serde_json::json;
@@ -9,7 +11,7 @@ use crate::{
     source::api::watches::{Watches, spawn_consistent_watches, spawn_watches},
 };
 
-/// The events until each of `kinds` has said that it is synced.
+/// Collects events until each of `kinds` has sent `Event::Synced`.
 async fn until_synced(watches: &mut Watches, kinds: &[Kind]) -> Vec<Event> {
     let (mut waiting, mut events) = (kinds.to_vec(), Vec::new());
     let all_synced = async {
@@ -61,7 +63,7 @@ async fn a_relist_asks_for_nothing_older_than_the_last_event() {
     }
     let queries = mock.pod_queries();
     let versions: Vec<_> = queries.iter().filter_map(|query| Some(query.split_once("resourceVersion=")?.1)).collect();
-    // A list and its watch, twice.
+    // The first list asks for 0 and its watch for 7. The relist asks for the bookmark's 9, and its watch for 12.
     assert_eq!(versions, ["0", "7", "9", "12"]);
 }
 

@@ -1,3 +1,5 @@
+//! Tests that redaction keeps the cause of a failure, and withholds anything that may be a secret.
+
 use super::*;
 
 #[test]
