@@ -70,7 +70,7 @@ fn expand<'a>(text: &'a str, prefix: &[String], paths: &mut Vec<Vec<String>>) ->
 fn defines(code: &str, name: &str) -> bool {
     let declares = |line: &str| {
         let words: Vec<_> =
-            line.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|it| !it.is_empty()).collect();
+            line.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty()).collect();
         let kinds = ["struct", "enum", "fn", "const", "type", "trait", "named_enum", "macro_rules"];
         !line.starts_with(' ') && words.windows(2).any(|pair| kinds.contains(&pair[0]) && pair[1] == name)
     };

@@ -54,7 +54,8 @@ fn at_rest(replay: &Replay, exporter: &Exporter) {
     sleep(Duration::from_secs(3));
     replay.take_requests();
     table::at_most("CPU when nothing changes, scraped every 15 s", cores_while_scraped(exporter, 4), 0.005, "core");
-    let (watches, others): (Vec<_>, Vec<_>) = replay.take_requests().into_iter().partition(|it| it.is_watch());
+    let (watches, others): (Vec<_>, Vec<_>) =
+        replay.take_requests().into_iter().partition(|request| request.is_watch());
     let mut by_path = BTreeMap::<&str, f64>::new();
     for request in &others {
         *by_path.entry(request.path()).or_default() += 1.0;

@@ -1,5 +1,7 @@
-//! What `report`, `explain` and `plan` answer from, and what they answer with. It is the same whether the command has
-//! read the cluster or the exporter has, so that the two cannot differ.
+//! The input and the result of `report`, `explain` and `plan`.
+//!
+//! The same types serve whether the command reads the cluster itself or asks the exporter, so that the two answers
+//! cannot differ.
 
 use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
@@ -18,16 +20,16 @@ use crate::{
     source::Loaded,
 };
 
-/// A question is being put to a cluster.
+/// Everything that is needed to answer one question, and the notes that are collected along the way.
 pub struct Asking<'a> {
     pub inputs: &'a Inputs<'a>,
     pub scope: Scope<'a>,
     pub target: Target,
     pub output: OutputFlags,
     pub demo: bool,
-    /// For JSON and Markdown.
+    /// The notes and warnings to include in JSON and Markdown output.
     pub notes: Vec<String>,
-    /// Lines that have yet to be said on standard error.
+    /// The lines that the command has yet to print on standard error.
     pub stderr: Vec<String>,
 }
 
@@ -37,16 +39,17 @@ pub struct Answer {
     pub is_finding: Finding,
 }
 
-/// All that the command is to print.
+/// Everything that the command is to print. With `--exporter`, this is the body of the exporter's response.
 #[derive(Deserialize, Serialize)]
 pub struct Reply {
     pub stderr: Vec<String>,
     pub answer: Result<Answer, String>,
 }
 
-/// A cluster that the command has read itself.
-pub struct OwnRead {
-    /// It is never freed. The process is about to end, and half a million pods would take a tenth of a second.
+/// A cluster that the command has read itself, instead of asking the exporter.
+pub struct LoadedCluster {
+    /// The cluster is leaked on purpose. The process is about to end, and freeing half a million pods would take a
+    /// tenth of a second.
     pub cluster: &'static Cluster,
     history: History,
     settings: Settings,
@@ -55,10 +58,10 @@ pub struct OwnRead {
     notes: Vec<String>,
 }
 
-impl OwnRead {
-    pub fn new(context: &Context, Loaded { cluster, now, demo, notes }: Loaded) -> OwnRead {
+impl LoadedCluster {
+    pub fn new(context: &Context, Loaded { cluster, now, demo, notes }: Loaded) -> LoadedCluster {
         let (history, settings) = (History::of_present(&cluster, now), context.settings(None));
-        OwnRead { cluster: Box::leak(Box::new(cluster)), history, settings, now, demo, notes }
+        LoadedCluster { cluster: Box::leak(Box::new(cluster)), history, settings, now, demo, notes }
     }
 
     pub fn inputs(&self) -> Inputs<'_> {

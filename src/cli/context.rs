@@ -8,9 +8,9 @@ use super::{
 };
 use crate::{predict::Settings, present::commands::Target};
 
-/// What every command gets.
+/// The parsed shared flags, which every command is given.
 pub struct Context {
-    /// How we were called.
+    /// The name under which the program was called: `daemonset-exporter` or `kubectl headroom`.
     pub program: &'static str,
     pub source: SourceFlags,
     pub exporter: ExporterFlags,
@@ -18,7 +18,7 @@ pub struct Context {
     pub given_flags: GivenFlags,
 }
 
-/// Whether a command that could answer found something.
+/// Whether a command found something that needs attention, which makes the exit status 1.
 pub type Finding = bool;
 
 impl Context {

@@ -1,4 +1,4 @@
-//! `explain`.
+//! The `explain` command, which shows the detail behind one DaemonSet, node or pool.
 
 use anyhow::{Result, anyhow, bail};
 use clap::Subcommand;
@@ -67,7 +67,8 @@ impl Topic {
         *output
     }
 
-    /// The pods whose events would tell more about why they fail.
+    /// Returns the pods whose Events may show why the DaemonSet fails: those that may have warnings, and the 3 failed
+    /// pods that the controller deleted last. The list is empty for a node or a pool.
     pub fn failing_pods(&self, scope: Scope, cluster: &Cluster) -> Vec<Key> {
         let Topic::Daemonset { name, .. } = self else { return Vec::new() };
         let Ok(daemonset) = scope.daemonset(cluster, name) else { return Vec::new() };
@@ -86,8 +87,10 @@ impl Topic {
     }
 }
 
-/// The reader's own credentials have fetched them, so on a terminal they are not redacted. Other output may be kept
-/// where others read it.
+/// Fetches the warning Events of `pods`, and adds them to the loaded cluster. A failure only adds a note.
+///
+/// On a terminal the messages are not redacted, since the user has fetched them with their own credentials. Any other
+/// output is redacted, because it may be stored where other people can read it.
 pub async fn add_events_of(pods: Vec<Key>, api: &Api, loaded: &mut Loaded, is_for_terminal: bool) {
     match pod_warnings(api, pods).await {
         Ok(events) => {
@@ -111,10 +114,11 @@ pub async fn add_events_of(pods: Vec<Key>, api: &Api, loaded: &mut Loaded, is_fo
 fn daemonset(asking: &Asking, name: &str) -> Result<Answer> {
     let inputs = asking.inputs;
     let key = &asking.scope.daemonset(inputs.cluster, name)?.key;
-    let Some(it) = explain::daemonset(inputs, key) else { bail!("there is no DaemonSet {key}") };
-    let is_finding = it.report.nodes(Verdict::Blocked) > 0 || (!it.findings.is_empty() && !it.is_ignored);
-    let json = present::json::daemonset(&it, &asking.target);
-    asking.answer(is_finding, &json, |doc| present::daemonset::write(doc, &it, inputs.clock.now))
+    let Some(explanation) = explain::daemonset(inputs, key) else { bail!("there is no DaemonSet {key}") };
+    let is_finding =
+        explanation.report.nodes(Verdict::Blocked) > 0 || (!explanation.findings.is_empty() && !explanation.is_ignored);
+    let json = present::json::daemonset(&explanation, &asking.target);
+    asking.answer(is_finding, &json, |doc| present::daemonset::write(doc, &explanation, inputs.clock.now))
 }
 
 fn node(asking: &Asking, name: &str) -> Result<Answer> {
@@ -123,9 +127,9 @@ fn node(asking: &Asking, name: &str) -> Result<Answer> {
         bail!("node {name} cannot be read: {}", broken.error);
     }
     let known = || cluster.nodes().map(|node| node.name.to_string()).collect();
-    let it = explain::node(asking.inputs, name).ok_or_else(|| not_found("node", name, known()))?;
-    let is_finding = it.daemonsets.iter().any(|ds| ds.next_pod.verdict == Verdict::Blocked);
-    asking.answer(is_finding, &it, |doc| present::node::write(doc, &it))
+    let explanation = explain::node(asking.inputs, name).ok_or_else(|| not_found("node", name, known()))?;
+    let is_finding = explanation.daemonsets.iter().any(|ds| ds.next_pod.verdict == Verdict::Blocked);
+    asking.answer(is_finding, &explanation, |doc| present::node::write(doc, &explanation))
 }
 
 fn nodepool(
@@ -147,13 +151,13 @@ fn nodepool(
         known.dedup();
         return Err(not_found("pool", name, known));
     }
-    if workload.is_some() && types.iter().all(|it| it.workload.is_none()) {
+    if workload.is_some() && types.iter().all(|node_type| node_type.workload.is_none()) {
         bail!("pool {name} has no node to tell its size; add --allocatable cpu=…,memory=…");
     }
-    let holds_workload = types.iter().any(|it| it.workload.as_ref().is_none_or(|workload| workload.fits));
-    let fails_daemonsets = types
-        .iter()
-        .any(|it| it.pool.is_too_small() || it.pool.may_be_too_small() || !it.pool.port_conflicts.is_empty());
+    let holds_workload = types.iter().any(|node_type| node_type.workload.as_ref().is_none_or(|workload| workload.fits));
+    let fails_daemonsets = types.iter().any(|node_type| {
+        node_type.pool.is_too_small() || node_type.pool.may_be_too_small() || !node_type.pool.port_conflicts.is_empty()
+    });
     let json = json!({"nodepools": types});
     asking.answer(fails_daemonsets || !holds_workload, &json, |doc| present::nodepool::write(doc, &types))
 }

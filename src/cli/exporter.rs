@@ -63,7 +63,8 @@ impl ExporterFlags {
         self.url.is_some()
     }
 
-    /// For printed commands, each flag with its quoted value.
+    /// Returns these flags as suggested commands must repeat them, each with its shell-quoted value.
+    /// `--exporter.timeout` is left out.
     pub fn as_words(&self) -> Vec<String> {
         let path = |file: &Option<PathBuf>| file.as_ref().map(|path| path.to_string_lossy().into_owned());
         let flags = [
@@ -82,7 +83,8 @@ impl ExporterFlags {
             .collect()
     }
 
-    /// These flags may stand on either side of the command, where clap cannot relate them.
+    /// Checks which flags need or exclude each other. clap cannot do that, since one flag may come before the command
+    /// and the other after it.
     pub fn check(&self) -> Result<()> {
         ensure!(self.is_given() || self.as_words().is_empty(), "the flags --exporter.* need --exporter URL");
         ensure!(
@@ -97,6 +99,8 @@ impl ExporterFlags {
         Ok(())
     }
 
+    /// Posts `question` to the exporter, and decodes its reply. While the exporter is busy (429), this tries again
+    /// after a random pause, until `--exporter.timeout` is nearly up.
     pub async fn ask<T: DeserializeOwned>(&self, path: &str, question: Bytes) -> Result<T> {
         ensure!(
             question.len() <= size_limit(path),
@@ -152,10 +156,11 @@ fn endpoint(url: &str, path: &str) -> Result<Uri> {
     uri.ok_or_else(|| anyhow!("--exporter {url:?} is not an address such as http://localhost:10076"))
 }
 
-/// The body is left empty if it is a page, which some proxy has made for a browser.
+/// Sends one request. An HTML body is dropped, since it is a proxy's page for a browser and is of no use in an error
+/// message.
 async fn post(credentials: &Credentials, uri: &Uri, question: Bytes) -> Result<(StatusCode, Bytes)> {
     let (head, body) = credentials.post_json(uri, question).await?.into_parts();
-    if head.headers.get(header::CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(b"text/html")) {
+    if head.headers.get(header::CONTENT_TYPE).is_some_and(|value| value.as_bytes().starts_with(b"text/html")) {
         return Ok((head.status, Bytes::new()));
     }
     let body = Limited::new(body, LARGEST_ANSWER).collect().await.map_err(|error| anyhow!(error))?;
@@ -164,7 +169,7 @@ async fn post(credentials: &Credentials, uri: &Uri, question: Bytes) -> Result<(
 
 fn why_refused(status: StatusCode, body: &[u8]) -> String {
     match status {
-        // Releases without --exporter take no POST at all.
+        // An exporter from before `--exporter` answers every POST with 405.
         StatusCode::METHOD_NOT_ALLOWED => {
             "It is too old for --exporter, or the URL has a path that it does not know. Upgrade it, or check the URL."
                 .into()

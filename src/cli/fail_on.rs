@@ -28,7 +28,7 @@ pub enum FailOn {
 
 impl FailOn {
     pub fn harms(values: &[FailOn]) -> Vec<Harm> {
-        let of_one = |value: &FailOn| match value {
+        let harms_of = |value: &FailOn| match value {
             FailOn::Blocked => &[Harm::Blocked][..],
             FailOn::Preempts => &[Harm::Blocked, Harm::Preempts],
             FailOn::Disrupts => &[Harm::Disrupts],
@@ -38,6 +38,6 @@ impl FailOn {
             FailOn::Unknown => &[Harm::Blocked, Harm::Unknown],
             FailOn::Any => Harm::ALL,
         };
-        values.iter().flat_map(of_one).copied().collect()
+        values.iter().flat_map(harms_of).copied().collect()
     }
 }

@@ -1,4 +1,4 @@
-//! `make-room --follow`.
+//! The `make-room --follow` command, which keeps running, makes room for Pending pods, and serves its own metrics.
 
 use std::sync::Arc;
 
@@ -27,6 +27,7 @@ pub async fn run(context: &Context, flags: MakeRoomFlags) -> Result<()> {
     let api = context.source.connect().await?;
     let api = api.ok_or_else(|| anyhow!("--follow needs a live cluster, not a snapshot or the demo"))?;
     let options = options(context, Some(&api), &flags)?;
+    // Each socket is paired with whether it serves only the probes.
     let mut sockets = Vec::new();
     if let Some(address) = &flags.follow.listen_address {
         sockets.push((bind(address, "--web.listen-address")?, false));
@@ -37,9 +38,10 @@ pub async fn run(context: &Context, flags: MakeRoomFlags) -> Result<()> {
     let config = Reloading::open(flags.follow.config_file.clone())?;
     flags.follow.log.start();
 
-    let first = FollowStatus { is_dry_run: options.is_dry_run, hourly_limit: options.per_hour, ..Default::default() };
-    let (status, of_scraper) = watch::channel(first);
-    let router = Arc::new(Router::new(None, "/metrics".into(), Box::new(FollowerScraper(of_scraper)), config));
+    let initial_status =
+        FollowStatus { is_dry_run: options.is_dry_run, hourly_limit: options.per_hour, ..Default::default() };
+    let (status, status_receiver) = watch::channel(initial_status);
+    let router = Arc::new(Router::new(None, "/metrics".into(), Box::new(FollowerScraper(status_receiver)), config));
     let (_never_stops, stopping) = watch::channel(false);
     let listen = |(socket, probes_only)| {
         Listener { service: Arc::new(Port { router: router.clone(), probes_only }), stopping: stopping.clone() }
@@ -49,18 +51,19 @@ pub async fn run(context: &Context, flags: MakeRoomFlags) -> Result<()> {
     let settings = Arc::new(context.settings(None));
     let terms = Terms { api: &api, settings, options: &options.run, say: &say, interrupts: interrupts()? };
     tokio::select! {
-        result = follow::run(&terms, &options, &status, |cluster| check(cluster, &options)) => result,
+        result = follow::run(&terms, &options, &status, |cluster| warn_if_unmatched(cluster, &options)) => result,
         Err(error) = try_join_all(sockets.into_iter().map(listen)) => Err(error),
     }
 }
 
-/// What the webhook is told of the follower. `None` if there are no `arguments`.
+/// Parses the values of `--webhook.make-room`, which repeat the arguments of `make-room --follow` so that the webhook
+/// can predict its evictions. Returns `None` if there are no `arguments`.
 pub fn options_of(context: &Context, arguments: &[String]) -> Result<Option<FollowOptions>> {
     #[derive(Parser)]
     struct Arguments {
         #[command(flatten)]
         flags: MakeRoomFlags,
-        // The follower takes these too, and they do not bear on the webhook.
+        // `make-room --follow` accepts these flags too, so they must parse. The webhook does not use them.
         #[command(flatten)]
         _source: SourceFlags,
         #[command(flatten)]
@@ -84,7 +87,7 @@ fn options(context: &Context, api: Option<&Api>, flags: &MakeRoomFlags) -> Resul
         follow: true,
         follower_lease: Some(Key::new(namespace, LEASE)),
         interval: flags.run.interval.unwrap_or_default(),
-        // It backs off from each failing node by itself.
+        // The follower backs off from each failing node separately, so failures must not stop the whole run.
         max_failures: usize::MAX,
         ..flags.options(context)?
     };
@@ -97,7 +100,8 @@ fn options(context: &Context, api: Option<&Api>, flags: &MakeRoomFlags) -> Resul
     })
 }
 
-/// `*/NAME` is refused, since it reads as one DaemonSet, and anybody could create another of that name.
+/// Accepts `NS/NAME`, `NS/*` and `*/*`. `*/NAME` is refused because it looks like one DaemonSet, yet anybody could
+/// create another of that name in their own namespace, and have pods evicted for it.
 fn pattern(key: Key) -> Result<KeyPattern> {
     let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || matches!(c, '-' | '.');
     let is_name = |part: &str| !part.is_empty() && part.chars().all(is_allowed);
@@ -109,9 +113,11 @@ fn pattern(key: Key) -> Result<KeyPattern> {
     Ok(KeyPattern(key))
 }
 
-/// These only warn, since a namespace may be deleted or created while it runs, and it must start again all the same.
-fn check(cluster: &Cluster, options: &FollowOptions) {
-    for warning in check_exclusions(cluster, options.run.make_room.as_ref()).unwrap_or_else(|it| vec![it.to_string()]) {
+/// Logs exclusions and patterns that match nothing. They are not errors, since namespaces come and go while the
+/// follower runs, and it must still be able to restart.
+fn warn_if_unmatched(cluster: &Cluster, options: &FollowOptions) {
+    let checked = check_exclusions(cluster, options.run.make_room.as_ref());
+    for warning in checked.unwrap_or_else(|error| vec![error.to_string()]) {
         tracing::warn!("{warning}");
     }
     for pattern in options.patterns.iter().filter(|pattern| !cluster.daemonsets.keys().any(|key| pattern.matches(key)))

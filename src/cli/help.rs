@@ -4,11 +4,13 @@
 
 use clap::{Arg, Command};
 
+/// The additions to one command's `--help`.
 struct Help {
+    /// The words that name the command, such as `explain node`. It is empty for the top level.
     command: &'static str,
-    /// The shared flags that it shows, by the start of their long names.
+    /// The shared flags that this command's help lists, as groups of prefixes of their long names.
     flags: &'static [&'static [&'static str]],
-    /// What each does, and its arguments.
+    /// Each example's purpose, and the arguments that follow the program's name.
     examples: &'static [(&'static str, &'static str)],
     exit_status: &'static str,
 }
@@ -21,7 +23,8 @@ const NEW_NODES: &[&str] = &["nodepool-templates"];
 const ONE_DAEMONSET: &[&str] = &["namespace", "node-grace"];
 const ALL_DAEMONSETS: &[&str] = &["namespace", "all-namespaces", "exclude-namespace", "daemonset-label"];
 
-const OF_RUNS: &str = "0 done, 1 some node is left without its pod or a replacement is not Ready, 2 could not run";
+const RUN_EXIT_STATUS: &str =
+    "0 done, 1 some node is left without its pod or a replacement is not Ready, 2 could not run";
 
 const HELP: &[Help] = &[
     Help {
@@ -132,7 +135,7 @@ const HELP: &[Help] = &[
             ("Evict them, on one node only", "make-room logging/fluent-bit --node ip-10-0-32-232 --yes"),
             ("Keep watching, and only say what it would do", "make-room 'logging/*' --follow"),
         ],
-        exit_status: OF_RUNS,
+        exit_status: RUN_EXIT_STATUS,
     },
     Help {
         command: "pace",
@@ -153,7 +156,7 @@ const HELP: &[Help] = &[
             ),
             ("Start one that Helm has created after pace hold", "pace create logging/fluent-bit --yes"),
         ],
-        exit_status: OF_RUNS,
+        exit_status: RUN_EXIT_STATUS,
     },
     Help {
         command: "pace hold",
@@ -168,13 +171,13 @@ const HELP: &[Help] = &[
             ("Roll out a change, 20 nodes at a time", "pace replace -f daemonset.yaml --batch 20 --yes"),
             ("Roll out a larger request on full nodes", "pace replace -f daemonset.yaml --make-room --yes"),
         ],
-        exit_status: OF_RUNS,
+        exit_status: RUN_EXIT_STATUS,
     },
     Help {
         command: "pace scale-out",
         flags: &[CLUSTER, ONE_DAEMONSET],
         examples: &[("Keep letting it onto nodes as they join", "pace scale-out logging/fluent-bit --follow --yes")],
-        exit_status: OF_RUNS,
+        exit_status: RUN_EXIT_STATUS,
     },
     Help {
         command: "snapshot",
@@ -194,16 +197,17 @@ const HELP: &[Help] = &[
     },
 ];
 
-/// `pace hold` shares its flags with the other modes, but starts no pod.
-const IDLE_FOR_HOLD: &[&str] = &["allow-", "batch", "interval", "max-failures"];
+/// The prefixes of the flags that `pace hold` hides. It shares its flags with the other modes, but starts no pod, so
+/// these have no effect on it.
+const UNUSED_BY_HOLD: &[&str] = &["allow-", "batch", "interval", "max-failures"];
 
-fn is_among(flag: &Arg, starts: &[&str]) -> bool {
-    flag.get_long().is_some_and(|name| starts.iter().any(|start| name.starts_with(start)))
+fn has_prefix(flag: &Arg, prefixes: &[&str]) -> bool {
+    flag.get_long().is_some_and(|name| prefixes.iter().any(|prefix| name.starts_with(prefix)))
 }
 
 impl Help {
     fn shows(&self, flag: &Arg) -> bool {
-        self.flags.iter().any(|starts| is_among(flag, starts))
+        self.flags.iter().any(|prefixes| has_prefix(flag, prefixes))
     }
 
     fn footer(&self, program: &str) -> String {
@@ -217,7 +221,8 @@ impl Help {
         text
     }
 
-    /// The command's own copy of a shared flag, which clap then leaves in place of the shared one.
+    /// Copies a shared flag for this command, so that it can be hidden or reworded here alone. clap does not propagate
+    /// a global flag to a command that already has one with the same ID.
     fn copy_of(&self, shared: &Arg) -> Arg {
         let copy = shared.clone().hide(!self.shows(shared));
         if shared.get_long() == Some("namespace") && !self.shows(&Arg::new("all").long("all-namespaces")) {
@@ -227,19 +232,20 @@ impl Help {
     }
 }
 
-pub fn tailor(root: Command, program: &str) -> Command {
+/// Applies [`HELP`] to `root` and to all of its subcommands.
+pub fn customise(root: Command, program: &str) -> Command {
     let shared: Vec<Arg> = root.get_arguments().filter(|flag| flag.is_global_set()).cloned().collect();
-    tailor_one(root.bin_name(program), "", program, &shared)
+    customise_command(root.bin_name(program), "", program, &shared)
 }
 
-fn tailor_one(mut command: Command, path: &str, program: &str, shared: &[Arg]) -> Command {
+fn customise_command(mut command: Command, path: &str, program: &str, shared: &[Arg]) -> Command {
     let Some(help) = HELP.iter().find(|help| help.command == path) else { return command };
-    let hide_where = |command: Command, is_idle: &dyn Fn(&Arg) -> bool| {
-        command.mut_args(|flag| if is_idle(&flag) { flag.hide(true) } else { flag })
+    let hide_where = |command: Command, is_unused: &dyn Fn(&Arg) -> bool| {
+        command.mut_args(|flag| if is_unused(&flag) { flag.hide(true) } else { flag })
     };
     command = match path {
         "" => hide_where(command, &|flag| !help.shows(flag)),
-        "pace hold" => hide_where(command, &|flag| is_among(flag, IDLE_FOR_HOLD)),
+        "pace hold" => hide_where(command, &|flag| has_prefix(flag, UNUSED_BY_HOLD)),
         _ => command,
     };
     if !path.is_empty() {
@@ -247,6 +253,6 @@ fn tailor_one(mut command: Command, path: &str, program: &str, shared: &[Arg]) -
     }
     command.after_help(help.footer(program)).mut_subcommands(|inner| {
         let path = format!("{path} {}", inner.get_name());
-        tailor_one(inner, path.trim_start(), program, shared)
+        customise_command(inner, path.trim_start(), program, shared)
     })
 }

@@ -46,7 +46,7 @@ pub struct SourceFlags {
 }
 
 impl SourceFlags {
-    /// `None` for a snapshot or the demo.
+    /// Connects to the API server. Returns `None` if the cluster comes from a snapshot or the demo.
     pub async fn connect(&self) -> Result<Option<Api>> {
         ensure!(!self.demo || self.snapshot.is_empty(), "--demo and --snapshot exclude each other; give one of them");
         if self.demo || !self.snapshot.is_empty() {
@@ -55,8 +55,9 @@ impl SourceFlags {
         api::connect(self.kubeconfig.as_deref(), self.context.as_deref(), self.timeout).await.map(Some)
     }
 
-    /// A flag that says what to read, and so has no place beside `--exporter`.
-    pub fn flag_for_own_read(&self) -> Option<&'static str> {
+    /// Returns a given flag that makes the command read its own input. Such a flag conflicts with `--exporter`, since
+    /// the exporter answers from the cluster that it watches.
+    pub fn flag_conflicting_with_exporter(&self) -> Option<&'static str> {
         let given = [
             ("--demo", self.demo),
             ("--snapshot", !self.snapshot.is_empty()),
@@ -65,7 +66,7 @@ impl SourceFlags {
         given.into_iter().find(|(_, is_given)| *is_given).map(|(flag, _)| flag)
     }
 
-    /// Reads the cluster once. What could not be read is said on standard error.
+    /// Reads the cluster once, and prints a note on standard error about anything that could not be read.
     pub async fn load(&self, api: Option<&Api>) -> Result<Loaded> {
         let templates = self.pool_templates()?;
         let spinner = Spinner::start();
@@ -87,6 +88,8 @@ impl SourceFlags {
         Ok(loaded)
     }
 
+    /// Reads the files of `--nodepool-templates`, and prints their warnings. The templates are moved to the namespace
+    /// [`FROM_FILE`], to keep them apart from the cluster's.
     pub fn pool_templates(&self) -> Result<Manifests> {
         let mut read = Reading { kinds: &[Kind::PoolTemplate], namespace: "" }.read(&self.nodepool_templates)?;
         if read.items.is_empty() && !self.nodepool_templates.is_empty() {
@@ -96,13 +99,9 @@ impl SourceFlags {
             let Object::PoolTemplate(template) = &mut item.object else { continue };
             (template.key.namespace, template.stored) = (FROM_FILE.into(), None);
             item.json["metadata"]["namespace"] = FROM_FILE.into();
-            read.warnings.extend(
-                template
-                    .spec
-                    .as_ref()
-                    .err()
-                    .map(|error| format!("NodePoolTemplate {} is not used: {error}", template.key.name)),
-            );
+            if let Err(error) = &template.spec {
+                read.warnings.push(format!("NodePoolTemplate {} is not used: {error}", template.key.name));
+            }
         }
         for text in &read.warnings {
             note(&format!("warning: {text}"));
@@ -110,6 +109,7 @@ impl SourceFlags {
         Ok(read)
     }
 
+    /// Collects the flags that a suggested command must repeat in order to reach the same cluster.
     pub fn target(&self, program: &'static str) -> Target {
         let flag = |name: &str, path: &PathBuf| format!("--{name} {}", shell_word(&path.to_string_lossy()));
         let mut source_flags = if self.demo { vec!["--demo".to_owned()] } else { Vec::new() };

@@ -1,4 +1,4 @@
-//! The log of a command that keeps running.
+//! Sets up logging for the commands that keep running: `serve` and `make-room --follow`.
 
 use std::io::IsTerminal;
 
@@ -24,7 +24,7 @@ enum LogFormat {
 
 impl LogFlags {
     pub fn start(&self) {
-        // Libraries log requests and objects, which may hold a pod's environment.
+        // Keep only this crate's lines, since libraries log requests and objects, which may hold a pod's environment.
         let only_ours =
             tracing_subscriber::registry().with(Targets::new().with_target(env!("CARGO_CRATE_NAME"), self.log_level));
         let lines =

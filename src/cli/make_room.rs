@@ -1,4 +1,4 @@
-//! `make-room`.
+//! The `make-room` command, which previews or performs the evictions that let a DaemonSet's Pending pods fit.
 
 use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
 
@@ -92,12 +92,12 @@ pub async fn run(context: &Context, flags: MakeRoomFlags) -> Result<Finding> {
             runs::check_options(cluster, &options)
         };
         let summary =
-            make_room::run(&runs::terms(context, api.as_ref(), &options, &flags.run)?, &key, goal, check).await?;
+            make_room::run(&runs::run_context(context, api.as_ref(), &options, &flags.run)?, &key, goal, check).await?;
         return runs::show_summary(&flags.run, &summary, &format!("Done: no pod is waiting for room{place}."));
     }
 
     let Loaded { cluster, now, demo, notes } = context.source.load(api.as_ref()).await?;
-    // The process is about to end, and freeing half a million pods one by one takes a tenth of a second.
+    // Never free the cluster. The process is about to end, and freeing half a million pods takes a tenth of a second.
     let cluster = std::mem::ManuallyDrop::new(cluster);
     let ds = context.scope().daemonset(&cluster, &key.to_string())?;
     ensure_nodes_exist(&cluster, &flags.node)?;

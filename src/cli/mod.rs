@@ -1,4 +1,4 @@
-//! Flags and wiring.
+//! Parses the command line, and runs the command that it names.
 
 mod answer;
 mod context;
@@ -94,6 +94,7 @@ enum Command {
     },
 }
 
+/// Runs the command. The exit status is 0 if it found nothing, 1 for a finding, and 2 if it could not answer.
 pub fn main() -> ExitCode {
     match run() {
         Ok(finding) => ExitCode::from(u8::from(finding)),
@@ -105,18 +106,20 @@ pub fn main() -> ExitCode {
 }
 
 fn run() -> Result<Finding> {
-    // kube builds its TLS configuration from the process's default.
+    // The kube crate builds its TLS configuration from the process's default crypto provider, so install ours first.
     Arc::unwrap_or_clone(tls::provider()).install_default().ok();
-    let called = std::env::args_os().next().unwrap_or_default();
-    let plugin = Path::new(&called).file_stem().is_some_and(|name| name == "kubectl-headroom");
-    let program = if plugin { "kubectl headroom" } else { PROGRAM };
-    let definition = help::tailor(Cli::command(), program);
+    let executable = std::env::args_os().next().unwrap_or_default();
+    let is_plugin = Path::new(&executable).file_stem().is_some_and(|name| name == "kubectl-headroom");
+    let program = if is_plugin { "kubectl headroom" } else { PROGRAM };
+    let definition = help::customise(Cli::command(), program);
     let matches = definition.clone().get_matches();
-    repeats::ensure_none_is_lost(definition)?;
+    repeats::ensure_no_values_are_dropped(definition)?;
+    // The top level accepts the flags of `serve`, since that is the default command. If a command follows them, they
+    // would be silently ignored.
     if let Some(command) = matches.subcommand_name() {
-        let of_serve = ServeFlags::augment_args(clap::Command::new("serve"));
+        let serve_flags = ServeFlags::augment_args(clap::Command::new("serve"));
         let given = |flag: &&clap::Arg| matches.value_source(flag.get_id().as_str()) == Some(ValueSource::CommandLine);
-        if let Some(flag) = of_serve.get_arguments().find(given) {
+        if let Some(flag) = serve_flags.get_arguments().find(given) {
             bail!(
                 "--{} cannot come before {command}; put it after the command that takes it",
                 flag.get_long().unwrap_or_default()
@@ -124,13 +127,13 @@ fn run() -> Result<Finding> {
         }
     }
     let Cli { command, source, exporter, settings_flags, serve } = Cli::from_arg_matches(&matches)?;
-    let default = || if plugin { Command::Report(OutputFlags::default()) } else { Command::Serve(serve.into()) };
+    let default = || if is_plugin { Command::Report(OutputFlags::default()) } else { Command::Serve(serve.into()) };
     let command = command.unwrap_or_else(default);
     exporter.check()?;
     if exporter.is_given() {
         let is_question = matches!(command, Command::Report(_) | Command::Explain(_) | Command::Plan(_));
         ensure!(is_question, "--exporter works only with report, explain and plan");
-        if let Some(flag) = source.flag_for_own_read() {
+        if let Some(flag) = source.flag_conflicting_with_exporter() {
             bail!("--exporter and {flag} exclude each other; give one of them");
         }
     }

@@ -41,13 +41,13 @@ impl Default for OutputFlags {
 }
 
 impl OutputFlags {
-    /// For a command that has no Markdown, and cuts no list.
+    /// The output flags for `pace` and `make-room`, which offer no Markdown and never shorten a list.
     pub fn text_or_json(json: bool) -> OutputFlags {
         OutputFlags { output: if json { Form::Json } else { Form::Text }, all: true, colour: wants_colour() }
     }
 }
 
-/// Writes to standard output. A reader that has gone is no error, and changes no exit status.
+/// Writes to standard output. A closed pipe, as with `| head`, is not an error and does not change the exit status.
 pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let mut out = io::BufWriter::new(io::stdout().lock());
     match write(&mut out).and_then(|()| out.flush()) {
@@ -80,7 +80,10 @@ impl OutputFlags {
         print(|out| out.write_all(text.as_bytes()))
     }
 
-    /// `notes` are also said on standard error, which JSON and Markdown may travel without.
+    /// Formats the answer: `json` is serialised for JSON, and `write` fills the document for text and Markdown.
+    ///
+    /// The caller prints `notes` on standard error. JSON and Markdown include them too, since such output is often
+    /// passed on without standard error.
     pub fn render(
         &self,
         demo: bool,
@@ -112,7 +115,7 @@ impl OutputFlags {
 }
 
 fn wants_colour() -> bool {
-    let declined =
-        env::var_os("NO_COLOR").is_some_and(|it| !it.is_empty()) || env::var_os("TERM").is_some_and(|it| it == "dumb");
+    let declined = env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
+        || env::var_os("TERM").is_some_and(|term| term == "dumb");
     io::stdout().is_terminal() && !declined
 }

@@ -1,4 +1,4 @@
-//! Says how far loading is, once it takes long enough to wonder. indicatif draws only if standard error is a terminal.
+//! Shows a spinner once reading the cluster has taken 700 ms. indicatif draws it only if standard error is a terminal.
 
 use std::time::{Duration, Instant};
 

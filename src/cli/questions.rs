@@ -1,10 +1,10 @@
-//! Puts `report`, `explain` or `plan` to the exporter, or to a cluster that the command reads itself.
+//! Runs `report`, `explain` and `plan`, either by asking the exporter or by reading the cluster.
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    answer::{Answer, Asking, OwnRead, Reply},
+    answer::{Answer, Asking, LoadedCluster, Reply},
     context::{Context, Finding},
     explain::{Topic, add_events_of},
     output::OutputFlags,
@@ -19,10 +19,11 @@ use crate::{
     web::answerer::{EXPLAIN_PATH, PLAN_PATH},
 };
 
-/// What `--exporter` sends.
+/// The body of the request that a command sends with `--exporter`.
 ///
-/// An exporter refuses a field that it does not know, since ignoring it could turn a failure into a pass. So a field
-/// that is added here or below needs a default, and must be left out while it has that value.
+/// An exporter refuses a field that it does not know, since ignoring it could turn a failure into a pass. So a new
+/// field, here or in a nested type, needs a default, and must not be serialised while it has that value. An older
+/// exporter can then still answer the questions that do not use the field.
 #[derive(Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct Request {
@@ -77,7 +78,7 @@ pub async fn plan(context: &Context, flags: PlanFlags) -> Result<Finding> {
         return ask(context, api.as_ref(), Question::Plan(question.into()), output).await;
     };
 
-    let read = OwnRead::new(context, context.source.load(Some(api)).await?);
+    let read = LoadedCluster::new(context, context.source.load(Some(api)).await?);
     let inputs = read.inputs();
     let mut asking = read.asking(&inputs, context, output);
     let answer = async {
@@ -89,7 +90,8 @@ pub async fn plan(context: &Context, flags: PlanFlags) -> Result<Finding> {
     asking.reply(answer).show()
 }
 
-/// `None` also with `--exporter`, which needs no kubeconfig.
+/// Connects to the API server. Returns `None` for a snapshot or the demo, and with `--exporter`, which needs no
+/// kubeconfig.
 async fn connect(context: &Context) -> Result<Option<Api>> {
     if context.exporter.is_given() { Ok(None) } else { context.source.connect().await }
 }
@@ -106,7 +108,7 @@ async fn ask(context: &Context, api: Option<&Api>, question: Question, output: O
         add_events_of(topic.failing_pods(context.scope(), &loaded.cluster), api, &mut loaded, output.is_for_terminal())
             .await;
     }
-    let read = OwnRead::new(context, loaded);
+    let read = LoadedCluster::new(context, loaded);
     let inputs = read.inputs();
     let mut asking = read.asking(&inputs, context, output);
     let answer = question.answer(&mut asking, None);

@@ -1,4 +1,4 @@
-//! `report` and `metrics`: one Report, for people and for Prometheus.
+//! The `report` and `metrics` commands, which print one Report for people and for Prometheus respectively.
 
 use std::sync::Arc;
 
@@ -19,7 +19,8 @@ use crate::{
     source::now,
 };
 
-/// `previous` is the exporter's latest, whose alerts outlast an object that cannot be read.
+/// Answers `report`. `previous` is the exporter's latest Report, if the exporter is answering. It keeps the alerts of a
+/// DaemonSet that has since become undecodable.
 pub fn answer(asking: &Asking, previous: Option<&Report>) -> Result<Answer> {
     asking.scope.ensure_namespaces_exist(asking.inputs.cluster)?;
     let (report, _) = analyze(asking.inputs, previous);
@@ -27,7 +28,7 @@ pub fn answer(asking: &Asking, previous: Option<&Report>) -> Result<Answer> {
     let suggestions = suggestions(asking.inputs, &report);
     let json = present::json::report(&report, &suggestions, asking.target.context.clone());
     asking.answer(is_finding, &json, |doc| {
-        // Such a page is read elsewhere, and later.
+        // Markdown is read elsewhere and later, so it says which cluster and time it describes.
         if asking.output.is_markdown() {
             let cluster = asking.target.context.as_ref().map(|name| format!(" of {name}")).unwrap_or_default();
             doc.lead(Tone::Plain, format!("The DaemonSets{cluster} at {}.", report.time));

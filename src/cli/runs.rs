@@ -1,4 +1,4 @@
-//! What `pace` and `make-room` do alike: preview, say how a run is going, and say how it has ended.
+//! The code that `pace` and `make-room` share: it previews a run, and prints its progress and its summary.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -24,10 +24,11 @@ use crate::{
     source::api::Api,
 };
 
-/// Each costs a request.
+/// The most controllers whose replica count a preview reads, since each costs a request to the API server.
 const MOST_CONTROLLERS_READ: usize = 200;
 
-pub fn terms<'a>(
+/// Gathers what a run with `--yes` needs. With JSON output, progress goes to standard error instead of standard output.
+pub fn run_context<'a>(
     context: &Context,
     api: Option<&'a Api>,
     options: &'a RunOptions,
@@ -42,8 +43,8 @@ fn say(line: &str) {
     print(|out| writeln!(out, "{}", printable(line))).ok();
 }
 
-/// A misspelt exclusion would protect nothing. A selector may be meant for pods that are not there now, so it
-/// gives only a warning.
+/// Checks that the exclusions match something, since a misspelt one would protect no pod. An unknown namespace is an
+/// error. A selector that matches no pod only returns a warning, as it may be meant for pods that come later.
 pub fn check_exclusions(cluster: &Cluster, policy: Option<&EvictionPolicy>) -> Result<Vec<String>> {
     let Some(policy) = policy else { return Ok(Vec::new()) };
     for namespace in &policy.excluded_namespaces {
@@ -54,8 +55,9 @@ pub fn check_exclusions(cluster: &Cluster, policy: Option<&EvictionPolicy>) -> R
             bail!(not_found("namespace", namespace, known.into_iter().map(Text::to_string).collect()));
         }
     }
-    let idle = policy.excluded_pods.iter().filter(|selector| !cluster.pods().any(|pod| selector.matches(&pod.labels)));
-    Ok(idle.map(|selector| format!("--exclude-pods selects no pod: {}", all_of(&selector.0))).collect())
+    let unmatched =
+        policy.excluded_pods.iter().filter(|selector| !cluster.pods().any(|pod| selector.matches(&pod.labels)));
+    Ok(unmatched.map(|selector| format!("--exclude-pods selects no pod: {}", all_of(&selector.0))).collect())
 }
 
 pub fn check_options(cluster: &Cluster, options: &RunOptions) -> Result<()> {
@@ -65,8 +67,8 @@ pub fn check_options(cluster: &Cluster, options: &RunOptions) -> Result<()> {
     Ok(())
 }
 
-/// On a live cluster it also reads what a run does: an earlier run's evictions, and how many pods each victim's
-/// controller wants.
+/// Works out what a run would do. On a live cluster it also reads what a real run would read: the evictions that an
+/// earlier run left in the Lease, and how many replicas each victim's controller wants.
 pub async fn preview(
     context: &Context,
     api: Option<&Api>,
@@ -80,6 +82,7 @@ pub async fn preview(
     let (mut evictions, mut read) = (Evictions::default(), HashSet::default());
     if let Some(api) = api.filter(|_| options.make_room.is_some()) {
         evictions = Evictions::inherited(&actions::ledger(api, &ds.key).await, options.batch_timeout, now);
+        // The Lease records an eviction before it is sent. If the victim is still live, the eviction never happened.
         evictions.open.retain(|eviction| !eviction.victim_in(cluster).is_some_and(Pod::is_live));
         for eviction in &mut evictions.open {
             eviction.is_confirmed = true;
@@ -89,6 +92,8 @@ pub async fn preview(
             note(&format!("warning: an earlier run evicted {}, which has no Ready replacement yet", eviction.key()));
         }
     }
+    // A controller's real replica count can change which pods are chosen, and the new victims may have other
+    // controllers. So plan again until no count that we read differs from the one that was assumed.
     loop {
         let preview = reconcile::preview(&inputs, ds, goal, options, &evictions);
         let Some(api) = api else { return Ok(preview) };
@@ -109,9 +114,10 @@ pub async fn preview(
     }
 }
 
-/// The command line that was given, with `--yes`. `None` unless it has read a live cluster.
+/// Returns the command line that was given, with `--yes` added, or `None` for a snapshot or the demo.
 ///
-/// It states the preview's limit, since a run would work out its own from the cluster as it is by then.
+/// Unless the user has set `--max-evictions`, it adds the preview's limit. Otherwise the run would work out a new limit
+/// from the cluster as it is by then.
 fn command_to_act(context: &Context, max_evictions: Option<u64>) -> Option<String> {
     let words = std::env::args_os().skip(1).map(|word| shell_word(&word.to_string_lossy()).into_owned());
     let mut words = Vec::from_iter(words);
@@ -121,7 +127,8 @@ fn command_to_act(context: &Context, max_evictions: Option<u64>) -> Option<Strin
     context.target().is_live.then(|| format!("{} {} --yes", context.program, words.join(" ")))
 }
 
-/// `write` says all that comes before the last lines.
+/// Prints a preview. `write` fills in its body, and this adds the closing lines, with the command that would carry it
+/// out if it `has_work`.
 pub fn show_preview(
     context: &Context,
     flags: &RunFlags,
@@ -130,7 +137,8 @@ pub fn show_preview(
     has_work: bool,
     write: impl FnOnce(&mut Document),
 ) -> Result<()> {
-    let command = command_to_act(context, json["max_evictions"].as_u64().filter(|most| *most > 0)).filter(|_| has_work);
+    let max_evictions = json["max_evictions"].as_u64().filter(|most| *most > 0);
+    let command = if has_work { command_to_act(context, max_evictions) } else { None };
     json["command"] = json!(command);
     OutputFlags::text_or_json(flags.wants_json()).show(demo, notes, &json, |doc| {
         write(doc);

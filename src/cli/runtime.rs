@@ -11,7 +11,8 @@ use tokio::{
 
 use crate::{actions::Interrupts, engine::batching};
 
-/// Runs `work` on this thread. What still runs on other threads then, such as a name lookup that hangs, is not awaited.
+/// Runs `work` to its end on this thread. It does not then wait for jobs on other threads, since one of them, such as a
+/// DNS lookup, may hang.
 pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let mut builder = tokio::runtime::Builder::new_current_thread();
     let runtime = builder.enable_all().thread_name("worker").on_thread_park(batching::let_events_gather).build()?;
@@ -20,7 +21,8 @@ pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     result
 }
 
-/// Resolves on Ctrl-C or SIGTERM, or when the terminal closes. Listening starts at the call.
+/// Returns a future that resolves on Ctrl-C, SIGTERM or SIGHUP (the terminal has closed). The handlers are installed by
+/// this call, so a signal that arrives before the first poll is not missed.
 pub fn interrupted() -> Result<impl Future<Output = ()> + use<>> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut hangup = if ignores_hangup() { None } else { Some(signal(SignalKind::hangup())?) };
@@ -33,8 +35,8 @@ pub fn interrupted() -> Result<impl Future<Output = ()> + use<>> {
     })
 }
 
-/// The first is as for [`interrupted`]. Only a later Ctrl-C is the second, since a closing terminal and `timeout`
-/// both send their signal twice.
+/// Counts interrupts, up to 2. Any signal of [`interrupted`] is the first. Only a Ctrl-C at least a second later is the
+/// second, since a closing terminal and the `timeout` command both send their signal twice.
 pub fn interrupts() -> Result<Interrupts> {
     let (first, (count, interrupts)) = (interrupted()?, watch::channel(0));
     tokio::spawn(async move {
@@ -48,14 +50,16 @@ pub fn interrupts() -> Result<Interrupts> {
     Ok(interrupts)
 }
 
-/// As under nohup, where the signal must stay ignored.
+/// Whether SIGHUP is ignored, as it is under `nohup`. Installing a handler would undo that.
 #[cfg(target_os = "linux")]
 fn ignores_hangup() -> bool {
     let status = procfs::process::Process::myself().and_then(|process| process.status());
+    // `sigign` is a mask in which bit N - 1 stands for signal N.
     status.is_ok_and(|status| status.sigign & 1 << (SignalKind::hangup().as_raw_value() - 1) != 0)
 }
 
-/// Without /proc we go by the terminal, which nohup takes away from the output.
+/// Guesses whether we run under `nohup`, since there is no /proc to ask. `nohup` redirects the output away from the
+/// terminal, so we assume it if no standard stream is a terminal.
 #[cfg(not(target_os = "linux"))]
 fn ignores_hangup() -> bool {
     use std::io::IsTerminal;

@@ -23,7 +23,8 @@ pub struct SettingsFlags {
     thresholds: ThresholdFlags,
 }
 
-/// The settings' flags that stand on a command line, as they were written. The exporter lays a caller's over its own.
+/// The [`SettingsFlags`] that were given on a command line, by long name and with their unparsed values. A command
+/// sends these with `--exporter`, and they override the exporter's own flags for that question.
 #[derive(Clone, Default, Deserialize, Serialize)]
 pub struct GivenFlags(BTreeMap<String, Vec<String>>);
 
@@ -40,7 +41,8 @@ impl GivenFlags {
         GivenFlags(given)
     }
 
-    /// Which namespaces to report on is for the caller alone to say, as it is when a command reads the cluster itself.
+    /// Combines the exporter's flags (`self`) with a caller's, which take precedence. The exporter's namespace flags
+    /// are dropped, so that the caller gets the same namespaces as if it had read the cluster itself.
     pub fn beneath(&self, callers: &GivenFlags) -> Result<SettingsFlags, clap::Error> {
         let mut flags = self.0.clone();
         flags.retain(|name, _| !matches!(&**name, "namespace" | "all-namespaces" | "exclude-namespace"));

@@ -1,4 +1,4 @@
-//! `snapshot`.
+//! The `snapshot` command, which saves the cluster without its secrets.
 
 use std::{
     fs::{self, File},
@@ -31,10 +31,14 @@ pub async fn run(context: &Context, flags: SnapshotFlags) -> Result<()> {
     let io_error = |error: &anyhow::Error| error.downcast_ref::<io::Error>().map(io::Error::kind);
     let Some(path) = flags.file.filter(|path| path != Path::new("-")) else {
         let written = write(context, BufWriter::new(io::stdout())).await.and_then(|mut out| Ok(out.flush()?));
-        return written
-            .or_else(|error| if io_error(&error) == Some(io::ErrorKind::BrokenPipe) { Ok(()) } else { Err(error) });
+        return match written {
+            Err(error) if io_error(&error) == Some(io::ErrorKind::BrokenPipe) => Ok(()),
+            result => result,
+        };
     };
-    // An earlier snapshot under that name survives a failure. A device or a pipe cannot be renamed over.
+    // Write to a temporary file and rename it, so that a failure leaves an earlier snapshot of that name intact.
+    // Anything but a regular file, such as a device, a pipe or a symbolic link, is written in place, since the rename
+    // would replace it.
     let in_place = path.symlink_metadata().is_ok_and(|existing| !existing.is_file());
     let draft = if in_place { path.clone() } else { path.with_added_extension(format!("{}.part", std::process::id())) };
     let written = async {
@@ -85,9 +89,9 @@ async fn write<W: Write>(context: &Context, out: W) -> Result<W> {
             (Header::new(demo::NOW, Some(demo::MINOR), Kind::ALL, true), vec![])
         }
         None => {
-            let it = snapshot::read(&source.snapshot, &mut |kind, json| writer.add(kind, json))?;
-            let time = it.captured_at.unwrap_or(writer.latest());
-            (Header::new(time, it.server_minor, &Vec::from_iter(it.kinds), it.demo), it.notes)
+            let contents = snapshot::read(&source.snapshot, &mut |kind, json| writer.add(kind, json))?;
+            let time = contents.captured_at.unwrap_or(writer.latest());
+            (Header::new(time, contents.server_minor, &Vec::from_iter(contents.kinds), contents.demo), contents.notes)
         }
     };
     for text in notes.iter() {

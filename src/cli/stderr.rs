@@ -4,7 +4,7 @@ use std::io::Write;
 
 use crate::model::printable;
 
-/// Unlike `eprintln!`, it does not panic if nobody listens.
+/// Prints a line on standard error. Unlike `eprintln!`, this does not panic if standard error is a closed pipe.
 pub fn note(line: &str) {
     writeln!(std::io::stderr(), "{}", printable(line)).ok();
 }

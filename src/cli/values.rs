@@ -9,28 +9,29 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     let parsed = if text == "0" {
         Some(Duration::ZERO)
     } else {
-        text.parse::<jiff::SignedDuration>().ok().and_then(|it| it.try_into().ok())
+        text.parse::<jiff::SignedDuration>().ok().and_then(|signed| signed.try_into().ok())
     };
     parsed
-        .filter(|it| it.as_secs() <= 366 * 86_400)
+        .filter(|duration| duration.as_secs() <= 366 * 86_400)
         .ok_or("write a duration of up to a year, such as 30s, 5m or 1h30m".into())
 }
 
 pub fn positive_duration(text: &str) -> Result<Duration, String> {
-    duration(text).and_then(|it| if it.as_millis() < 100 { Err("it must be at least 100ms".into()) } else { Ok(it) })
+    let parsed = duration(text)?;
+    if parsed.as_millis() < 100 { Err("it must be at least 100ms".into()) } else { Ok(parsed) }
 }
 
 pub fn ratio(text: &str) -> Result<f64, String> {
-    text.parse().ok().filter(|it: &f64| it.is_finite() && *it >= 0.0).ok_or("write a ratio such as 0.2".into())
+    text.parse().ok().filter(|ratio: &f64| ratio.is_finite() && *ratio >= 0.0).ok_or("write a ratio such as 0.2".into())
 }
 
-/// `cpu=500m,memory=1Gi`
+/// Parses requests such as `cpu=500m,memory=1Gi`, and warns on standard error of an amount that looks mistyped.
 pub fn requests(text: &str) -> Result<Quantities, String> {
     let pair = |pair: &str| {
         let (name, amount) = pair.trim().split_once('=').ok_or("write it as cpu=500m,memory=1Gi")?;
         let native = [CPU, MEMORY, "ephemeral-storage"];
         if !native.contains(&name) && !name.contains('/') && !name.starts_with("hugepages-") {
-            let meant = closest(name, native).or(native.into_iter().find(|it| it.starts_with(name)));
+            let meant = closest(name, native).or(native.into_iter().find(|known| known.starts_with(name)));
             return Err(format!(
                 "{name:?} is no resource that a pod can request; try {}",
                 meant.unwrap_or("cpu or memory")
@@ -45,7 +46,7 @@ pub fn requests(text: &str) -> Result<Quantities, String> {
     text.split(',').map(pair).collect()
 }
 
-/// `cpu=4,memory=16Gi,pods=58`
+/// Parses a node's allocatable, such as `cpu=4,memory=16Gi,pods=58`. `pods` defaults to 110, as in the kubelet.
 pub fn allocatable(text: &str) -> Result<Quantities, String> {
     let (pods, others): (Vec<_>, Vec<_>) = text.split(',').partition(|pair| pair.trim().starts_with("pods="));
     let mut allocatable = requests(&others.join(","))?;
@@ -69,8 +70,10 @@ pub fn node_size(allocatable: &Quantities) -> Result<Resources, &'static str> {
     }
 }
 
-/// As kubectl's `--selector`: `app=db,tier!=cache`, `tier in (a,b)`, `critical` or `!canary`.
+/// Parses a label selector as kubectl's `--selector` does: `app=db,tier!=cache`, `tier in (a,b)`, `critical` or
+/// `!canary`.
 pub fn selector(text: &str) -> Result<Selector, String> {
+    // A comma separates requirements, except inside the parentheses of a set.
     let mut in_set = false;
     let is_separator = |c: char| {
         in_set = (in_set || c == '(') && c != ')';
@@ -81,21 +84,22 @@ pub fn selector(text: &str) -> Result<Selector, String> {
 }
 
 fn requirement(text: &str) -> Option<Requirement> {
-    let (key, operator, values) = if let Some((head, set)) = text.strip_suffix(')').and_then(|it| it.split_once('(')) {
-        match head.trim_end().rsplit_once(' ')? {
-            (key, "in") => (key, Operator::In, set.split(',').collect()),
-            (key, "notin") => (key, Operator::NotIn, set.split(',').collect()),
-            _ => return None,
-        }
-    } else if let Some((key, value)) = text.split_once("!=") {
-        (key, Operator::NotIn, vec![value])
-    } else if let Some((key, value)) = text.split_once("==").or(text.split_once('=')) {
-        (key, Operator::In, vec![value])
-    } else if let Some(key) = text.strip_prefix('!') {
-        (key, Operator::DoesNotExist, Vec::new())
-    } else {
-        (text, Operator::Exists, Vec::new())
-    };
+    let (key, operator, values) =
+        if let Some((head, set)) = text.strip_suffix(')').and_then(|rest| rest.split_once('(')) {
+            match head.trim_end().rsplit_once(' ')? {
+                (key, "in") => (key, Operator::In, set.split(',').collect()),
+                (key, "notin") => (key, Operator::NotIn, set.split(',').collect()),
+                _ => return None,
+            }
+        } else if let Some((key, value)) = text.split_once("!=") {
+            (key, Operator::NotIn, vec![value])
+        } else if let Some((key, value)) = text.split_once("==").or(text.split_once('=')) {
+            (key, Operator::In, vec![value])
+        } else if let Some(key) = text.strip_prefix('!') {
+            (key, Operator::DoesNotExist, Vec::new())
+        } else {
+            (text, Operator::Exists, Vec::new())
+        };
     let (key, values) = (key.trim(), values.into_iter().map(|value| value.trim().into()).collect());
     let is_key = !key.is_empty() && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c));
     Some(Requirement { key: key.into(), operator, values }).filter(|requirement| is_key && requirement.is_valid())

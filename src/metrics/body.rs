@@ -1,4 +1,7 @@
-//! The body of a scrape. The cluster's part is encoded and compressed once per Report, however many scrape it.
+//! Builds the body of a scrape.
+//!
+//! The cluster's metrics are encoded and compressed once per Report and format, however many clients scrape them. Only
+//! the exporter's own metrics are encoded for each scrape.
 
 use std::{
     io::Write,
@@ -14,12 +17,13 @@ use prometheus_client::{
 use tokio::sync::watch;
 
 use super::{
-    exporter::{Process, Vitals},
+    exporter::{ExporterState, Process},
     registry,
     scrape::{Scrape, ScrapeFormat},
 };
 use crate::{engine::Views, model::*, notify::Delivery, reconcile::FollowStatus, report::Report, webhook::Reviews};
 
+/// A minimal gzip header (RFC 1952): the magic number, the method deflate, no flags or time, and an unknown system.
 const GZIP_HEADER: &[u8] = &[0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
 
 fn encode(registry: &Registry, format: ScrapeFormat) -> String {
@@ -39,7 +43,8 @@ struct Part {
 }
 
 impl Part {
-    /// A deflate stream that is flushed but not finished can be continued by another.
+    /// Compresses `text` if `gzip` is set. Only the `last` part finishes its deflate stream. An earlier part is only
+    /// flushed, so that the next can be appended and both decompress as one stream.
     fn new(text: String, gzip: bool, last: bool) -> Part {
         let mut crc = Crc::new();
         if !gzip {
@@ -53,12 +58,16 @@ impl Part {
     }
 }
 
+/// Answers the exporter's scrapes from the latest View.
 pub struct Scraper {
     views: Views,
     per_node: bool,
     deliveries: Vec<Arc<Delivery>>,
     reviews: Option<Arc<Reviews>>,
+    /// The Report from which `cache` was encoded. The weak pointer lets its contents be freed, but keeps a later Report
+    /// from getting the same address.
     cached_for: Weak<Report>,
+    /// The cluster's part of the body, by format and by whether it is compressed.
     cache: HashMap<(ScrapeFormat, bool), Part>,
 }
 
@@ -84,7 +93,7 @@ impl Scrape for Scraper {
 
     fn scrape(&mut self, now: Time, format: ScrapeFormat, gzip: bool) -> Vec<Bytes> {
         let view = self.views.borrow().clone();
-        let vitals = Vitals {
+        let state = ExporterState {
             view: view.clone(),
             deliveries: self.deliveries.clone(),
             reviews: self.reviews.clone(),
@@ -92,10 +101,11 @@ impl Scrape for Scraper {
             process: Process::read(),
         };
         let cluster = view.report().map(|report| self.cluster_part(report, format, gzip));
-        body(cluster, &registry::of_exporter(vitals), format, gzip)
+        body(cluster, &registry::of_exporter(state), format, gzip)
     }
 }
 
+/// Answers the scrapes of `make-room --follow` from its latest status.
 pub struct FollowerScraper(pub watch::Receiver<FollowStatus>);
 
 impl Scrape for FollowerScraper {
@@ -108,7 +118,8 @@ impl Scrape for FollowerScraper {
     }
 }
 
-/// The part that is `cached`, and then the metrics of `fresh`.
+/// Joins the `cached` part and the newly encoded metrics of `fresh` into one body. With `gzip`, it adds the header, and
+/// a trailer with the checksum and the length of the whole text.
 fn body(cached: Option<&Part>, fresh: &Registry, format: ScrapeFormat, gzip: bool) -> Vec<Bytes> {
     let end = if format == ScrapeFormat::OpenMetrics { "# EOF\n" } else { "" };
     let fresh = Part::new(encode(fresh, format) + end, gzip, true);

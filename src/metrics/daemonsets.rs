@@ -1,4 +1,4 @@
-//! The metrics of a DaemonSet. Their first two label values are filled in by the caller.
+//! Declares the metrics of a DaemonSet. The registry fills in their first two labels, `namespace` and `daemonset`.
 
 use std::collections::BTreeMap;
 
@@ -10,6 +10,7 @@ use crate::{
     report::{Affected, DaemonSetReport, RolloutState},
 };
 
+/// Writes one series for each `wanted` reason, with 0 where `count` has no value.
 fn by_reason(out: &mut Series, wanted: fn(Reason) -> bool, count: impl Fn(&Reason) -> Option<usize>) {
     for reason in Reason::ALL.iter().filter(|reason| wanted(**reason)) {
         out.count(&[reason.name()], count(reason).unwrap_or(0));
@@ -22,7 +23,7 @@ fn shortfalls(out: &mut Series, affected: &BTreeMap<Reason, Affected>) {
     }
 }
 
-fn beginnings(out: &mut Series, affected: &BTreeMap<Reason, Affected>) {
+fn since_timestamps(out: &mut Series, affected: &BTreeMap<Reason, Affected>) {
     for (reason, nodes) in affected {
         if let Some(since) = nodes.since {
             out.put(&[reason.name()], since.seconds());
@@ -36,7 +37,8 @@ pub fn by_cause(out: &mut Series, counts: [u64; 4]) {
     }
 }
 
-/// A DaemonSet that becomes undecodable keeps these, so that its alerts go on firing. The others are withheld.
+/// The metrics that the alerting rules read. A DaemonSet that becomes undecodable keeps their last known values, so
+/// that its alerts go on firing. Its other metrics are withheld.
 pub const READ_BY_ALERTS: &[&str] = &[
     "daemonset_info",
     "daemonset_nodes",
@@ -154,7 +156,7 @@ pub const FAMILIES: &[Family<DaemonSetReport>] = &[
         name: "daemonset_uncovered_since_timestamp_seconds",
         labels: "namespace daemonset reason",
         help: "Since when the longest of those nodes has been uncovered. Absent if there is none.",
-        series: |ds, out| beginnings(out, &ds.uncovered),
+        series: |ds, out| since_timestamps(out, &ds.uncovered),
     },
     Family {
         name: "daemonset_uncovered_shortfall",
@@ -179,7 +181,7 @@ pub const FAMILIES: &[Family<DaemonSetReport>] = &[
         name: "daemonset_unhealthy_since_timestamp_seconds",
         labels: "namespace daemonset reason",
         help: "Since when the longest of those nodes has had no working pod. Absent if there is none.",
-        series: |ds, out| beginnings(out, &ds.unhealthy),
+        series: |ds, out| since_timestamps(out, &ds.unhealthy),
     },
     Family {
         name: "daemonset_pods_misscheduled",
@@ -290,8 +292,8 @@ pub const FAMILIES: &[Family<DaemonSetReport>] = &[
         labels: "namespace daemonset state",
         help: "1 for one of complete, progressing, stalled and on_delete.",
         series: |ds, out| {
-            for it in RolloutState::ALL {
-                out.flag(&[it.name()], *it == ds.rollout.state);
+            for state in RolloutState::ALL {
+                out.flag(&[state.name()], *state == ds.rollout.state);
             }
         },
     },

@@ -10,10 +10,11 @@ use crate::{
     webhook::{ReviewResult, Reviews},
 };
 
-pub struct Vitals {
+/// The values from which the exporter's own metrics are written, as of one scrape.
+pub struct ExporterState {
     pub view: Arc<View>,
     pub deliveries: Vec<Arc<Delivery>>,
-    /// `None` without the webhook.
+    /// The webhook's counters, or `None` if the webhook is turned off.
     pub reviews: Option<Arc<Reviews>>,
     pub now: Time,
     pub process: Option<Process>,
@@ -43,7 +44,7 @@ impl Process {
     }
 }
 
-fn maybe(out: &mut Series, value: Option<f64>) {
+fn put_if_known(out: &mut Series, value: Option<f64>) {
     if let Some(value) = value {
         out.put(&[], value);
     }
@@ -53,7 +54,7 @@ fn maybe(out: &mut Series, value: Option<f64>) {
 pub const REVIEW_DURATION: (&str, &str) =
     ("daemonset_exporter_webhook_review_duration_seconds", "How long the webhook took to answer");
 
-pub const FAMILIES: &[Family<Vitals>] = &[
+pub const FAMILIES: &[Family<ExporterState>] = &[
     Family {
         name: "daemonset_exporter_build_info",
         labels: "version",
@@ -64,26 +65,26 @@ pub const FAMILIES: &[Family<Vitals>] = &[
         name: "daemonset_exporter_demo",
         labels: "",
         help: "1 if the figures are made-up demo data.",
-        series: |it, out| out.flag(&[], it.view.demo),
+        series: |state, out| out.flag(&[], state.view.demo),
     },
     Family {
         name: "daemonset_exporter_stale",
         labels: "",
         help: "1 before the first lists are complete, and whenever the exporter cannot see the cluster or keep up.",
-        series: |it, out| out.flag(&[], it.view.is_stale(it.now)),
+        series: |state, out| out.flag(&[], state.view.is_stale(state.now)),
     },
     Family {
         name: "daemonset_exporter_data_timestamp_seconds",
         labels: "",
         help: "The last moment for which the figures are known to hold. It stands still while they are stale.",
-        series: |it, out| maybe(out, it.view.as_of().map(Time::seconds)),
+        series: |state, out| put_if_known(out, state.view.as_of().map(Time::seconds)),
     },
     Family {
         name: "daemonset_exporter_synced",
         labels: "kind",
         help: "1 while changes to objects of the kind reach the exporter.",
-        series: |it, out| {
-            for (kind, health) in &it.view.health.kinds {
+        series: |state, out| {
+            for (kind, health) in &state.view.health.kinds {
                 out.flag(&[kind.name()], health.is_synced());
             }
         },
@@ -92,8 +93,8 @@ pub const FAMILIES: &[Family<Vitals>] = &[
         name: "daemonset_exporter_degraded",
         labels: "kind reason",
         help: "1 if the kind cannot be read: it is forbidden, absent from the cluster, or there is another error.",
-        series: |it, out| {
-            for (kind, health) in &it.view.health.kinds {
+        series: |state, out| {
+            for (kind, health) in &state.view.health.kinds {
                 for how in Degradation::ALL {
                     out.flag(&[kind.name(), how.name()], health.degraded == Some(*how));
                 }
@@ -104,8 +105,8 @@ pub const FAMILIES: &[Family<Vitals>] = &[
         name: "daemonset_exporter_watch_errors_total",
         labels: "kind",
         help: "Failed lists and watches.",
-        series: |it, out| {
-            for (kind, health) in &it.view.health.kinds {
+        series: |state, out| {
+            for (kind, health) in &state.view.health.kinds {
                 out.put(&[kind.name()], health.errors as f64);
             }
         },
@@ -114,8 +115,8 @@ pub const FAMILIES: &[Family<Vitals>] = &[
         name: "daemonset_exporter_skipped_objects",
         labels: "kind",
         help: "Objects that cannot be decoded at present. Figures that depend on them are withheld.",
-        series: |it, out| {
-            let skipped = it.view.report().into_iter().flat_map(|report| &report.skipped_objects);
+        series: |state, out| {
+            let skipped = state.view.report().into_iter().flat_map(|report| &report.skipped_objects);
             for (kind, objects) in skipped {
                 out.count(&[kind.name()], *objects);
             }
@@ -125,21 +126,25 @@ pub const FAMILIES: &[Family<Vitals>] = &[
         name: "daemonset_exporter_analysis_duration_seconds",
         labels: "",
         help: "How long the last analysis of the whole cluster took.",
-        series: |it, out| maybe(out, it.view.analysis.as_ref().map(|analysis| analysis.took.as_secs_f64())),
+        series: |state, out| {
+            put_if_known(out, state.view.analysis.as_ref().map(|analysis| analysis.took.as_secs_f64()))
+        },
     },
     Family {
         name: "daemonset_exporter_analysis_timestamp_seconds",
         labels: "",
         help: "When the last analysis ran. None runs while nothing changes.",
-        series: |it, out| maybe(out, it.view.analysis.as_ref().map(|analysis| analysis.finished_at.seconds())),
+        series: |state, out| {
+            put_if_known(out, state.view.analysis.as_ref().map(|analysis| analysis.finished_at.seconds()))
+        },
     },
     Family {
         name: "daemonset_exporter_alertmanager_up",
         labels: "alertmanager",
         help: "0 if the last request to the Alertmanager failed.",
-        series: |it, out| {
-            for to in &it.deliveries {
-                out.flag(&[&to.url], !to.failing.load(Relaxed));
+        series: |state, out| {
+            for delivery in &state.deliveries {
+                out.flag(&[&delivery.url], !delivery.failing.load(Relaxed));
             }
         },
     },
@@ -147,9 +152,9 @@ pub const FAMILIES: &[Family<Vitals>] = &[
         name: "daemonset_exporter_alertmanager_alerts_sent_total",
         labels: "alertmanager",
         help: "Alerts that the Alertmanager accepted, repeats included.",
-        series: |it, out| {
-            for to in &it.deliveries {
-                out.put(&[&to.url], to.sent.load(Relaxed) as f64);
+        series: |state, out| {
+            for delivery in &state.deliveries {
+                out.put(&[&delivery.url], delivery.sent.load(Relaxed) as f64);
             }
         },
     },
@@ -157,9 +162,9 @@ pub const FAMILIES: &[Family<Vitals>] = &[
         name: "daemonset_exporter_alertmanager_errors_total",
         labels: "alertmanager",
         help: "Failed requests to the Alertmanager.",
-        series: |it, out| {
-            for to in &it.deliveries {
-                out.put(&[&to.url], to.errors.load(Relaxed) as f64);
+        series: |state, out| {
+            for delivery in &state.deliveries {
+                out.put(&[&delivery.url], delivery.errors.load(Relaxed) as f64);
             }
         },
     },
@@ -167,8 +172,8 @@ pub const FAMILIES: &[Family<Vitals>] = &[
         name: "daemonset_exporter_webhook_reviews_total",
         labels: "result",
         help: "Changes that the webhook was asked about. Every result but denied admits the change.",
-        series: |it, out| {
-            let Some(reviews) = &it.reviews else { return };
+        series: |state, out| {
+            let Some(reviews) = &state.reviews else { return };
             for result in ReviewResult::ALL {
                 out.put(&[result.name()], reviews.count(*result) as f64);
             }
@@ -178,18 +183,18 @@ pub const FAMILIES: &[Family<Vitals>] = &[
         name: "process_cpu_seconds_total",
         labels: "",
         help: "The exporter's CPU time.",
-        series: |it, out| maybe(out, it.process.as_ref().map(|process| process.cpu_seconds)),
+        series: |state, out| put_if_known(out, state.process.as_ref().map(|process| process.cpu_seconds)),
     },
     Family {
         name: "process_resident_memory_bytes",
         labels: "",
         help: "The exporter's resident memory.",
-        series: |it, out| maybe(out, it.process.as_ref().map(|process| process.resident_bytes)),
+        series: |state, out| put_if_known(out, state.process.as_ref().map(|process| process.resident_bytes)),
     },
     Family {
         name: "process_start_time_seconds",
         labels: "",
         help: "When the exporter started.",
-        series: |it, out| maybe(out, it.process.as_ref().map(|process| process.started)),
+        series: |state, out| put_if_known(out, state.process.as_ref().map(|process| process.started)),
     },
 ];

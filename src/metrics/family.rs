@@ -10,11 +10,11 @@ use prometheus_client::{
 
 use crate::{model::*, present::labels::identifier};
 
-/// One metric, with the function that gives its series from a `T`.
+/// The declaration of one metric, with the function that writes its series for a `T`.
 pub struct Family<T> {
-    /// A name that ends in `_total` makes it a counter.
+    /// The metric is a counter if its name ends in `_total`, and a gauge otherwise.
     pub name: &'static str,
-    /// Separated by spaces.
+    /// The label names, separated by spaces.
     pub labels: &'static str,
     pub help: &'static str,
     pub series: fn(&T, &mut Series),
@@ -25,7 +25,7 @@ impl<T> Family<T> {
         if self.name.ends_with("_total") { MetricType::Counter } else { MetricType::Gauge }
     }
 
-    /// Series that an `emit` call adds share one header.
+    /// Writes the metric's `HELP` and `TYPE` lines once, followed by all the series that `emit` adds.
     pub fn encode(&self, encoder: &mut DescriptorEncoder, emit: impl FnOnce(&mut Series)) -> fmt::Result {
         let name = self.name.strip_suffix("_total").unwrap_or(self.name);
         let mut series = Series {
@@ -40,7 +40,7 @@ impl<T> Family<T> {
     }
 }
 
-/// Takes the series of one metric. Label values come in the declared order.
+/// Writes the series of one metric. Label values must be given in the order of [`Family::labels`].
 pub struct Series<'a> {
     encoder: MetricEncoder<'a>,
     is_counter: bool,
@@ -50,8 +50,8 @@ pub struct Series<'a> {
 }
 
 impl Series<'_> {
-    /// Sets the first label values of the series that follow.
-    pub fn about<const N: usize>(&mut self, leading: [&Text; N]) {
+    /// Sets the values of the first labels, such as `namespace` and `daemonset`, for all the series that follow.
+    pub fn set_leading_labels<const N: usize>(&mut self, leading: [&Text; N]) {
         self.leading.clear();
         self.leading.extend(leading.into_iter().cloned());
     }
@@ -68,7 +68,7 @@ impl Series<'_> {
         self.count(values, set.into());
     }
 
-    /// `extra` are labels beyond the declared ones.
+    /// Writes one series. `extra` holds the names and values of labels that the family does not declare.
     pub fn put_with(&mut self, values: &[&str], extra: &[(&str, &str)], value: f64) {
         debug_assert_eq!(self.names.len(), self.leading.len() + values.len(), "{:?}", self.names);
         let values = self.leading.iter().map(|value| &**value).chain(values.iter().copied());
@@ -89,7 +89,7 @@ impl Series<'_> {
         });
     }
 
-    /// One series for each amount, with `resource` and `unit` after the other `values`.
+    /// Writes one series for each amount, in its base unit. The labels `resource` and `unit` follow those of `values`.
     pub fn amounts<'r>(&mut self, values: &[&str], amounts: impl IntoIterator<Item = Amount<'r>>) {
         self.by_resource(values, amounts.into_iter().map(|amount| (amount.0, amount.in_base_unit())));
     }
@@ -98,7 +98,8 @@ impl Series<'_> {
         let mut written = smallvec::SmallVec::<[Cow<str>; 4]>::new();
         for (resource, figure) in figures {
             let name = identifier(resource);
-            // Two names can be spelt alike, and a repeated series would spoil the whole scrape.
+            // Different resources can get the same label value: `a.io/b` and `a-io/b` both become `a_io_b`. Write only
+            // the first, since a duplicate series would spoil the whole scrape.
             if !written.contains(&name) {
                 let bytes = Amount(resource, 0).is_bytes();
                 let unit = if resource == CPU {
@@ -115,7 +116,7 @@ impl Series<'_> {
     }
 }
 
-/// Lets a closure stand as a collector.
+/// Adapts a closure to prometheus-client's `Collector`.
 pub struct Collect<F>(pub F);
 
 impl<F> fmt::Debug for Collect<F> {

@@ -1,4 +1,6 @@
-//! Presents a Report as metrics. Series are written straight from it, so those of vanished objects vanish too.
+//! Presents a Report as Prometheus metrics.
+//!
+//! Series are written straight from the Report, so a deleted object's series disappear.
 
 mod body;
 mod daemonsets;

@@ -51,8 +51,8 @@ pub const POOL: &[Family<Pool>] = &[
         labels: "nodepool instance_type source",
         help: "1 for where the shape of a new node comes from: live, remembered, spec or nodepool.",
         series: |pool, out| {
-            for it in TemplateSource::ALL {
-                out.flag(&[it.name()], *it == pool.source);
+            for source in TemplateSource::ALL {
+                out.flag(&[source.name()], *source == pool.source);
             }
         },
     },
@@ -120,7 +120,10 @@ pub const CLUSTER: &[Family<Report>] = &[
         help: "DaemonSets whose rollout is progressing or stalled.",
         series: |report, out| {
             let states = report.daemonsets.iter().map(|ds| ds.rollout.state);
-            out.count(&[], states.filter(|it| matches!(it, RolloutState::Progressing | RolloutState::Stalled)).count());
+            out.count(
+                &[],
+                states.filter(|state| matches!(state, RolloutState::Progressing | RolloutState::Stalled)).count(),
+            );
         },
     },
 ];

@@ -6,23 +6,24 @@ use prometheus_client::{encoding::DescriptorEncoder, registry::Registry};
 
 use super::{
     daemonsets,
-    exporter::{self, Vitals},
+    exporter::{self, ExporterState},
     family::{Collect, Family, Series},
     follower, nodes,
 };
 use crate::{reconcile::FollowStatus, report::Report};
 
-/// `about` sets the label values that say which item a series is about.
+/// Encodes each family with the series of all `items`. `identify` sets the leading label values that identify an item,
+/// such as a node's name and pool.
 fn encode<T>(
     encoder: &mut DescriptorEncoder,
     families: &[Family<T>],
     items: &[T],
-    about: fn(&T, &mut Series),
+    identify: fn(&T, &mut Series),
 ) -> fmt::Result {
     for family in families {
         family.encode(encoder, |out| {
             for item in items {
-                about(item, out);
+                identify(item, out);
                 (family.series)(item, out);
             }
         })?;
@@ -37,28 +38,33 @@ fn registry(collect: impl Fn(&mut DescriptorEncoder) -> fmt::Result + Send + Syn
 }
 
 pub fn of_cluster(report: Arc<Report>, per_node: bool) -> Registry {
-    registry(move |to| {
+    registry(move |encoder| {
         for family in daemonsets::FAMILIES {
             let last_known =
                 if daemonsets::READ_BY_ALERTS.contains(&family.name) { &report.last_known[..] } else { &[] };
-            family.encode(to, |out| {
+            family.encode(encoder, |out| {
                 for ds in report.daemonsets.iter().chain(last_known) {
-                    out.about([&ds.namespace, &ds.name]);
+                    out.set_leading_labels([&ds.namespace, &ds.name]);
                     (family.series)(ds, out);
                 }
             })?;
         }
         if per_node {
-            encode(to, nodes::NODE, &report.nodes, |node, out| out.about([&node.node, &node.nodepool]))?;
+            encode(encoder, nodes::NODE, &report.nodes, |node, out| {
+                out.set_leading_labels([&node.node, &node.nodepool])
+            })?;
         }
-        encode(to, nodes::POOL, &report.nodepools, |pool, out| out.about([&pool.nodepool, &pool.instance_type]))?;
-        encode(to, nodes::CLUSTER, std::slice::from_ref(&*report), |_, _| ())
+        encode(encoder, nodes::POOL, &report.nodepools, |pool, out| {
+            out.set_leading_labels([&pool.nodepool, &pool.instance_type])
+        })?;
+        encode(encoder, nodes::CLUSTER, std::slice::from_ref(&*report), |_, _| ())
     })
 }
 
-pub fn of_exporter(vitals: Vitals) -> Registry {
-    let reviews = vitals.reviews.clone();
-    let mut registry = registry(move |to| encode(to, exporter::FAMILIES, std::slice::from_ref(&vitals), |_, _| ()));
+pub fn of_exporter(state: ExporterState) -> Registry {
+    let reviews = state.reviews.clone();
+    let mut registry =
+        registry(move |encoder| encode(encoder, exporter::FAMILIES, std::slice::from_ref(&state), |_, _| ()));
     if let Some(reviews) = reviews {
         let (name, help) = exporter::REVIEW_DURATION;
         registry.register(name, help, reviews.seconds.clone());
@@ -67,9 +73,11 @@ pub fn of_exporter(vitals: Vitals) -> Registry {
 }
 
 pub fn of_follower(status: FollowStatus) -> Registry {
-    registry(move |to| {
-        encode(to, follower::OWN, std::slice::from_ref(&status), |_, _| ())?;
-        encode(to, follower::OF_DAEMONSET, &status.daemonsets, |ds, out| out.about([&ds.key.namespace, &ds.key.name]))
+    registry(move |encoder| {
+        encode(encoder, follower::OWN, std::slice::from_ref(&status), |_, _| ())?;
+        encode(encoder, follower::OF_DAEMONSET, &status.daemonsets, |ds, out| {
+            out.set_leading_labels([&ds.key.namespace, &ds.key.name])
+        })
     })
 }
 

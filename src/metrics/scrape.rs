@@ -1,4 +1,4 @@
-//! What the web server asks of whatever writes the metrics.
+//! The interface through which the web server gets the body of a scrape.
 
 use bytes::Bytes;
 
@@ -23,6 +23,6 @@ pub trait Scrape: Send {
     /// Whether the cluster has been read once.
     fn is_ready(&self) -> bool;
 
-    /// The body, in pieces.
+    /// Returns the body as pieces to send in order, so that the cached piece need not be copied.
     fn scrape(&mut self, now: Time, format: ScrapeFormat, gzip: bool) -> Vec<Bytes>;
 }

@@ -1,4 +1,4 @@
-//! Follows the webhook's certificate and key, which cert-manager renews in place.
+//! Reloads the webhook's certificate and key, since cert-manager renews them in place.
 
 use std::{
     path::{Path, PathBuf},
@@ -11,13 +11,14 @@ use rustls::ServerConfig;
 
 use crate::net::tls;
 
-const REREAD: Duration = Duration::from_secs(1);
+const REREAD_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Certificate {
     cert_file: PathBuf,
     key_file: PathBuf,
     config: Arc<ServerConfig>,
     read_at: Instant,
+    /// Whether the last read failed. It keeps the error from being logged again at each read.
     is_failing: bool,
 }
 
@@ -34,9 +35,10 @@ impl Certificate {
         Ok(Certificate { cert_file, key_file, config, read_at: Instant::now(), is_failing: false })
     }
 
-    /// A pair that cannot be used, as in the middle of a renewal, leaves the last good one in force.
+    /// Returns the TLS configuration, reading the files again at most once a second. If they cannot be used, as in the
+    /// middle of a renewal, the last good certificate and key stay in use.
     pub(super) fn current(&mut self) -> Arc<ServerConfig> {
-        if self.read_at.elapsed() >= REREAD {
+        if self.read_at.elapsed() >= REREAD_INTERVAL {
             match read(&self.cert_file, &self.key_file) {
                 Ok(config) => (self.config, self.is_failing) = (config, false),
                 Err(error) if !self.is_failing => {

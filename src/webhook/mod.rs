@@ -1,7 +1,7 @@
 //! A validating admission webhook that warns of a harmful change to a DaemonSet.
 //!
-//! It must never be the outage, so whatever goes wrong admits the change. It has its own port, thread and Worker, and
-//! shares only the latest View with the rest.
+//! The webhook must never cause an outage, so it admits the change whenever something goes wrong. It has its own port,
+//! thread and Worker, and shares only the latest View with the rest of the exporter.
 
 mod certificate;
 mod protocol;

@@ -1,4 +1,4 @@
-//! `AdmissionReview` of `admission.k8s.io/v1`.
+//! The request and the response of an `AdmissionReview` in `admission.k8s.io/v1`.
 
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
@@ -10,7 +10,8 @@ pub struct Review {
     pub request: Request,
 }
 
-/// The objects stay text until their turn comes, so an overloaded webhook does not decode them.
+/// An `AdmissionRequest`. Its objects stay raw JSON until the review's turn comes, so that an overloaded webhook spends
+/// no time on decoding them.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Request {
@@ -30,7 +31,8 @@ pub struct User {
 }
 
 impl Request {
-    /// False for a deletion, and for a write to the metadata or the status.
+    /// Whether the request may change the DaemonSet's spec. It is false for a deletion, and for a write to only the
+    /// metadata or the status. A spec that cannot be found counts as changed.
     pub fn changes_spec(&self) -> bool {
         #[derive(Deserialize)]
         struct Object<'a> {
@@ -48,7 +50,7 @@ impl Request {
 pub struct Decision {
     pub result: ReviewResult,
     pub warnings: Vec<String>,
-    /// Set for a denial.
+    /// The message with which the change is denied, or `None` if it is admitted.
     pub refusal: Option<String>,
 }
 

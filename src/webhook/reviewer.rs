@@ -1,4 +1,4 @@
-//! Decides on one change.
+//! Decides whether to admit a change to a DaemonSet silently, to warn of it, or to deny it.
 
 use std::{sync::Arc, time::Duration};
 
@@ -21,21 +21,22 @@ use crate::{
     source::{decode::Decoder, now},
 };
 
-/// One is worked on, and the others wait for their turn.
+/// The most reviews in progress: the Worker runs one, and the others wait. Any further change is admitted unjudged.
 const MOST_AT_ONCE: usize = 8;
-/// How long after its creation an object has reached us, on a sound cluster.
+/// How long the watch of a healthy cluster is allowed for delivering a newly created object.
 const WATCH_DELAY: Duration = Duration::from_millis(100);
 
-/// The users as which kube-addon-manager, EKS and AKS apply their add-ons.
+/// The user names under which kube-addon-manager, EKS and AKS apply their add-ons.
 const ADDON_MANAGERS: [&str; 3] = ["system:addon-manager", "eks:addon-manager", "aksService"];
 
 pub struct Reviewer {
     views: Views,
     deny_on: Arc<[Harm]>,
-    /// How `make-room --follow` runs, if it does.
+    /// The options of `make-room --follow`, or `None` if `--webhook.make-room` does not say that it runs.
     follower: Option<FollowOptions>,
     worker: Worker,
-    places: Semaphore,
+    /// Each review in progress holds one of these [`MOST_AT_ONCE`] permits.
+    slots: Semaphore,
 }
 
 struct Objects {
@@ -50,7 +51,7 @@ impl Reviewer {
             deny_on: deny_on.into(),
             follower,
             worker: Worker::new(),
-            places: Semaphore::new(MOST_AT_ONCE),
+            slots: Semaphore::new(MOST_AT_ONCE),
         }
     }
 
@@ -58,43 +59,46 @@ impl Reviewer {
         self.try_review(request).await.unwrap_or_else(Decision::from)
     }
 
-    /// The error says why the change is admitted without a word.
+    /// Judges the change. An `Err` admits it without a warning, and says why.
     async fn try_review(&self, request: Request) -> Result<Decision, ReviewResult> {
         let arrived = now();
         if !request.changes_spec() {
             return Err(ReviewResult::Harmless);
         }
         let mut view = self.trusted_view()?;
-        let _place = self.places.try_acquire().map_err(|_| ReviewResult::Overloaded)?;
+        let _slot = self.slots.try_acquire().map_err(|_| ReviewResult::Overloaded)?;
         let Request { user_info, dry_run, object, old_object, .. } = request;
         let objects =
             self.worker.run(move || Objects::decode(old_object, object)).await.ok_or(ReviewResult::Undecodable)?;
 
-        // A chart creates its ServiceAccount a moment before its DaemonSet, and the View is up to two seconds old.
+        // A chart creates its ServiceAccount a moment before its DaemonSet, and the View may be two seconds old. So if
+        // the template names an object that the View lacks, wait for a View from after this request arrived. The
+        // server's deadline ends the wait.
         let is_too_old = |view: &View| {
             view.as_of() < Some(arrived + WATCH_DELAY)
-                && view.inputs().is_some_and(|it| lacks_an_object(it.cluster, &objects.proposed))
+                && view.inputs().is_some_and(|inputs| lacks_an_object(inputs.cluster, &objects.proposed))
         };
         while is_too_old(&view) {
             sleep(WATCH_DELAY / 4).await;
             view = self.trusted_view()?;
         }
 
-        // Nobody reads a refusal to the provider's add-on manager, and it would hold up the cluster's upgrade.
-        let is_of_provider =
+        // Never deny the provider's add-ons. Nobody would read the message, and it would hold up a cluster upgrade.
+        let is_provider_addon =
             ADDON_MANAGERS.contains(&&*user_info.username) || Manager::of(&objects.proposed) == Some(Manager::Addons);
-        let deny_on = if is_of_provider { Arc::default() } else { self.deny_on.clone() };
+        let deny_on = if is_provider_addon { Arc::default() } else { self.deny_on.clone() };
         let key = objects.proposed.key.clone();
         let follower = self.follower.as_ref().filter(|follower| follower.covers(&key));
         let make_room = follower.map(|follower| follower.policy(HashMap::default()));
         let decision =
             self.worker.run(move || decide(&view, objects, &deny_on, make_room)).await.ok_or(ReviewResult::Harmless)?;
         let (user, result) = (printable(&user_info.username), decision.result);
-        // A GitOps controller may drop the warnings.
+        // Log the warnings too, since a GitOps controller may drop those in the response.
         tracing::warn!(daemonset = %key, %user, dry_run, %result, "{}", decision.warnings.join("; "));
         Ok(decision)
     }
 
+    /// Returns the latest View, unless there is no analysis yet or it is stale.
     fn trusted_view(&self) -> Result<Arc<View>, ReviewResult> {
         let view = self.views.borrow().clone();
         if view.analysis.is_none() {
@@ -121,7 +125,8 @@ impl Objects {
     }
 }
 
-/// `None` if there is nothing to say.
+/// Predicts the change's impact, and words the warnings and any denial. Returns `None` if there is nothing to warn of,
+/// which includes a DaemonSet that is being deleted or that the exporter does not report on.
 fn decide(
     view: &View,
     Objects { stored, proposed }: Objects,

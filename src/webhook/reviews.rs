@@ -1,4 +1,4 @@
-//! How the webhook's reviews go. The webhook counts, and a scrape reads.
+//! Counts the webhook's reviews by result and times them, for the exporter's metrics.
 
 use std::{
     sync::atomic::{AtomicU64, Ordering::Relaxed},
@@ -10,7 +10,8 @@ use prometheus_client::metrics::histogram::Histogram;
 use crate::model::named_enum;
 
 named_enum!(
-    /// All but `Denied` admit the change. From `NotReady` on, it was not judged.
+    /// How a review ended. Every result but `Denied` admits the change. `NotReady` and the results after it mean that
+    /// the change was not judged.
     ReviewResult {
         Harmless = "harmless",
         Warned = "warned",

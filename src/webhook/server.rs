@@ -1,4 +1,4 @@
-//! `POST /validate`, within limits on size and time.
+//! Serves the webhook's `POST /validate`, within limits on size and time.
 
 use std::{
     sync::{Arc, Mutex, PoisonError},
@@ -23,18 +23,20 @@ use super::{
 };
 use crate::net::{Response, Service};
 
-/// The API server takes objects of up to 3 MiB, and a review holds two.
+/// The API server accepts objects of up to 3 MiB, and a review holds two: the old object and the new one.
 const LARGEST_REQUEST: usize = 8 << 20;
-/// In all the requests under way.
+/// The most bytes that the bodies of all requests in progress may hold together.
 const MOST_BYTES: usize = 32 << 20;
-/// The chart's `timeoutSeconds` is a second more.
+/// The time for reading a request and deciding on it. The chart's `timeoutSeconds` is 3, so that we answer before the
+/// API server gives up.
 const DEADLINE: Duration = Duration::from_secs(2);
 
 pub struct Webhook {
     reviewer: Reviewer,
     certificate: Mutex<Certificate>,
     reviews: Arc<Reviews>,
-    bytes: Semaphore,
+    /// One permit for each byte of [`MOST_BYTES`].
+    byte_budget: Semaphore,
 }
 
 fn respond(status: StatusCode, content_type: &'static str, body: String) -> Response {
@@ -50,31 +52,33 @@ fn plain(status: StatusCode, text: &str) -> Response {
 
 impl Webhook {
     pub fn new(reviewer: Reviewer, certificate: Certificate, reviews: Arc<Reviews>) -> Webhook {
-        Webhook { reviewer, certificate: certificate.into(), reviews, bytes: Semaphore::new(MOST_BYTES) }
+        Webhook { reviewer, certificate: certificate.into(), reviews, byte_budget: Semaphore::new(MOST_BYTES) }
     }
 
-    /// Bytes are charged as they arrive, so that a slow client holds no more than it has sent.
+    /// Reads and parses the body, and returns it with its permits from `byte_budget`. Permits are taken as the bytes
+    /// arrive, so that a slow client holds no more of the budget than it has sent.
     async fn read(&self, mut body: Incoming) -> Result<(Review, Vec<SemaphorePermit<'_>>), ReviewResult> {
-        let (mut whole, mut charged) = (Vec::new(), Vec::new());
+        let (mut whole, mut permits) = (Vec::new(), Vec::new());
         while let Some(frame) = body.frame().await {
             let chunk = frame.map_err(|_| ReviewResult::Undecodable)?.into_data().unwrap_or_default();
             if whole.len() + chunk.len() > LARGEST_REQUEST {
                 return Err(ReviewResult::Undecodable);
             }
-            charged.push(self.bytes.try_acquire_many(chunk.len() as u32).map_err(|_| ReviewResult::Overloaded)?);
+            permits.push(self.byte_budget.try_acquire_many(chunk.len() as u32).map_err(|_| ReviewResult::Overloaded)?);
             whole.extend_from_slice(&chunk);
         }
-        // The parser's message could quote the template, so it is dropped.
-        Ok((serde_json::from_slice(&whole).map_err(|_| ReviewResult::Undecodable)?, charged))
+        // Drop the parser's error, since it could quote the pod template, which may hold secrets.
+        Ok((serde_json::from_slice(&whole).map_err(|_| ReviewResult::Undecodable)?, permits))
     }
 
     async fn validate(&self, body: Incoming, began: Instant) -> (ReviewResult, Response) {
-        let (Review { request }, _charged) = match timeout(DEADLINE, self.read(body))
+        let (Review { request }, _permits) = match timeout(DEADLINE, self.read(body))
             .await
             .unwrap_or(Err(ReviewResult::TimedOut))
         {
             Ok(read) => read,
-            // No answer is valid without the request's UID. `failurePolicy: Ignore` then admits the change.
+            // A valid AdmissionReview must echo the request's UID, which we do not have. So answer with an HTTP error,
+            // and `failurePolicy: Ignore` admits the change.
             Err(result) => {
                 return (result, plain(StatusCode::BAD_REQUEST, &format!("No AdmissionReview was read: {result}.")));
             }

@@ -1,5 +1,7 @@
-//! What the webhook says. Its reader may not be allowed to list pods, so it names no node, and nothing of another
-//! namespace.
+//! Words the webhook's warnings and denials.
+//!
+//! The user who applies the change may not be allowed to list pods, so the messages name no node, and no object of
+//! another namespace.
 
 use crate::{
     model::*,
@@ -11,11 +13,12 @@ use crate::{
 const LONGEST_LINE: usize = 120;
 const LONGEST_NAME: usize = 44;
 
-fn cut(text: &str, most: usize) -> String {
+fn truncate(text: &str, most: usize) -> String {
     if text.chars().count() <= most { text.into() } else { text.chars().take(most - 3).chain("...".chars()).collect() }
 }
 
-/// An unknown verdict is no harm by itself, and is mentioned only `with_unknown`.
+/// Returns the warning lines for `impact`. An `unknown` verdict does no harm by itself, so it is mentioned only if
+/// `with_unknown` is set.
 pub fn warnings(daemonset: &Key, impact: &Impact, with_unknown: bool) -> Vec<String> {
     let mut lines = if impact.blocked > 0 { blocked(impact) } else { Vec::new() };
     if impact.evictions_for_room > 0 {
@@ -49,8 +52,8 @@ pub fn warnings(daemonset: &Key, impact: &Impact, with_unknown: bool) -> Vec<Str
     if impact.unknown > 0 && with_unknown {
         lines.push(format!("whether the new pod runs is not known for {}", count(impact.unknown, "node")));
     }
-    let name = cut(&daemonset.to_string(), LONGEST_NAME);
-    lines.iter().map(|line| cut(&printable(&format!("{name}: {line}")), LONGEST_LINE)).collect()
+    let name = truncate(&daemonset.to_string(), LONGEST_NAME);
+    lines.iter().map(|line| truncate(&printable(&format!("{name}: {line}")), LONGEST_LINE)).collect()
 }
 
 fn blocked(impact: &Impact) -> Vec<String> {
@@ -69,7 +72,7 @@ fn blocked(impact: &Impact) -> Vec<String> {
     lines
 }
 
-/// Some clients show a refusal and drop the warnings, so it repeats them.
+/// Words the message of a denial. It repeats the warnings, since some clients show only the denial.
 pub fn refusal(warnings: &[String], harms: &[Harm]) -> String {
     format!(
         "{}. This cluster denies that ({}). To apply it anyway, annotate the DaemonSet with {ALLOW_HARM}: \"true\"",

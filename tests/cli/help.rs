@@ -6,8 +6,9 @@ use crate::run::run;
 fn commands(parent: &[String]) -> Vec<Vec<String>> {
     let text = help(parent);
     let listed = text.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
-    let names =
-        listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next()).filter(|it| !["", "help"].contains(it));
+    let names = listed
+        .filter_map(|line| line.strip_prefix("  ")?.split(' ').next())
+        .filter(|name| !["", "help"].contains(name));
     let mut all = vec![parent.to_vec()];
     all.extend(names.flat_map(|name| commands(&[parent, &[name.to_owned()]].concat())));
     all

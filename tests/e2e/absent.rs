@@ -221,7 +221,7 @@ fn nodes_that_take_turns_without_a_pod_do_not_add_up_their_time() {
             .set(move |pod| if pod["spec"]["nodeName"] == node { Behaviour::Ignore } else { Behaviour::Ready });
         cluster.api.delete_now(POD, pod["metadata"]["name"].as_str().unwrap());
         began = wait_for("a timer of this node's own", || {
-            Some(since(&exporter, "agent", "starting")).filter(|it| *it > began)
+            Some(since(&exporter, "agent", "starting")).filter(|started| *started > began)
         });
         exporter.wait_for_breakdown("reason", "daemonset_uncovered_nodes", &[], "starting=1");
     }

@@ -91,9 +91,9 @@ fn seeded_claims_get_the_schedulers_verdicts() {
         let bound = wait_for_answer(&cluster, || pods_of(&cluster.api, &key(&agent)), nodes.len());
         // With its pods in place, each of them would hand its devices to its successor.
         for verdicts in [planned, cluster.explain(&key(&agent))] {
-            for it in verdicts["nodes"].as_array().unwrap() {
-                let real = if bound.contains_key(it["node"].as_str().unwrap()) { "fits" } else { "blocked" };
-                assert_eq!(it["verdict"], real, "trial {trial}: {it} for {requests:?}");
+            for entry in verdicts["nodes"].as_array().unwrap() {
+                let real = if bound.contains_key(entry["node"].as_str().unwrap()) { "fits" } else { "blocked" };
+                assert_eq!(entry["verdict"], real, "trial {trial}: {entry} for {requests:?}");
                 *seen.entry(real.into()).or_default() += 1;
             }
         }
@@ -127,7 +127,8 @@ fn a_node_made_from_the_template_has_the_predicted_devices_left() {
     });
 
     let details = predicted["node"]["deviceDetails"].as_array().unwrap().iter();
-    let devices: Vec<Value> = details.map(|it| json!({"name": it["name"], "attributes": it["attributes"]})).collect();
+    let devices: Vec<Value> =
+        details.map(|device| json!({"name": device["name"], "attributes": device["attributes"]})).collect();
     cluster.add([device_slice("b", &[]).with("/spec/devices", devices)]);
     cluster.add([node("b", "").with("/metadata/labels", predicted["node"]["labels"].clone())]);
     for name in ["default/cache", "default/monitor"] {

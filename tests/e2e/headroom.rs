@@ -103,7 +103,7 @@ fn snapshots_give_the_answers_of_the_live_cluster_and_ours_holds_no_secret() {
         };
         let scrape = ask(&["metrics"]).success().stdout;
         let lasting =
-            |line: &&str| !["timestamp", "daemonset_exporter_", "process_"].iter().any(|it| line.contains(it));
+            |line: &&str| !["timestamp", "daemonset_exporter_", "process_"].iter().any(|part| line.contains(part));
         (plan(&changed), plan(&unchanged), scrape.lines().filter(lasting).collect::<Vec<_>>().join("\n"))
     };
     let live = answers(&|args| cluster.run(args));

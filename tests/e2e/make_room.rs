@@ -91,14 +91,17 @@ fn marked(cluster: &Cluster) -> Vec<String> {
 
 fn evicted(cluster: &Cluster) -> usize {
     let events = cluster.kubelet.watch.events(0);
-    let gone = events.iter().filter(|it| it.change == Change::Deleted && it.pod["metadata"]["namespace"] == "default");
+    let gone = events
+        .iter()
+        .filter(|event| event.change == Change::Deleted && event.pod["metadata"]["namespace"] == "default");
     gone.count()
 }
 
 /// The fewest `web` pods that were Ready at once, after all had been.
 fn fewest_ready(cluster: &Cluster, replicas: usize) -> usize {
     let (mut ready, mut fewest) = (BTreeSet::new(), None);
-    for event in cluster.kubelet.watch.events(0).iter().filter(|it| it.pod["metadata"]["labels"]["app"] == "web") {
+    for event in cluster.kubelet.watch.events(0).iter().filter(|event| event.pod["metadata"]["labels"]["app"] == "web")
+    {
         if is_ready(&event.pod) && event.pod["metadata"]["deletionTimestamp"].is_null() {
             ready.insert(key(&event.pod));
         } else {

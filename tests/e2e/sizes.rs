@@ -35,7 +35,7 @@ fn replace_pod_on(cluster: &Cluster, node: &str) {
     let old = key(pods.iter().find(|pod| node_of(pod) == Some(node)).unwrap());
     cluster.api.delete_now(POD, &old);
     wait_for("its successor", || {
-        pods_of(&cluster.api, "default/agent").iter().filter(|it| key(it) != old).count() == 2
+        pods_of(&cluster.api, "default/agent").iter().filter(|pod| key(pod) != old).count() == 2
     });
 }
 

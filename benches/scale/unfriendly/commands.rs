@@ -25,7 +25,8 @@ pub fn report(binary: &Path, shape: Shape, nodes: usize) {
 fn seconds_beyond_loading(binary: &Path, replay: &Replay, args: &[&str]) -> f64 {
     let output = Output::of(&mut exporter::command(binary, &replay.kubeconfig, args));
     let seconds = replay.last_list_ended().elapsed().as_secs_f64();
-    let has_planned = ["What to do", "this would evict", "are not enough"].iter().any(|it| output.stdout.contains(it));
+    let has_planned =
+        ["What to do", "this would evict", "are not enough"].iter().any(|phrase| output.stdout.contains(phrase));
     assert!(has_planned, "{args:?} gave no remedies and no evictions: {output:#?}");
     seconds
 }

@@ -22,7 +22,9 @@ use shapes::{DENSE, Rollout, SHAPES};
 pub struct Flags {
     /// A shape of cluster to measure. Repeatable [default: all]
     #[arg(long = "shape", value_name = "NAME")]
-    #[arg(value_parser = PossibleValuesParser::new(SHAPES.map(|it| PossibleValue::new(it.name).help(it.about))))]
+    #[arg(value_parser = PossibleValuesParser::new(
+        SHAPES.map(|shape| PossibleValue::new(shape.name).help(shape.about))
+    ))]
     shapes: Vec<String>,
     /// The size of each cluster. Growth is measured from a tenth of it
     #[arg(long, value_name = "N", default_value_t = 5000)]

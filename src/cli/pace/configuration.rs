@@ -1,5 +1,7 @@
-//! Checks that the ConfigMaps and Secrets which come with a DaemonSet are applied. `pace` writes only the DaemonSet, so
-//! its pods would start with the old ones, and applying them later would restart no pod.
+//! Checks that the ConfigMaps and Secrets in a DaemonSet's manifests have been applied.
+//!
+//! `pace` writes only the DaemonSet. Its new pods would otherwise start with the old configuration, and applying the
+//! new one later would restart no pod.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +14,8 @@ use crate::{
     source::{Endpoint, api::Api},
 };
 
-/// The fields through which a pod uses a ConfigMap or a Secret, and the field in each that has its name.
+/// The ways in which a pod spec refers to a ConfigMap or a Secret. Each entry has the kind, the field that holds the
+/// reference, and the field inside it that holds the object's name.
 const REFERENCES: [(&str, &str, &str); 8] = [
     ("ConfigMap", "configMap", "name"),
     ("ConfigMap", "configMapRef", "name"),
@@ -24,14 +27,16 @@ const REFERENCES: [(&str, &str, &str); 8] = [
     ("Secret", "nodePublishSecretRef", "name"),
 ];
 
-/// Those of `objects` that the DaemonSet's pod uses. `namespace` is for objects that state none.
+/// Returns the ConfigMaps and Secrets among `objects` that the DaemonSet's pod uses. `namespace` is the default for
+/// objects that state none.
 pub fn used_by(daemonset: &Value, mut objects: Vec<Value>, namespace: &str) -> Vec<Value> {
     let spec = &daemonset["spec"]["template"]["spec"];
     objects.retain(|object| {
         let stated = object["metadata"]["namespace"].as_str().filter(|stated| !stated.is_empty());
         let (kind, name) = (&object["kind"], &object["metadata"]["name"]);
-        let pulls_with_it = kind == "Secret" && items(&spec["imagePullSecrets"]).iter().any(|it| it["name"] == *name);
-        let is_used = name.is_string() && (pulls_with_it || refers_to(spec, kind, name));
+        let is_pull_secret =
+            kind == "Secret" && items(&spec["imagePullSecrets"]).iter().any(|secret| secret["name"] == *name);
+        let is_used = name.is_string() && (is_pull_secret || refers_to(spec, kind, name));
         is_used && daemonset["metadata"]["namespace"] == stated.unwrap_or(namespace)
     });
     objects
@@ -75,7 +80,8 @@ pub async fn ensure_applied(api: &Api, namespace: &str, objects: &[Value], allow
     Ok(())
 }
 
-/// By key, in base64 where the API server has it so.
+/// Returns the values of a ConfigMap or a Secret by key, in the form that the API server stores: a ConfigMap's `data`
+/// as text, and everything else in base64 without line breaks.
 fn content(object: &Value) -> BTreeMap<&str, String> {
     let mut content = BTreeMap::new();
     for field in ["data", "binaryData", "stringData"] {
@@ -92,15 +98,17 @@ fn content(object: &Value) -> BTreeMap<&str, String> {
     content
 }
 
+/// Whether applying `manifest` would leave the data of `stored` unchanged.
 fn is_applied(manifest: &Value, stored: &Value) -> bool {
     let (wanted, present) = (content(manifest), content(stored));
-    // A key that only the cluster has is about to be removed, unless somebody else has added it.
-    let sets = |writer: &Value, key: &str| {
-        ["f:data", "f:binaryData"].iter().any(|field| writer["fieldsV1"][field].get(format!("f:{key}")).is_some())
+    // An apply would remove a key that is missing from the manifest, unless another field manager has added that key. A
+    // manager that owns any of the manifest's keys is taken to be the applier.
+    let owns = |manager: &Value, key: &str| {
+        ["f:data", "f:binaryData"].iter().any(|field| manager["fieldsV1"][field].get(format!("f:{key}")).is_some())
     };
-    let writers = items(&stored["metadata"]["managedFields"]);
-    let appliers = Vec::from_iter(writers.iter().filter(|writer| wanted.keys().any(|key| sets(writer, key))));
-    let is_dropped = |key: &&str| !wanted.contains_key(key) && appliers.iter().any(|writer| sets(writer, key));
+    let managers = items(&stored["metadata"]["managedFields"]);
+    let appliers = Vec::from_iter(managers.iter().filter(|manager| wanted.keys().any(|key| owns(manager, key))));
+    let is_dropped = |key: &&str| !wanted.contains_key(key) && appliers.iter().any(|manager| owns(manager, key));
     wanted.iter().all(|(key, value)| present.get(key) == Some(value)) && !present.keys().any(is_dropped)
 }
 
@@ -112,7 +120,7 @@ mod tests {
     use crate::testing::*;
 
     #[test]
-    fn every_way_of_using_one_is_found() {
+    fn every_kind_of_reference_to_a_config_map_or_secret_is_found() {
         let objects = || {
             let object = |(kind, name)| json!({"kind": kind, "metadata": {"name": name}});
             Vec::from([("ConfigMap", "used"), ("Secret", "used"), ("ConfigMap", "other")].map(object))
@@ -133,16 +141,16 @@ mod tests {
 
     #[test]
     fn a_key_that_somebody_else_has_added_is_no_difference() {
-        let writer =
+        let manager =
             |keys: &[&str]| json!({"fieldsV1": {"f:data": Value::from_iter(keys.iter().map(|key| (*key, json!({}))))}});
         let manifest = json!({"kind": "Secret", "stringData": {"a": "1"}});
-        for (value, writers, expected) in [
-            ("MQ==", vec![writer(&["f:a"]), writer(&["f:b"])], true),
-            ("MQ==", vec![writer(&["f:a", "f:b"])], false),
-            ("Mg==", vec![writer(&["f:a"]), writer(&["f:b"])], false),
+        for (value, managers, expected) in [
+            ("MQ==", vec![manager(&["f:a"]), manager(&["f:b"])], true),
+            ("MQ==", vec![manager(&["f:a", "f:b"])], false),
+            ("Mg==", vec![manager(&["f:a"]), manager(&["f:b"])], false),
         ] {
             let stored =
-                json!({"kind": "Secret", "data": {"a": value, "b": ""}, "metadata": {"managedFields": writers}});
+                json!({"kind": "Secret", "data": {"a": value, "b": ""}, "metadata": {"managedFields": managers}});
             assert_eq!(is_applied(&manifest, &stored), expected, "{stored}");
         }
     }

@@ -25,7 +25,8 @@ pub struct ManifestFlags {
 }
 
 impl ManifestFlags {
-    /// `None` if no file is given. The ConfigMaps and Secrets that its pod uses are left in `configuration`.
+    /// Reads the DaemonSet from the manifests, or returns `None` without `-f`. `configuration` is set to the manifests'
+    /// ConfigMaps and Secrets that its pod uses.
     pub fn read(&self, namespace: &str, configuration: &mut Vec<Value>) -> Result<Option<WholeDaemonSet>> {
         let Some(path) = &self.filename else { return Ok(None) };
         let read =
@@ -34,14 +35,14 @@ impl ManifestFlags {
             note(&format!("warning: {warning}"));
         }
         let key = |manifest: &Manifest| manifest.object.identity().1;
-        let is_chosen = |it: &Manifest| {
-            self.chosen.as_ref().is_none_or(|name| *name == key(it).to_string() || key(it).name == *name)
+        let is_chosen = |manifest: &Manifest| {
+            self.chosen.as_ref().is_none_or(|name| *name == key(manifest).to_string() || key(manifest).name == *name)
         };
         let (mut chosen, others): (Vec<_>, Vec<_>) = read.items.into_iter().partition(is_chosen);
         match (&chosen[..], &self.chosen) {
             ([_], _) => {}
             ([], Some(name)) if !others.is_empty() => {
-                bail!(not_found("DaemonSet", name, others.iter().map(|it| key(it).to_string()).collect()))
+                bail!(not_found("DaemonSet", name, others.iter().map(|manifest| key(manifest).to_string()).collect()))
             }
             ([], _) => bail!("the manifests hold no DaemonSet"),
             _ => {
@@ -51,7 +52,10 @@ impl ManifestFlags {
 
         let (first_few, of_other_kinds) = read.passed_over;
         if of_other_kinds + others.len() > 0 {
-            let names = others.iter().map(|it| format!("DaemonSet {}", key(it).name)).chain(first_few.iter().cloned());
+            let names = others
+                .iter()
+                .map(|manifest| format!("DaemonSet {}", key(manifest).name))
+                .chain(first_few.iter().cloned());
             let more = if of_other_kinds > first_few.len() { " and more" } else { "" };
             note(&format!("warning: pace does not apply {}{more}; apply first what the new pod needs", all_of(names)));
         }

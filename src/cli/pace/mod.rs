@@ -1,4 +1,4 @@
-//! `pace`.
+//! The `pace` command, which starts a DaemonSet's pods in batches.
 
 mod configuration;
 mod flags;
@@ -26,7 +26,8 @@ use crate::{
     source::{Loaded, api::Api},
 };
 
-/// `configuration` is filled with the ConfigMaps and Secrets that come with the manifest.
+/// Turns the command's flags into a job and its options. `configuration` is set to the manifests' ConfigMaps and
+/// Secrets that the DaemonSet's pod uses.
 fn job_and_options(
     context: &Context,
     api: Option<&Api>,
@@ -73,6 +74,7 @@ fn job_and_options(
 
 pub async fn run(context: &Context, command: PaceCommand) -> Result<Finding> {
     let PaceFlags { print_manifest, run: flags, .. } = command.flags();
+    // `--print-manifest` needs only the file for `create` and `hold`, so those work without a cluster.
     let is_offline = *print_manifest && matches!(command, PaceCommand::Create { .. } | PaceCommand::Hold { .. });
     let api = match context.source.connect().await {
         Err(_) if is_offline => None,
@@ -89,7 +91,8 @@ pub async fn run(context: &Context, command: PaceCommand) -> Result<Finding> {
     if !flags.yes {
         return preview(context, api.as_ref(), &job, &options, flags).await;
     }
-    let summary = pace::run(&runs::terms(context, api.as_ref(), &options, flags)?, &job).await?;
+    let summary = pace::run(&runs::run_context(context, api.as_ref(), &options, flags)?, &job).await?;
+    // The DaemonSet has no gate, so the run could do nothing. The preview explains how to add one.
     if summary.outcome == RunOutcome::Ungated {
         return preview(context, api.as_ref(), &job, &options, flags).await;
     }
@@ -107,6 +110,7 @@ pub async fn run(context: &Context, command: PaceCommand) -> Result<Finding> {
         _ => "Done: every node has its pod.".into(),
     };
     let is_unfinished = runs::show_summary(flags, &summary, &when_done)?;
+    // An interrupt is the normal way to end `--follow`, so it is not a finding.
     Ok(is_unfinished && !(options.follow && summary.outcome == RunOutcome::Interrupted))
 }
 
@@ -136,7 +140,7 @@ async fn preview(
     let Loaded { mut cluster, now, demo, notes } = context.source.load(api).await?;
     let (key, source) = (job.key(), (demo, &notes[..]));
     if matches!(job, Job::Create(_))
-        && let Some(text) = context.scope().warning_of_namesake(&cluster, key, context.scope().namespace(api)?)
+        && let Some(text) = context.scope().wrong_namespace_warning(&cluster, key, context.scope().namespace(api)?)
     {
         note(&format!("warning: {text}"));
     }

@@ -10,12 +10,13 @@ use crate::{
     reconcile::{Preview, RunOptions, Step, gate},
 };
 
-/// `exists` says whether the DaemonSet does.
+/// Lists the steps that `--yes` would take, and the nodes that would be left without the new pod. `exists` says whether
+/// the DaemonSet is already in the cluster.
 pub fn write_steps(doc: &mut Document, job: &Job, exists: bool, preview: &Preview, options: &RunOptions) {
     let steps = &preview.steps;
     doc.heading("With --yes, this would:");
     doc.item(Tone::Plain, first_action(job, exists));
-    doc.item(Tone::Plain, batches(job, steps, options));
+    doc.item(Tone::Plain, describe_batches(job, steps, options));
     if matches!(job, Job::Replace(_) | Job::Continue(_)) {
         doc.item(Tone::Plain, "Delete at most a quarter of the working pods until a new one works.");
     }
@@ -49,7 +50,7 @@ fn first_action(job: &Job, exists: bool) -> String {
     }
 }
 
-fn batches(job: &Job, steps: &[Step], options: &RunOptions) -> String {
+fn describe_batches(job: &Job, steps: &[Step], options: &RunOptions) -> String {
     let taken = || steps.iter().filter(|step| step.refusal.is_none());
     let verb = if matches!(job, Job::Replace(_) | Job::Continue(_)) { "Delete the pods of" } else { "Release" };
     let mut text = format!("{verb} {}", count(taken().count(), "node"));

@@ -27,7 +27,8 @@ impl DeletionFlags {
         !self.delete.is_empty() || self.helm_release.is_some()
     }
 
-    /// `planned` are the DaemonSets of the manifests.
+    /// Returns the DaemonSets of `--delete`, and those of `--helm-release` that Helm would delete because the manifests
+    /// leave them out. `planned` lists the DaemonSets that the manifests hold.
     pub fn resolve(&self, asking: &mut Asking, planned: &[Key]) -> Result<Vec<Key>> {
         let cluster = asking.inputs.cluster;
         let mut deleted = BTreeSet::new();

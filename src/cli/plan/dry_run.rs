@@ -17,15 +17,17 @@ use crate::{
     },
 };
 
+/// The API server on which a plan's DaemonSets and their pods are tried. Nothing is stored.
 pub struct Server<'a> {
     pub api: &'a Api,
     pub cluster: &'a Cluster,
-    /// The manifests' other objects.
+    /// The manifests' objects other than DaemonSets, such as PriorityClasses and LimitRanges.
     pub policies: &'a [Object],
 }
 
 impl Server<'_> {
-    /// Replaces our own merge with the API server's. `live` is what the manifest is applied to.
+    /// Dry-runs the apply of `manifest`, and then the creation of its pod. The API server's result replaces our own
+    /// merge in `proposal`. `live` is the DaemonSet that the manifest updates, or `None` if it creates one.
     pub async fn try_manifest(
         &self,
         manifest: &Manifest,
@@ -44,7 +46,7 @@ impl Server<'_> {
                 Some(answer)
             }
             None if stored.is_null() => Some(dry_run_write(self.api, &json, None).await?),
-            // Its name is taken until the deletion, so only the pod can be tried.
+            // The old DaemonSet holds the name until it is deleted, so a create would fail. Try only the pod.
             None => None,
         };
         match answer {
@@ -66,6 +68,7 @@ impl Server<'_> {
         Ok(())
     }
 
+    /// Dry-runs the creation of a pod from the stored DaemonSet, as `edit` changes it.
     pub async fn try_edit(&self, edit: &EditFlags, proposal: &mut Proposal) -> Result<()> {
         let mut json = self.stored(&proposal.daemonset.key).await?;
         edit.apply_to_json(&proposal.daemonset, &mut json)?;
@@ -73,7 +76,7 @@ impl Server<'_> {
         Ok(())
     }
 
-    /// Null if there is none.
+    /// Fetches the whole DaemonSet from the API server. Returns JSON null if it does not exist.
     async fn stored(&self, key: &Key) -> Result<Value> {
         Ok(self.api.get(&Endpoint::of(Kind::DaemonSet).path(key)).await?.unwrap_or_default())
     }
@@ -82,8 +85,9 @@ impl Server<'_> {
         let Server { api, cluster, policies } = *self;
         let admission = try_pod(api, cluster, ds, json).await?;
 
-        // The server judges by the policies that it has, not by those that the manifests would bring.
-        let bears = |policy: &&Object| match policy {
+        // The API server admits the pod under the policies that it has stored. If the manifests would add or change one
+        // that affects the pod, its answer says nothing about the plan.
+        let affects_pod = |policy: &&Object| match policy {
             Object::PriorityClass(class) => class.key.name == ds.template.spec.priority_class || class.global_default,
             Object::RuntimeClass(class) => class.key.name == ds.template.spec.runtime_class,
             Object::Namespace(new) if new.key.name == ds.key.namespace => {
@@ -91,11 +95,13 @@ impl Server<'_> {
             }
             _ => false,
         };
-        let new_range = |policy: &&Object| {
+        let is_new_limit_range = |policy: &&Object| {
             matches!(policy, Object::LimitRange(new) if new.key.namespace == ds.key.namespace
             && cluster.limit_ranges.get(&new.key).is_none_or(|old| old.items != new.items))
         };
-        let unapplied = policies.iter().find(|policy| bears(policy) && !cluster.holds(policy) || new_range(policy));
+        let unapplied = policies
+            .iter()
+            .find(|policy| (affects_pod(policy) && !cluster.holds(policy)) || is_new_limit_range(policy));
         if let Some((kind, key)) = unapplied.map(Object::identity) {
             return Ok(DryRun::Inconclusive(format!("{kind} {key} is not applied yet")));
         }
@@ -106,11 +112,11 @@ impl Server<'_> {
             ),
             PodDryRun::Admitted(pod) => DryRun::Admitted(pod),
             PodDryRun::Refused(why) => match RefusalCause::of_message(&why) {
-                RefusalCause::MissingNamespaceOrServiceAccount if lacks_account(cluster, policies, ds) => {
+                RefusalCause::MissingNamespaceOrServiceAccount if lacks_service_account(cluster, policies, ds) => {
                     DryRun::Refused(why.into())
                 }
-                // The real pod comes after its predecessor has given its share of a quota back, and after the rest of a
-                // chart has been applied.
+                // These refusals may not apply to the real pod. It is created after the old pod has given back its
+                // share of the quota, and after the rest of the chart has been applied.
                 RefusalCause::QuotaExceeded | RefusalCause::MissingNamespaceOrServiceAccount => {
                     DryRun::Inconclusive(why)
                 }
@@ -120,7 +126,8 @@ impl Server<'_> {
     }
 }
 
-fn lacks_account(cluster: &Cluster, policies: &[Object], ds: &DaemonSet) -> bool {
+/// Whether the pod names a ServiceAccount that is neither in the cluster nor in the manifests.
+fn lacks_service_account(cluster: &Cluster, policies: &[Object], ds: &DaemonSet) -> bool {
     let key = Key { namespace: ds.key.namespace.clone(), name: ds.template.needs.service_account.clone() };
     let account = Object::ServiceAccount(ServiceAccount { key: key.clone() });
     !key.name.is_empty() && !cluster.holds(&account) && !policies.contains(&account)

@@ -1,4 +1,4 @@
-//! A change that is given by flags, and not by a file.
+//! Applies a change that is given by flags, such as `--requests`, instead of by a manifest.
 
 use std::sync::Arc;
 
@@ -25,6 +25,7 @@ pub struct EditFlags {
 }
 
 impl EditFlags {
+    /// Returns the name of the container that `--requests` is for: that of `--container`, or the only app container.
     fn container_of<'a>(&'a self, ds: &'a DaemonSet) -> Result<&'a str> {
         let (spec, key) = (&ds.template.spec.resources, &ds.key);
         let names = || all_of(spec.containers.iter().map(|container| &container.name));
@@ -50,6 +51,8 @@ impl EditFlags {
             template.spec.preemption_policy = None;
         }
         if template != *ds.template {
+            // The digest cannot be recomputed, since we keep only part of the template. Any different value makes the
+            // change count as a new revision.
             template.digest = format!("{} edited", template.digest).into();
             template.fields_digest = Text::default();
             if let Some(fields) = template.fields.parse() {
@@ -61,7 +64,7 @@ impl EditFlags {
         Ok(DaemonSet { template: Arc::new(template), ..ds.clone() })
     }
 
-    /// The same change to the whole object, for a dry run.
+    /// Makes the same change as [`Self::apply`] to the DaemonSet's JSON, which a dry run sends to the API server.
     pub fn apply_to_json(&self, ds: &DaemonSet, json: &mut Value) -> Result<()> {
         let Some(spec) = json["spec"]["template"]["spec"].as_object_mut() else { return Ok(()) };
         if let Some(class) = &self.priority_class {
@@ -71,8 +74,8 @@ impl EditFlags {
         for (resource, amount) in self.requests.iter().flatten() {
             let name = self.container_of(ds)?;
             let lists = spec.iter_mut().filter(|(field, _)| matches!(&***field, "containers" | "initContainers"));
-            for container in lists.filter_map(|(_, list)| list.as_array_mut()).flatten().filter(|it| it["name"] == name)
-            {
+            let containers = lists.filter_map(|(_, list)| list.as_array_mut()).flatten();
+            for container in containers.filter(|container| container["name"] == name) {
                 container["resources"]["requests"][&**resource] = amount.to_string().into();
             }
         }

@@ -46,7 +46,7 @@ pub struct PlanFlags {
 }
 
 impl PlanFlags {
-    /// `namespace` is for manifests that state none.
+    /// Reads the manifests, and combines them with the flags. `namespace` is the default for manifests that state none.
     pub fn into_question(self, namespace: &str) -> Result<PlanQuestion> {
         let manifests = Reading { kinds: KINDS, namespace }.read(&self.filename)?;
         for warning in &manifests.warnings {

@@ -10,6 +10,8 @@ use crate::{
     source::{decode::Decoder, files::manifest::Manifest},
 };
 
+/// Predicts the DaemonSet that the API server would store if `manifest` were applied to `live`. `live` is `None` if the
+/// manifest creates the DaemonSet.
 pub fn proposal(manifest: &Manifest, live: Option<&DaemonSet>) -> Result<Proposal> {
     let Object::DaemonSet(written) = &manifest.object else { bail!("only a DaemonSet can be proposed") };
     let mut proposal = Proposal::from(written.clone());
@@ -44,6 +46,8 @@ pub fn proposal(manifest: &Manifest, live: Option<&DaemonSet>) -> Result<Proposa
         .refusals
         .extend(refusal_of_strategy(&merged["spec"]["updateStrategy"], &manifest.json["spec"]["updateStrategy"]));
     proposal.as_written = Some(std::mem::replace(&mut proposal.daemonset, decoded(&merged)?));
+    // Without knowing how the DaemonSet is applied, we cannot tell whether the fields that the manifest leaves out
+    // survive. So also merge as if all of them did, and keep that result if its template differs.
     if live.ownership.method == ApplyMethod::Unknown {
         let mut everything = Ownership::default();
         Child::root(&live_spec).walk(&mut |field| _ = everything.surviving.insert(field.path.clone(), String::new()));
@@ -53,7 +57,8 @@ pub fn proposal(manifest: &Manifest, live: Option<&DaemonSet>) -> Result<Proposa
     Ok(proposal)
 }
 
-/// `stored` is the cluster's whole object. The result is fit to replace it.
+/// Merges the manifest's spec into `stored`, the whole object from the API server. The result is complete, and so can
+/// be sent as an update.
 pub fn with_stored(manifest: &Manifest, ownership: &Ownership, stored: &Value) -> Value {
     let mut merged = stored.clone();
     merged["spec"] = Merge { ownership, nulls: &manifest.nulls }.specs(&manifest.json["spec"], &stored["spec"]);
@@ -66,14 +71,14 @@ pub fn with_stored(manifest: &Manifest, ownership: &Ownership, stored: &Value) -
 pub fn decoded(json: &Value) -> Result<DaemonSet> {
     match Decoder::default().decode(Kind::DaemonSet, json.to_string().as_bytes()) {
         Change::Put(Object::DaemonSet(daemonset)) => Ok(daemonset),
-        Change::Put(Object::Unreadable(it)) => {
-            bail!("DaemonSet {} cannot be read once it is applied: {}", it.key, it.error)
+        Change::Put(Object::Unreadable(unreadable)) => {
+            bail!("DaemonSet {} cannot be read once it is applied: {}", unreadable.key, unreadable.error)
         }
         _ => bail!("a DaemonSet cannot be read once it is applied"),
     }
 }
 
-/// Mirrors `IsDNS1123Subdomain` in k8s.io/apimachinery.
+/// Says why the API server would refuse this name, if it would. Mirrors `IsDNS1123Subdomain` in k8s.io/apimachinery.
 fn refusal_of_name(name: &str) -> Option<String> {
     let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
     let is_label = |part: &str| !part.is_empty() && part.chars().all(is_allowed) && part.trim_matches('-') == part;
@@ -86,7 +91,9 @@ fn refusal_of_name(name: &str) -> Option<String> {
     )
 }
 
-/// A limit that somebody patched in can contradict the one that the manifest sets.
+/// Says why the API server would refuse the merged update strategy, if it would. Exactly one of `maxUnavailable` and
+/// `maxSurge` must be 0, and the merge can break that rule: a `maxSurge: 1` that somebody patched in survives beside
+/// the manifest's `maxUnavailable: 1`.
 fn refusal_of_strategy(merged: &Value, written: &Value) -> Option<String> {
     let limits = &merged["rollingUpdate"];
     let is_zero = |limit: &Value| *limit == 0 || limit == "0%";

@@ -1,4 +1,4 @@
-//! `plan`.
+//! The `plan` command, which predicts what a change would do before it is applied.
 
 mod deletions;
 mod dry_run;

@@ -1,4 +1,4 @@
-//! A change that `plan` is asked about, and its answer.
+//! Checks the change that `plan` is asked about, resolves it against the cluster, and answers with the plan.
 
 use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
@@ -18,7 +18,8 @@ use crate::{
     source::{api::Api, files::manifest::Manifest},
 };
 
-/// Only objects of these kinds are kept of the manifests, and so only they are ever sent to the exporter.
+/// The kinds that are kept from the manifests. Objects of other kinds, such as Secrets, are dropped, and so are never
+/// sent to the exporter.
 pub const KINDS: &[Kind] = &[
     Kind::DaemonSet,
     Kind::PriorityClass,
@@ -40,13 +41,14 @@ const MOST_RESOURCES: usize = 200;
 
 const NO_DAEMONSET: &str = "the manifests hold no DaemonSet; check the path, or pass --allow-empty if that is expected";
 
+/// The manifests and flags of one `plan` command, in a form that can be sent to the exporter.
 #[derive(Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct PlanQuestion {
     pub(super) manifests: Vec<Manifest>,
-    /// From reading the manifests. They have been said on standard error.
+    /// The warnings from reading the manifests. The command has already printed them on standard error.
     pub(super) warnings: Vec<String>,
-    /// The one that was given to manifests that state none.
+    /// The namespace that was filled in for manifests that state none.
     pub(super) namespace: String,
     pub(super) daemonset: Option<String>,
     pub(super) edit: EditFlags,
@@ -62,28 +64,34 @@ impl PlanQuestion {
         self.manifests.iter().filter(|manifest| matches!(manifest.object, Object::DaemonSet(_)))
     }
 
+    /// Returns the manifests' objects other than DaemonSets.
     fn policies(&self) -> impl Iterator<Item = &Object> {
         self.manifests.iter().map(|manifest| &manifest.object).filter(|object| !matches!(object, Object::DaemonSet(_)))
     }
 
     fn pool_templates(&self) -> impl Iterator<Item = &PoolTemplate> {
-        self.policies().filter_map(|it| if let Object::PoolTemplate(template) = it { Some(&**template) } else { None })
+        self.policies().filter_map(|object| match object {
+            Object::PoolTemplate(template) => Some(&**template),
+            _ => None,
+        })
     }
 
-    fn lacks_class(&self, cluster: &Cluster, name: &str) -> bool {
+    /// Whether the PriorityClass is certainly in neither the cluster nor the manifests.
+    fn lacks_priority_class(&self, cluster: &Cluster, name: &str) -> bool {
         let key = Key::new("", name);
         let is_planned = self.policies().any(|object| object.identity() == (Kind::PriorityClass, key.clone()));
         let is_known = name.is_empty() || class_named(&cluster.priority_classes, name).is_some();
         !is_known && !is_planned && cluster.would_know_of(Kind::PriorityClass, &key)
     }
 
-    /// Deletions aside.
+    /// Whether there is a DaemonSet or a pool to plan, or `--allow-empty` permits none. Deletions are not counted.
     fn has_subject(&self) -> bool {
-        let has_pools = self.policies().any(|it| matches!(it, Object::KarpenterPool(_) | Object::PoolTemplate(_)));
+        let has_pools =
+            self.policies().any(|object| matches!(object, Object::KarpenterPool(_) | Object::PoolTemplate(_)));
         self.daemonsets().next().is_some() || self.daemonset.is_some() || has_pools || self.allow_empty
     }
 
-    /// What can be found wrong without the cluster.
+    /// Makes the checks that need no cluster. The exporter repeats them, since its caller may be of another version.
     pub fn check(&self) -> Result<()> {
         for (kind, _) in self.policies().map(Object::identity) {
             ensure!(KINDS.contains(&kind), "this version of the exporter does not plan with a {kind}; upgrade it");
@@ -97,7 +105,8 @@ impl PlanQuestion {
         Ok(())
     }
 
-    /// For the exporter, where other questions wait meanwhile. No real change comes near these limits.
+    /// Limits the size of a plan that the exporter takes on, since other questions wait while it is worked out. No real
+    /// change comes near these limits.
     pub fn ensure_affordable(&self) -> Result<()> {
         ensure!(
             self.daemonsets().count() <= MOST_DAEMONSETS,
@@ -108,8 +117,10 @@ impl PlanQuestion {
         for manifest in self.daemonsets() {
             let Object::DaemonSet(daemonset) = &manifest.object else { continue };
             let containers = &daemonset.template.spec.resources.containers;
-            let of_containers = containers.iter().map(|it| 1 + it.resources.requests.len() + it.resources.limits.len());
-            resources = resources.max(of_containers.sum());
+            let counts = containers
+                .iter()
+                .map(|container| 1 + container.resources.requests.len() + container.resources.limits.len());
+            resources = resources.max(counts.sum());
         }
         ensure!(
             resources <= MOST_RESOURCES,
@@ -118,12 +129,13 @@ impl PlanQuestion {
         Ok(())
     }
 
-    /// The proposals are those of the manifests in their order, and then that of the flags.
+    /// Resolves the question against the cluster. The manifests' proposals come first, in their order, and the one from
+    /// the edit flags comes last. [`Self::dry_run`] relies on that order.
     pub fn changes(&self, asking: &mut Asking) -> Result<Changes> {
         let (cluster, scope) = (asking.inputs.cluster, asking.scope);
         asking.notes.extend(self.warnings.iter().cloned());
         let planned: Vec<Key> = self.daemonsets().map(|manifest| manifest.object.identity().1).collect();
-        for warning in planned.iter().filter_map(|key| scope.warning_of_namesake(cluster, key, &self.namespace)) {
+        for warning in planned.iter().filter_map(|key| scope.wrong_namespace_warning(cluster, key, &self.namespace)) {
             asking.warn(warning);
         }
         let deletions = self.deletions.resolve(asking, &planned)?;
@@ -140,7 +152,9 @@ impl PlanQuestion {
                 "the manifests hold {} too; change it there, or by flags",
                 daemonset.key
             );
-            if let Some(class) = self.edit.priority_class.as_deref().filter(|class| self.lacks_class(cluster, class)) {
+            if let Some(class) =
+                self.edit.priority_class.as_deref().filter(|class| self.lacks_priority_class(cluster, class))
+            {
                 asking.warn(format!("there is no PriorityClass {class}; to try a new one, add its manifest with -f"));
             }
             proposals.push(self.edit.apply(daemonset)?.into());
@@ -169,10 +183,13 @@ impl PlanQuestion {
     pub fn answer(&self, asking: &Asking, changes: Changes) -> Result<Answer> {
         let plan = plan::plan(asking.inputs, changes);
         for PoolTemplate { key, pool, spec, .. } in self.pool_templates() {
-            let applies = |it: &PoolEffect| {
-                it.nodepool == *pool && spec.as_ref().is_ok_and(|spec| spec.applies_to(&it.instance_type))
+            let applies = |effect: &PoolEffect| {
+                effect.nodepool == *pool && spec.as_ref().is_ok_and(|spec| spec.applies_to(&effect.instance_type))
             };
-            let known = some_of(plan.nodepools.iter().map(|it| format!("{} ({})", it.nodepool, it.instance_type)), 10);
+            let known = some_of(
+                plan.nodepools.iter().map(|effect| format!("{} ({})", effect.nodepool, effect.instance_type)),
+                10,
+            );
             ensure!(
                 plan.nodepools.iter().any(applies),
                 "NodePoolTemplate {key} has no scaleFromZero, and matches none of: {known}"
@@ -184,7 +201,8 @@ impl PlanQuestion {
     }
 }
 
-/// `None` if the manifest creates the DaemonSet.
+/// Returns the DaemonSet that the manifest updates. It is `None` if the manifest creates one, also in place of a
+/// DaemonSet that is being deleted or that the plan deletes.
 fn applied_to<'a>(manifest: &Manifest, cluster: &'a Cluster, deletions: &[Key]) -> Option<&'a DaemonSet> {
     let (_, key) = manifest.object.identity();
     cluster.daemonsets.get(&key).filter(|live| !live.deleting && !deletions.contains(&key))

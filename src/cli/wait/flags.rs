@@ -47,6 +47,7 @@ impl WaitFlags {
         WaitOptions { timeout: self.timeout, soak: self.soak, min_coverage: self.min_coverage }
     }
 
+    /// Returns the DaemonSets that were named or belong to `--helm-release`, sorted by key and without repeats.
     pub fn resolve(&self, scope: Scope, cluster: &Cluster) -> Result<Vec<DaemonSet>> {
         let mut chosen = Vec::new();
         for name in &self.daemonsets {

@@ -1,4 +1,4 @@
-//! `wait`.
+//! The `wait` command, which waits for rollouts to end and explains those that have failed.
 
 mod flags;
 mod progress_lines;
@@ -45,7 +45,7 @@ pub async fn run(context: &Context, flags: WaitFlags) -> Result<Finding> {
         notes = loaded.notes;
     }
     if flags.output.is_json() {
-        // The job's log should say what its script has been told.
+        // JSON usually goes to a script, so also print each outcome on standard error for the CI job's log.
         for Progress { namespace, name, outcome, why, .. } in waited.iter().map(|waited| &waited.progress) {
             note(&format!("{namespace}/{name}: {}. {why}", outcome.unwrap_or(WaitOutcome::Timeout)));
         }

@@ -1,4 +1,4 @@
-//! Shows how far the rollouts are, on standard error: as a bar for each on a terminal, and as lines elsewhere.
+//! Shows the rollouts' progress on standard error: as one bar for each DaemonSet on a terminal, and as lines elsewhere.
 
 use std::{
     io::IsTerminal,
@@ -9,31 +9,35 @@ use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::{cli::stderr::note, model::*, simulate::wait::Progress};
 
+/// The least time between two lines about one DaemonSet.
 const SHORTEST_GAP: Duration = Duration::from_secs(10);
-/// Some CI systems end a job that prints nothing.
+/// An unchanged line is repeated after this long, since some CI systems end a job that prints nothing.
 const LONGEST_GAP: Duration = Duration::from_secs(60);
 
 pub struct ProgressLines {
     terminal: Option<MultiProgress>,
     bars: HashMap<Key, ProgressBar>,
-    said: HashMap<Key, (String, Instant)>,
+    /// Each DaemonSet's latest line, and when it was printed.
+    last_printed: HashMap<Key, (String, Instant)>,
 }
 
 impl ProgressLines {
     pub fn new() -> ProgressLines {
         let terminal = Some(MultiProgress::new()).filter(|bars| std::io::stderr().is_terminal() && !bars.is_hidden());
-        ProgressLines { terminal, bars: HashMap::default(), said: HashMap::default() }
+        ProgressLines { terminal, bars: HashMap::default(), last_printed: HashMap::default() }
     }
 
     pub fn show(&mut self, progress: &Progress) {
         let (key, why) = (progress.key(), &progress.why);
         let Some(terminal) = &self.terminal else {
             let line = format!("{key}: {} of {} updated. {why}", progress.updated, count(progress.eligible, "node"));
-            let is_due =
-                |(last, at): &(String, Instant)| at.elapsed() >= if *last == line { LONGEST_GAP } else { SHORTEST_GAP };
-            if self.said.get(&key).is_none_or(is_due) {
+            let is_due = |(last_line, printed_at): &(String, Instant)| {
+                let gap = if *last_line == line { LONGEST_GAP } else { SHORTEST_GAP };
+                printed_at.elapsed() >= gap
+            };
+            if self.last_printed.get(&key).is_none_or(is_due) {
                 note(&line);
-                self.said.insert(key, (line, Instant::now()));
+                self.last_printed.insert(key, (line, Instant::now()));
             }
             return;
         };

@@ -1,3 +1,5 @@
+//! Tests which changes the webhook warns of, denies and admits.
+
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
@@ -13,7 +15,8 @@ fn request(stored: Option<&Value>, proposed: &Value) -> Request {
     serde_json::from_str(&json!({"uid": "1", "oldObject": stored, "object": proposed}).to_string()).unwrap()
 }
 
-/// `a` has 300m left beside the agent's pod, and `b` is nearly empty.
+/// A cluster of two nodes that run the agent. Node `a` has 300m CPU for the agent's pod, since a workload requests
+/// 3700m of its 4 cores. Node `b` is otherwise empty.
 fn packed(agent: &Value) -> Vec<Value> {
     vec![
         node("a"),
@@ -50,7 +53,10 @@ async fn it_warns_in_counts_and_amounts_and_is_silent_on_a_harmless_change() {
         ),
     ] {
         let decision = reviewer.review(request(Some(&agent), &proposed)).await;
-        assert_eq!((decision.warnings, decision.refusal), (expected.iter().map(|it| it.to_string()).collect(), None));
+        assert_eq!(
+            (decision.warnings, decision.refusal),
+            (expected.iter().map(|line| line.to_string()).collect(), None)
+        );
     }
     let long = daemonset(&format!("{}/{}", "n".repeat(63), "d".repeat(63)), "cpu=9,memory=99Gi,ephemeral-storage=1Ti");
     let warnings = reviewer.review(request(None, &long)).await.warnings;
@@ -58,7 +64,7 @@ async fn it_warns_in_counts_and_amounts_and_is_silent_on_a_harmless_change() {
 }
 
 #[tokio::test]
-async fn it_denies_only_what_makes_things_worse_and_has_no_override() {
+async fn it_denies_only_a_change_that_makes_things_worse_and_lacks_the_override() {
     let (small, large) = (daemonset("agent", "cpu=100m"), daemonset("agent", "cpu=400m"));
     let healthy = reviewer(packed(&small), Harm::ALL);
     let denied = healthy.review(request(Some(&small), &large)).await;
@@ -67,7 +73,7 @@ async fn it_denies_only_what_makes_things_worse_and_has_no_override() {
     assert_eq!(healthy.review(request(Some(&small), &overridden)).await.result, ReviewResult::Warned);
     assert_eq!(healthy.review(request(Some(&small), &large.clone().on_delete())).await.result, ReviewResult::Harmless);
 
-    // The room of the old pod has been taken since, so even the rollback is blocked on `a`.
+    // A workload has taken the old pod's room on `a`, so even the rollback is blocked there.
     let stranded =
         [node("a"), node("b"), pod("web", "a", "cpu=4"), pending(&large, "a"), running(&large, "b"), large.clone()];
     let stranded = reviewer(stranded, Harm::ALL);
@@ -127,7 +133,7 @@ async fn it_admits_what_it_cannot_judge() {
 
     let ready = reviewer([node("a")], Harm::ALL);
     assert_eq!(ready.review(request(None, &daemonset("agent", "cpu=lots"))).await.result, ReviewResult::Undecodable);
-    let _taken = ready.places.acquire_many(MOST_AT_ONCE as u32).await;
+    let _taken = ready.slots.acquire_many(MOST_AT_ONCE as u32).await;
     assert_eq!(ready.review(request(None, &huge)).await.result, ReviewResult::Overloaded);
     assert_eq!(ready.review(request(Some(&huge), &huge.clone().labels("team=a"))).await.result, ReviewResult::Harmless);
 }

@@ -104,7 +104,8 @@ fn picks_up_a_rotated_token() {
     cluster.plane.write_file("token", &new);
     cluster.plane.api.delete(("v1", "ServiceAccount"), "old");
     wait_within(Duration::from_secs(75), "a request with the new token", || {
-        cluster.proxy.count(|request| request.headers.get("authorization").is_some_and(|it| it.ends_with(&new))) > 0
+        cluster.proxy.count(|request| request.headers.get("authorization").is_some_and(|header| header.ends_with(&new)))
+            > 0
     });
     cluster.proxy.expire_pod_watches();
     cluster.change();

@@ -51,7 +51,7 @@ fn the_chart_starts_as_a_dry_run_and_the_hourly_limit_outlasts_a_restart() {
     first.wait_for_value("daemonset_make_room_cleared_nodes_total", &[], 3.0);
     wait_for_eq("the Events", 6, || follower::events(&cluster, "EvictedForRoom").len());
     let events = follower::events(&cluster, "EvictedForRoom");
-    assert_eq!(events.iter().filter(|it| it.starts_with("Pod: ") && it.contains("agents/agent")).count(), 3);
+    assert_eq!(events.iter().filter(|event| event.starts_with("Pod: ") && event.contains("agents/agent")).count(), 3);
     first.process.signal("TERM");
     assert!(first.process.wait_for_exit().success());
 
@@ -95,7 +95,8 @@ fn one_of_two_replicas_acts_and_neither_does_while_it_is_blind() {
     proxy.set(Mode::Pass);
     wait_for_rollout(&cluster.api, "agents/agent", 4);
     wait_for("the nodes to be released", || marked(&cluster).is_empty());
-    let mut evictions = [&first, &second].map(|it| it.scrape().sum("daemonset_make_room_evictions_total", &[]));
+    let mut evictions =
+        [&first, &second].map(|follower| follower.scrape().sum("daemonset_make_room_evictions_total", &[]));
     evictions.sort_by(f64::total_cmp);
     assert_eq!((evictions, evicted(&cluster), fewest_ready(&cluster, 12)), ([0.0, 4.0], 4, 11));
 }

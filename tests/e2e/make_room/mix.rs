@@ -92,7 +92,8 @@ impl Mix {
         let mut free = BTreeMap::from([(REST.to_owned(), NEW_AGENT - OLD_AGENT)]);
         for name in (0..full_nodes).map(|number| format!("full-{number}")) {
             workloads[0].place_on(&name);
-            let may_go_here = |it: &&mut Workload| it.nodes.len() < it.replicas && it.sort != Sort::Primary;
+            let may_go_here =
+                |workload: &&mut Workload| workload.nodes.len() < workload.replicas && workload.sort != Sort::Primary;
             let others: Vec<_> = workloads[1..].iter_mut().filter(may_go_here).collect();
             if let Some(other) = rng.choice(others) {
                 other.place_on(&name);
@@ -113,7 +114,8 @@ impl Mix {
                 workloads[0].place_on(&name);
             }
             for _ in 0..rng.usize(2..=3) {
-                let unplaced: Vec<_> = workloads.iter_mut().filter(|it| it.nodes.len() < it.replicas).collect();
+                let unplaced: Vec<_> =
+                    workloads.iter_mut().filter(|workload| workload.nodes.len() < workload.replicas).collect();
                 rng.choice(unplaced).unwrap().place_on(&name);
             }
             // With nothing free, it takes two of the small pods to make room.
@@ -149,11 +151,14 @@ impl Mix {
             }
         }
         cluster.add(self.free.iter().map(|(name, free)| {
-            let here = |it: &Workload| it.millicores * it.nodes.iter().filter(|node| *node == name).count() as u64;
+            let here = |workload: &Workload| {
+                workload.millicores * workload.nodes.iter().filter(|node| *node == name).count() as u64
+            };
             let millicores = self.workloads.iter().map(here).sum::<u64>() + OLD_AGENT + free;
             node(name, &format!("cpu={millicores}m")).labels("group=mix")
         }));
-        let healthy = self.workloads.iter().map(|it| it.replicas - usize::from(it.sort == Sort::Limping)).sum();
+        let healthy =
+            self.workloads.iter().map(|workload| workload.replicas - usize::from(workload.sort == Sort::Limping)).sum();
         let ready = || cluster.kubelet.watch.pods().iter().filter(|pod| is_ready(pod)).count();
         wait_for_eq("the Ready pods", healthy, ready);
         for workload in self.workloads.iter().filter(|workload| workload.budget.is_some()) {
@@ -166,8 +171,10 @@ impl Mix {
     /// A line for each node, to show beside a failure.
     pub fn describe(&self) -> String {
         let line = |(name, free): (&String, &u64)| {
-            let here =
-                self.workloads.iter().flat_map(|it| it.nodes.iter().filter(|node| *node == name).map(|_| it.name));
+            let here = self
+                .workloads
+                .iter()
+                .flat_map(|workload| workload.nodes.iter().filter(|node| *node == name).map(|_| workload.name));
             format!("{name}: {free}m free, {}\n", Vec::from_iter(here).join(" "))
         };
         self.free.iter().map(line).collect()

@@ -76,7 +76,9 @@ fn parse_millicores(quantity: &Value) -> u64 {
 }
 
 fn millicores(pod: &Value) -> u64 {
-    items(&pod["spec"]["containers"]).map(|it| parse_millicores(&it["resources"]["requests"]["cpu"])).sum()
+    items(&pod["spec"]["containers"])
+        .map(|container| parse_millicores(&container["resources"]["requests"]["cpu"]))
+        .sum()
 }
 
 fn has_claim(pod: &Value) -> bool {
@@ -135,7 +137,8 @@ impl<'a> Observer<'a> {
 
     /// `self.pods` is the cluster just before the event.
     fn judge(&mut self, PodEvent { change, pod, .. }: &PodEvent) {
-        if condition(pod, "DisruptionTarget").is_some_and(|it| it["reason"] == "PreemptionByScheduler") {
+        if condition(pod, "DisruptionTarget").is_some_and(|disruption| disruption["reason"] == "PreemptionByScheduler")
+        {
             self.breaches.insert(format!("{} was preempted", key(pod)));
             return;
         }

@@ -24,7 +24,7 @@ fn agent(group: &str, cpu: u32, variables: &[&str]) -> Value {
 
 fn variables(stored: &Value) -> Vec<&str> {
     let env = stored["spec"]["template"]["spec"]["containers"][0]["env"].as_array();
-    env.into_iter().flatten().map(|it| it["name"].as_str().unwrap()).collect()
+    env.into_iter().flatten().map(|variable| variable["name"].as_str().unwrap()).collect()
 }
 
 fn is_helm(applier: Applier) -> bool {
@@ -122,7 +122,7 @@ fn the_recipes_for_helm_and_for_a_sync_start_one_batch_at_a_time() {
         let name = &format!("{group}/agent");
         let one_batch_and_then_all = |args: &[&str], version: &str| {
             let of_version = || {
-                pods_of(&cluster.api, name).iter().filter(|it| it["metadata"]["labels"]["version"] == version).count()
+                pods_of(&cluster.api, name).iter().filter(|pod| pod["metadata"]["labels"]["version"] == version).count()
             };
             wait_for("the controller", || {
                 let stored = cluster.api.get(DAEMONSET, name);
@@ -188,7 +188,7 @@ fn its_own_starts_are_no_herd() {
         "Done",
     );
     cluster.deploy(&daemonset("hasty", ""), 30);
-    wait_for("the herd", || exporter.alerts_of("default/hasty").iter().any(|it| it.contains("ThunderingHerd")));
+    wait_for("the herd", || exporter.alerts_of("default/hasty").iter().any(|alert| alert.contains("ThunderingHerd")));
     assert_eq!(exporter.alerts_of("default/paced"), [""; 0]);
     assert!(!cluster.api.get(DAEMONSET, "paced")["metadata"]["annotations"].to_string().contains("paced-rate"));
 }

@@ -162,7 +162,9 @@ fn it_keeps_the_interval_and_the_gate_and_deletes_by_uid() {
     wait_for_rollout(&cluster.api, "agent", 4);
     assert!(before.contains("pace-hold") && gate(cluster.api.get(DAEMONSET, "agent")) == before);
     let deletes = |by_uid| {
-        proxy.count(|it| it.method == "DELETE" && it.target.contains("/pods/") && it.body.contains("uid") == by_uid)
+        proxy.count(|request| {
+            request.method == "DELETE" && request.target.contains("/pods/") && request.body.contains("uid") == by_uid
+        })
     };
     assert_eq!((deletes(true), deletes(false)), (4, 0));
 }

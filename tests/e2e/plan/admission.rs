@@ -70,7 +70,7 @@ fn a_rollout_stalls_and_daemonsets_compete_as_predicted() {
     wait_for_eq("the stranded pods", 2, || count(&cluster, "agent", is_unschedulable));
     assert_eq!(count(&cluster, "agent", is_ready), 4);
     let holders = cluster.explain("default/agent")["rollout"]["holders"].take();
-    assert_eq!(holders.as_array().unwrap().iter().filter(|it| it["why"] == "insufficient_cpu").count(), 2);
+    assert_eq!(holders.as_array().unwrap().iter().filter(|holder| holder["why"] == "insufficient_cpu").count(), 2);
 
     // A rollback replaces the stranded pods at once.
     assert_eq!(cluster.plan(&agent("cpu=100m"), &[])["rollout"], "completes");

@@ -83,9 +83,11 @@ fn end_of_rollout(cluster: &Cluster, daemonset: &Value) -> Option<(Outcomes, &'s
     let is_new = |pod: &Value| pod["metadata"]["labels"]["pod-template-generation"] == *template_generation(daemonset);
     let is_refused = |pod: &Value| is_unschedulable(pod) && pod["status"]["nominatedNodeName"].is_null();
     let is_settled = |pod: &Value| pod["metadata"]["deletionTimestamp"].is_null() && (is_ready(pod) || is_refused(pod));
-    let (new, blocked) = (pods.iter().filter(|it| is_new(it)).count(), pods.iter().filter(|it| is_refused(it)).count());
+    let (new, blocked) =
+        (pods.iter().filter(|pod| is_new(pod)).count(), pods.iter().filter(|pod| is_refused(pod)).count());
     let wanted = daemonset["status"]["desiredNumberScheduled"].as_u64()? as usize;
-    let budget = daemonset["spec"]["updateStrategy"]["rollingUpdate"]["maxUnavailable"].as_u64().filter(|it| *it > 0);
+    let budget =
+        daemonset["spec"]["updateStrategy"]["rollingUpdate"]["maxUnavailable"].as_u64().filter(|limit| *limit > 0);
     let rollout: &[&str] = if !pods.iter().all(|pod| is_settled(pod)) {
         return None;
     } else if new == wanted {

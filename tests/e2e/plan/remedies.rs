@@ -54,8 +54,9 @@ fn strand(cluster: &Cluster, agent: &str, requests: &str) {
 fn remedy(cluster: &Cluster, agent: &str, kind: &str, mentions: &str) -> Value {
     wait_for(&format!("the remedy {kind}"), || {
         let remedies = cluster.explain(agent)["remedies"].take();
-        let is_it = |it: &&Value| it["kind"] == kind && it["summary"].as_str().unwrap().contains(mentions);
-        remedies.as_array().unwrap().iter().find(is_it).cloned().ok_or(remedies)
+        let is_wanted =
+            |remedy: &&Value| remedy["kind"] == kind && remedy["summary"].as_str().unwrap().contains(mentions);
+        remedies.as_array().unwrap().iter().find(is_wanted).cloned().ok_or(remedies)
     })
 }
 
@@ -199,7 +200,7 @@ fn under_helm_the_change_goes_into_the_chart_and_the_next_upgrade_succeeds() {
         } else {
             let mut change = remedy["patch"].clone();
             if let Some(containers) =
-                change["spec"]["template"]["spec"].as_object_mut().and_then(|it| it.remove("containers"))
+                change["spec"]["template"]["spec"].as_object_mut().and_then(|spec| spec.remove("containers"))
             {
                 values = values.with_pod_spec("/containers/0", containers[0].clone());
             } else {

@@ -175,7 +175,9 @@ impl Trial<'_> {
         }
         let after = self.manifests();
         let before = cluster.api.try_get(DAEMONSET, &key(&after)).ok();
-        let surges = before.as_ref().is_some_and(|it| it["spec"]["updateStrategy"]["rollingUpdate"]["maxSurge"] != 0);
+        let surges = before
+            .as_ref()
+            .is_some_and(|daemonset| daemonset["spec"]["updateStrategy"]["rollingUpdate"]["maxSurge"] != 0);
         // Only to aim at the limit. If these figures are wrong, the verdicts at the limit will be too.
         let mut plan = cluster.plan(&after, &[]);
         let (request, old_request) = (plan["request"].take(), plan["request_before"].take());
