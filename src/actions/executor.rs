@@ -29,11 +29,12 @@ impl Session<'_> {
     /// Waits for the first lists, calls `prepare`, and drives the run. If `prepare` fails or starts no run, this still
     /// releases the nodes that an earlier run has left claimed.
     pub async fn prepare_and_run(&self, key: &Key, prepare: impl AsyncFn() -> Result<Start>) -> Summary {
-        let terms = self.terms;
-        let limit = terms.options.outage_limit();
-        let listed = terms.unless_interrupted(1, terms.retry(limit, async || self.wait_for_first_lists().await)).await;
+        let context = self.context;
+        let limit = context.options.outage_limit();
+        let listed =
+            context.unless_interrupted(1, context.retry(limit, async || self.wait_for_first_lists().await)).await;
         let start = match listed {
-            Some(Ok(())) => terms.unless_interrupted(1, terms.retry(limit, prepare)).await,
+            Some(Ok(())) => context.unless_interrupted(1, context.retry(limit, prepare)).await,
             Some(Err(error)) => return RunOutcome::Failed(error.to_string()).into(),
             None => None,
         };
@@ -49,16 +50,16 @@ impl Session<'_> {
     }
 
     async fn run(&self, daemonset: DaemonSet, goal: Goal) -> Summary {
-        let run = Run::new(daemonset, goal, self.terms.options.clone(), &self.lease.holder, &self.ledger, now());
+        let run = Run::new(daemonset, goal, self.context.options.clone(), &self.lease.holder, &self.ledger, now());
         self.drive(run, |_| {}).await.into_summary()
     }
 
     /// Loops until the reconciler is over, and then returns it. `observe` is called after each decision.
     pub(super) async fn drive<R: Reconciler>(&self, mut run: R, observe: impl Fn(&R)) -> R {
-        let terms = self.terms;
-        let mut failures = FailureStreak { backoff: terms.backoff(), times: 0 };
+        let context = self.context;
+        let mut failures = FailureStreak { backoff: context.backoff(), times: 0 };
         loop {
-            match *terms.interrupts.borrow() {
+            match *context.interrupts.borrow() {
                 0 => {}
                 1 => run.stop(RunOutcome::Interrupted),
                 _ => run.abandon(),
@@ -80,7 +81,7 @@ impl Session<'_> {
                 }
             };
             if let Some(pause) = pause {
-                terms.unless_interrupted(stops_waiting_at, sleep(pause)).await;
+                context.unless_interrupted(stops_waiting_at, sleep(pause)).await;
                 continue;
             }
 
@@ -102,9 +103,9 @@ impl Session<'_> {
                     sleep(least.max(began.elapsed() * 4).min(decision.look_again - now())).await;
                     self.next_reason_to_decide(decision.look_again).await;
                 };
-                terms.unless_interrupted(stops_waiting_at, wait).await;
+                context.unless_interrupted(stops_waiting_at, wait).await;
             } else if let Some(pause) = self.perform_all(&mut run, &decision.requests, &mut failures).await {
-                terms.unless_interrupted(stops_waiting_at, sleep(pause)).await;
+                context.unless_interrupted(stops_waiting_at, sleep(pause)).await;
             }
         }
     }
@@ -119,7 +120,7 @@ impl Session<'_> {
             mirror.expire_history(Duration::ZERO, now());
             (mirror.cluster().clone(), mirror.history.clone())
         };
-        let settings = self.terms.settings.clone();
+        let settings = self.context.settings.clone();
         let job = move || {
             let decision = run.decide(&Inputs::new(&cluster, &history, &settings, now()));
             (run, decision)
@@ -144,14 +145,14 @@ impl Session<'_> {
         for request in requests {
             // After the first interrupt, no new request that needs the Lease is sent. One that is under way is still
             // awaited, so that we know what there is to undo.
-            if *self.terms.interrupts.borrow() > 0 && request.needs_lease() {
+            if *self.context.interrupts.borrow() > 0 && request.needs_lease() {
                 // The eviction is already recorded as sent. Reporting it as stale takes it off the record.
                 if matches!(request, Request::Evict { .. }) {
                     run.record(request, Err(Failure::Stale), now());
                 }
                 return None;
             }
-            let result = self.terms.unless_interrupted(2, perform(self.api, self.lease, request)).await?;
+            let result = self.context.unless_interrupted(2, perform(self.api, self.lease, request)).await?;
             run.record(request, result.clone(), now());
             match result {
                 Err(Failure::TryAgain { why, retry_after }) => return Some(failures.pause(self, &why, retry_after)),
@@ -179,7 +180,7 @@ impl FailureStreak {
         if self.times == 2 {
             session.say(&format!("Trying again: {why}"));
         }
-        self.backoff.next(retry_after.map(|asked| asked.min(session.terms.options.undo_limit())))
+        self.backoff.next(retry_after.map(|asked| asked.min(session.context.options.undo_limit())))
     }
 
     fn end(&mut self) {

@@ -5,7 +5,7 @@ use crate::{
     reconcile::Failure,
     source::{
         Endpoint,
-        api::{Api, ApiError, may},
+        api::{Api, ApiError, is_authorized},
     },
 };
 
@@ -41,7 +41,7 @@ pub async fn of_write(api: &Api, what: &str, error: &ApiError, needs: Permission
     if error.code() != Some(403) {
         return Failure::Refused(why);
     }
-    match may(api, verb, kind, subresource, namespace).await {
+    match is_authorized(api, verb, kind, subresource, namespace).await {
         Ok(true) => Failure::Refused(why),
         Ok(false) => {
             let resource = [Endpoint::of(kind).plural, subresource].join("/");

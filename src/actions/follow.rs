@@ -7,23 +7,23 @@ use tokio::{sync::watch, time::sleep};
 
 use super::{
     lease::Lease,
-    session::{Session, Terms},
+    session::{RunContext, Session},
 };
 use crate::{
     model::*,
     reconcile::{Failure, FollowOptions, FollowStatus, Follower},
-    source::{api::may, now},
+    source::{api::is_authorized, now},
 };
 
 /// Runs until the process is asked to stop. `check` is called once, when the first lists are complete.
 pub async fn run(
-    terms: &Terms<'_>,
+    context: &RunContext<'_>,
     options: &FollowOptions,
     status: &watch::Sender<FollowStatus>,
     check: impl Fn(&Cluster),
 ) -> Result<()> {
     let key = options.run.follower_lease.clone().unwrap_or_default();
-    let lease = Lease::new(terms.api, key, "this cluster".into(), options.run.lease_duration);
+    let lease = Lease::new(context.api, key, "this cluster".into(), options.run.lease_duration);
     let work = async |session: &Session| {
         let following = Following { session, status, is_refused: Cell::new(false), is_unauthorized: Cell::new(false) };
         tokio::select! {
@@ -32,7 +32,7 @@ pub async fn run(
             never = following.check_permissions(), if !options.is_dry_run => never,
         }
     };
-    terms.watching(&lease, String::new(), work).await
+    context.watching(&lease, String::new(), work).await
 }
 
 struct Following<'a> {
@@ -46,8 +46,8 @@ struct Following<'a> {
 
 impl Following<'_> {
     async fn follow(&self, options: &FollowOptions, check: impl Fn(&Cluster)) -> Result<()> {
-        let (session, terms) = (self.session, self.session.terms);
-        if terms.unless_interrupted(1, self.wait_for_first_lists()).await.is_none() {
+        let (session, context) = (self.session, self.session.context);
+        if context.unless_interrupted(1, self.wait_for_first_lists()).await.is_none() {
             return Ok(());
         }
         check(&session.cluster());
@@ -63,7 +63,7 @@ impl Following<'_> {
             return Ok(());
         }
 
-        while let Some(ledger) = terms.unless_interrupted(1, self.stand_by()).await {
+        while let Some(ledger) = context.unless_interrupted(1, self.stand_by()).await {
             let key = &session.lease.key;
             follower.resume(&ledger, now()).map_err(|error| {
                 anyhow!("the evictions in the Lease {key} cannot be read ({error}); deleting it resets the limits")
@@ -71,7 +71,7 @@ impl Following<'_> {
             session.say(&format!("Holding the Lease {key}, and watching for pods that lack room."));
             self.status.send_modify(|status| status.is_leader = true);
             follower = session.lease.renewed_during(session.drive(follower, observe)).await;
-            terms.release(session.lease, Some(&follower.ledger())).await;
+            context.release(session.lease, Some(&follower.ledger())).await;
             self.status.send_modify(|status| {
                 status.is_leader = false;
                 for daemonset in &mut status.daemonsets {
@@ -139,7 +139,7 @@ impl Following<'_> {
                 [("patch", Kind::Node, "", "patch nodes"), ("create", Kind::Pod, "eviction", "create pods/eviction")];
             let mut lacking = Vec::new();
             for (verb, kind, subresource, name) in needed {
-                if may(api, verb, kind, subresource, "").await.is_ok_and(|is_allowed| !is_allowed) {
+                if is_authorized(api, verb, kind, subresource, "").await.is_ok_and(|is_allowed| !is_allowed) {
                     lacking.push(name);
                 }
             }

@@ -2,15 +2,20 @@
 
 use anyhow::{Result, anyhow};
 
-use super::{executor::Start, session::Terms};
+use super::{executor::Start, session::RunContext};
 use crate::{
     model::*,
     reconcile::{Goal, Summary},
 };
 
 /// `check` is called once the cluster has been read, and can refuse the run by returning an error.
-pub async fn run(terms: &Terms<'_>, key: &Key, goal: Goal, check: impl Fn(&Cluster) -> Result<()>) -> Result<Summary> {
-    terms
+pub async fn run(
+    context: &RunContext<'_>,
+    key: &Key,
+    goal: Goal,
+    check: impl Fn(&Cluster) -> Result<()>,
+) -> Result<Summary> {
+    context
         .in_session(key, async |session| {
             let prepare = async || {
                 let cluster = session.cluster();

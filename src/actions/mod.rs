@@ -14,5 +14,5 @@ mod try_pod;
 
 pub use fresh::replicas;
 pub use lease::{LONGEST_LEASE, SHORTEST_LEASE, is_leased, ledger};
-pub use session::{Interrupts, Terms};
+pub use session::{Interrupts, RunContext};
 pub use try_pod::try_pod;

@@ -113,7 +113,7 @@ async fn record_event(api: &Api, event: &NewEvent) -> Result<Reply, Failure> {
         "reason": reason, "message": message, "source": {"component": FIELD_MANAGER},
         "count": 1, "firstTimestamp": format!("{time:.0}"), "lastTimestamp": format!("{time:.0}"),
     });
-    let events = Endpoint::of(Kind::Refusal).path(&Key::new(&key.namespace, ""));
+    let events = Endpoint::of(Kind::Event).path(&Key::new(&key.namespace, ""));
     api.call(Method::POST, &events, Some(&body)).await.map_err(|error| failure("cannot record an Event", &error))?;
     Ok(Reply::Done)
 }

@@ -30,7 +30,7 @@ use crate::{
 pub type Interrupts = watch::Receiver<usize>;
 
 /// Everything that the command line passes to a run.
-pub struct Terms<'a> {
+pub struct RunContext<'a> {
     pub api: &'a Api,
     pub settings: Arc<Settings>,
     pub options: &'a RunOptions,
@@ -41,7 +41,7 @@ pub struct Terms<'a> {
 
 /// A run's connection to the cluster, which lasts as long as its watches.
 pub struct Session<'a> {
-    pub terms: &'a Terms<'a>,
+    pub context: &'a RunContext<'a>,
     pub api: &'a Api,
     pub lease: &'a Lease<'a>,
     /// The evictions that an earlier run has left in the Lease.
@@ -51,7 +51,7 @@ pub struct Session<'a> {
     pub changed: Notify,
 }
 
-impl Terms<'_> {
+impl RunContext<'_> {
     /// Resolves once the run has been asked to stop that many times.
     pub async fn interrupted(&self, times: usize) {
         if self.interrupts.clone().wait_for(|asked| *asked >= times).await.is_err() {
@@ -135,7 +135,7 @@ impl Terms<'_> {
         let mut watches = JoinSet::new();
         let mut events = spawn_consistent_watches(self.api, &mut watches).events;
         let mirror = Mirror::new(Cluster::default(), Health::watching(self.api.timeout)).into();
-        let session = Session { terms: self, api: self.api, lease, ledger, mirror, changed: Notify::new() };
+        let session = Session { context: self, api: self.api, lease, ledger, mirror, changed: Notify::new() };
         let follow_events = async {
             while let Some(event) = events.recv().await {
                 if self.options.follower_lease.is_some() && matches!(event, Event::Change(_)) {
@@ -165,7 +165,7 @@ impl Session<'_> {
     }
 
     pub fn say(&self, line: &str) {
-        (self.terms.say)(line);
+        (self.context.say)(line);
     }
 
     /// Whether the mirror is current. It is `Ok(false)` while the first lists are being read or a watch is briefly

@@ -60,7 +60,7 @@ pub struct LoadedCluster {
 
 impl LoadedCluster {
     pub fn new(context: &Context, Loaded { cluster, now, demo, notes }: Loaded) -> LoadedCluster {
-        let (history, settings) = (History::of_present(&cluster, now), context.settings(None));
+        let (history, settings) = (History::from_current_objects(&cluster, now), context.settings(None));
         LoadedCluster { cluster: Box::leak(Box::new(cluster)), history, settings, now, demo, notes }
     }
 

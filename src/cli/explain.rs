@@ -19,7 +19,7 @@ use crate::{
     source::{
         Loaded,
         api::{Api, pod_warnings},
-        decode::{Decoder, whole_message},
+        decode::{Decoder, unredacted_message},
     },
 };
 
@@ -95,10 +95,10 @@ pub async fn add_events_of(pods: Vec<Key>, api: &Api, loaded: &mut Loaded, is_fo
     match pod_warnings(api, pods).await {
         Ok(events) => {
             for event in events {
-                let change = Decoder::default().decode(Kind::Refusal, &event);
+                let change = Decoder::default().decode(Kind::Event, &event);
                 let Change::Put(Object::PodWarning(mut warning)) = change else { continue };
                 if is_for_terminal {
-                    warning.message = whole_message(&event).into();
+                    warning.message = unredacted_message(&event).into();
                 }
                 loaded.cluster.put(Object::PodWarning(warning));
             }

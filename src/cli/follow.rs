@@ -12,7 +12,7 @@ use super::{
     settings::SettingsFlags,
 };
 use crate::{
-    actions::{Terms, follow},
+    actions::{RunContext, follow},
     metrics::FollowerScraper,
     model::*,
     net::{Listener, bind},
@@ -49,16 +49,16 @@ pub async fn run(context: &Context, flags: MakeRoomFlags) -> Result<()> {
     };
     let say = |line: &str| tracing::info!("{}", printable(line));
     let settings = Arc::new(context.settings(None));
-    let terms = Terms { api: &api, settings, options: &options.run, say: &say, interrupts: interrupts()? };
+    let run_context = RunContext { api: &api, settings, options: &options.run, say: &say, interrupts: interrupts()? };
     tokio::select! {
-        result = follow::run(&terms, &options, &status, |cluster| warn_if_unmatched(cluster, &options)) => result,
+        result = follow::run(&run_context, &options, &status, |cluster| warn_if_unmatched(cluster, &options)) => result,
         Err(error) = try_join_all(sockets.into_iter().map(listen)) => Err(error),
     }
 }
 
 /// Parses the values of `--webhook.make-room`, which repeat the arguments of `make-room --follow` so that the webhook
 /// can predict its evictions. Returns `None` if there are no `arguments`.
-pub fn options_of(context: &Context, arguments: &[String]) -> Result<Option<FollowOptions>> {
+pub fn parse_webhook_arguments(context: &Context, arguments: &[String]) -> Result<Option<FollowOptions>> {
     #[derive(Parser)]
     struct Arguments {
         #[command(flatten)]

@@ -80,7 +80,7 @@ impl SourceFlags {
         for template in templates.items {
             loaded.cluster.put(template.object);
         }
-        loaded.notes.extend(loaded.cluster.note_of_unreadable());
+        loaded.notes.extend(loaded.cluster.describe_unreadable());
         for text in &loaded.notes {
             note(&format!("note: {text}"));
         }

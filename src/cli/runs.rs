@@ -14,7 +14,7 @@ use super::{
     stderr::note,
 };
 use crate::{
-    actions::{self, Terms},
+    actions::{self, RunContext},
     history::History,
     model::*,
     predict::Inputs,
@@ -33,10 +33,10 @@ pub fn run_context<'a>(
     api: Option<&'a Api>,
     options: &'a RunOptions,
     flags: &RunFlags,
-) -> Result<Terms<'a>> {
+) -> Result<RunContext<'a>> {
     let api = api.ok_or_else(|| anyhow!("--yes needs a live cluster, not a snapshot or the demo"))?;
     let say: &dyn Fn(&str) = if flags.wants_json() { &note } else { &say };
-    Ok(Terms { api, settings: Arc::new(context.settings(None)), options, say, interrupts: interrupts()? })
+    Ok(RunContext { api, settings: Arc::new(context.settings(None)), options, say, interrupts: interrupts()? })
 }
 
 fn say(line: &str) {

@@ -43,7 +43,7 @@ impl GivenFlags {
 
     /// Combines the exporter's flags (`self`) with a caller's, which take precedence. The exporter's namespace flags
     /// are dropped, so that the caller gets the same namespaces as if it had read the cluster itself.
-    pub fn beneath(&self, callers: &GivenFlags) -> Result<SettingsFlags, clap::Error> {
+    pub fn overridden_by(&self, callers: &GivenFlags) -> Result<SettingsFlags, clap::Error> {
         let mut flags = self.0.clone();
         flags.retain(|name, _| !matches!(&**name, "namespace" | "all-namespaces" | "exclude-namespace"));
         flags.extend(callers.0.clone());

@@ -37,13 +37,14 @@ pub async fn run(context: &Context, flags: SnapshotFlags) -> Result<()> {
         };
     };
     // Write to a temporary file and rename it, so that a failure leaves an earlier snapshot of that name intact.
-    // Anything but a regular file, such as a device, a pipe or a symbolic link, is written in place, since the rename
-    // would replace it.
+    // A symbolic link is followed first. A device or a pipe is written in place, since the rename would replace it.
+    let is_compressed = path.extension().is_some_and(|extension| extension == "gz");
+    let path = if path.is_file() && !path.starts_with("/dev") { path.canonicalize()? } else { path };
     let in_place = path.symlink_metadata().is_ok_and(|existing| !existing.is_file());
     let draft = if in_place { path.clone() } else { path.with_added_extension(format!("{}.part", std::process::id())) };
     let written = async {
         let file = BufWriter::new(File::create(&draft)?);
-        if path.extension().is_some_and(|extension| extension == "gz") {
+        if is_compressed {
             write(context, GzEncoder::new(file, Compression::default())).await?.finish()?.flush()?;
         } else {
             write(context, file).await?.flush()?;
@@ -75,7 +76,7 @@ async fn write<W: Write>(context: &Context, out: W) -> Result<W> {
             match api::pod_warnings(&api, writer.failing_pods()).await {
                 Ok(events) => {
                     for event in &events {
-                        writer.add(Kind::Refusal, &event[..])?;
+                        writer.add(Kind::Event, &event[..])?;
                     }
                 }
                 Err(error) => listed.notes.push(format!("the pods' events are left out: {error}")),

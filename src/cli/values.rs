@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::stderr::note;
-use crate::{model::*, source::files::likely_slip};
+use crate::{model::*, source::files::likely_mistake};
 
 pub fn duration(text: &str) -> Result<Duration, String> {
     let parsed = if text == "0" {
@@ -38,7 +38,7 @@ pub fn requests(text: &str) -> Result<Quantities, String> {
             ));
         }
         let quantity = amount.parse().map_err(|error| format!("{name}: {error}"))?;
-        if let Some(slip) = likely_slip(name, amount, quantity) {
+        if let Some(slip) = likely_mistake(name, amount, quantity) {
             note(&format!("warning: {name}: {slip}"));
         }
         Ok((name.into(), quantity))

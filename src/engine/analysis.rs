@@ -38,7 +38,7 @@ pub struct Analysis {
 impl ClusterCopy {
     /// Wraps a cluster that was read once and not watched, so that its history comes from its present objects alone.
     pub fn without_history(cluster: Cluster, settings: Settings, taken_at: Time) -> ClusterCopy {
-        let history = History::of_present(&cluster, taken_at);
+        let history = History::from_current_objects(&cluster, taken_at);
         ClusterCopy { cluster, history, settings: Arc::new(settings), taken_at, previous: None }
     }
 

@@ -34,7 +34,7 @@ pub struct History {
 
 impl History {
     /// Builds the history of a cluster that is read once. It holds only the preempted pods that still exist.
-    pub fn of_present(cluster: &Cluster, now: Time) -> History {
+    pub fn from_current_objects(cluster: &Cluster, now: Time) -> History {
         let mut history = History::default();
         for victim in cluster.pods().filter(|pod| pod.preempted) {
             history.preemptions.pod_put(cluster, None, victim, now);
@@ -138,7 +138,7 @@ impl History {
 fn lacks_room(cluster: &Cluster, unbound: &Pod, bound: &Pod) -> bool {
     let Some(node) = cluster.node(&bound.node) else { return false };
     let node = NodeInfo::new(node, cluster.pods_on(&node.name));
-    let mut framework = Framework::for_room(bound, Release::of(cluster));
+    let mut framework = Framework::for_resources_and_ports(bound, Release::of(cluster));
     framework.set_node(&node, &[unbound]);
     framework.run().reasons.iter().any(Reason::is_resolvable_by_eviction)
 }

@@ -214,7 +214,7 @@ pub const FAMILIES: &[Family<DaemonSetReport>] = &[
     Family {
         name: "daemonset_preempted_pods_recent",
         labels: "namespace daemonset",
-        help: "Pods that the scheduler has evicted for it in the last 10 minutes.",
+        help: "Pods that the scheduler has evicted for it lately: by default, in the last 10 minutes.",
         series: |ds, out| out.count(&[], ds.preemptions.recent.len()),
     },
     Family {

@@ -3,7 +3,7 @@
 use super::family::Family;
 use crate::{
     reconcile::{FollowStatus, FollowedStatus, Halt},
-    simulate::room::Hindrance,
+    simulate::room::NoRoomCause,
 };
 
 pub const OWN: &[Family<FollowStatus>] = &[
@@ -67,7 +67,7 @@ pub const OF_DAEMONSET: &[Family<FollowedStatus>] = &[
         labels: "namespace daemonset cause",
         help: "Nodes with a Pending pod that it cannot help, by cause.",
         series: |ds, out| {
-            for cause in Hindrance::ALL {
+            for cause in NoRoomCause::ALL {
                 out.count(&[cause.name()], *ds.unhelped_nodes.get(cause).unwrap_or(&0));
             }
         },

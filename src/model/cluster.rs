@@ -40,7 +40,9 @@ macro_rules! cluster {
             /// One warning event for each pod, by the pod's key: the latest that names a cause, or else the latest.
             /// These events are never watched, so the table is filled only from files and by `explain`.
             pub pod_warnings: Table<PodWarning>,
-            /// `FailedDaemonPod` events. They have the same [`Kind`] as `refusals`, since both are Events.
+            /// `FailedCreate` events of DaemonSets.
+            pub refusals: Table<Refusal>,
+            /// `FailedDaemonPod` events.
             pub failed_pods: Table<FailedPod>,
             unreadable: BTreeMap<Kind, Table<Unreadable>>,
             $(pub $table: Table<$type>,)*
@@ -53,6 +55,7 @@ macro_rules! cluster {
                     Object::Node(node) => self.node(&node.name) == Some(node),
                     Object::Pod(pod) => self.pod(&pod.node, &pod.key) == Some(pod),
                     Object::PodWarning(warning) => self.pod_warnings.get(&warning.pod) == Some(warning),
+                    Object::Refusal(event) => self.refusals.get(&event.key) == Some(event),
                     Object::FailedPod(event) => self.failed_pods.get(&event.key) == Some(event),
                     Object::Unreadable(object) => self.unreadable(object.kind, &object.key) == Some(object),
                     $(Object::$kind(object) => self.$table.get(&object.key) == Some(object),)*
@@ -68,6 +71,7 @@ macro_rules! cluster {
                     Object::Node(node) => self.entry_mut(key.name).node = Some(node),
                     Object::Pod(pod) => self.put_pod(pod),
                     Object::PodWarning(warning) => self.put_pod_warning(warning),
+                    Object::Refusal(event) => self.refusals.insert(key, event),
                     Object::FailedPod(event) => self.failed_pods.insert(key, event),
                     Object::Unreadable(object) => self.unreadable.entry(kind).or_default().insert(key, object),
                     $(Object::$kind(object) => self.$table.insert(key, object),)*
@@ -77,12 +81,13 @@ macro_rules! cluster {
             /// Removes an object. Pods are stored by node, so use [`Cluster::remove_pod`] for a pod that was decoded.
             pub(super) fn remove(&mut self, kind: Kind, key: &Key) {
                 self.remove_unreadable(kind, key);
-                if kind == Kind::Refusal {
-                    self.failed_pods.remove(key);
-                }
                 match kind {
                     Kind::Node => self.remove_node(&key.name),
                     Kind::Pod => {}
+                    Kind::Event => {
+                        self.refusals.remove(key);
+                        self.failed_pods.remove(key);
+                    }
                     $(Kind::$kind => self.$table.remove(key),)*
                 }
             }
@@ -93,21 +98,20 @@ macro_rules! cluster {
                 let is_readable = match kind {
                     Kind::Node => self.node(&key.name).is_some(),
                     Kind::Pod => false,
+                    Kind::Event => self.refusals.contains_key(key) || self.failed_pods.contains_key(key),
                     $(Kind::$kind => self.$table.contains_key(key),)*
                 };
-                is_readable
-                    || (kind == Kind::Refusal && self.failed_pods.contains_key(key))
-                    || self.unreadable(kind, key).is_some()
+                is_readable || self.unreadable(kind, key).is_some()
             }
 
             pub fn keys(&self, kind: Kind) -> impl Iterator<Item = Key> {
                 let readable: Box<dyn Iterator<Item = Key>> = match kind {
                     Kind::Node => Box::new(self.nodes().map(|node| Key::new("", &node.name))),
                     Kind::Pod => Box::new(self.pods().map(|pod| pod.key.clone())),
+                    Kind::Event => Box::new(self.refusals.keys().chain(self.failed_pods.keys()).cloned()),
                     $(Kind::$kind => Box::new(self.$table.keys().cloned()),)*
                 };
-                let failed_pods = self.failed_pods.keys().filter(move |_| kind == Kind::Refusal).cloned();
-                readable.chain(failed_pods).chain(self.unreadable_of(kind).map(|object| object.key.clone()))
+                readable.chain(self.unreadable_of(kind).map(|object| object.key.clone()))
             }
         }
     };
@@ -121,7 +125,6 @@ cluster! {
     LimitRange in limit_ranges: LimitRange,
     Quota in quotas: Quota,
     DisruptionBudget in disruption_budgets: DisruptionBudget,
-    Refusal in refusals: Refusal,
     Namespace in namespaces: Namespace,
     ServiceAccount in service_accounts: ServiceAccount,
     VolumeClaim in volume_claims: VolumeClaim,
@@ -178,7 +181,7 @@ impl Cluster {
     }
 
     /// Whether we would have the object if it existed.
-    pub fn would_know_of(&self, kind: Kind, key: &Key) -> bool {
+    pub fn would_have_if_it_existed(&self, kind: Kind, key: &Key) -> bool {
         !self.unread_kinds.contains(&kind) && self.unreadable(kind, key).is_none()
     }
 
@@ -186,7 +189,7 @@ impl Cluster {
         self.unreadable.get(&kind).into_iter().flat_map(|table| table.values())
     }
 
-    pub fn note_of_unreadable(&self) -> Option<String> {
+    pub fn describe_unreadable(&self) -> Option<String> {
         let describe = |object: &Unreadable| format!("{} {} ({})", object.kind, object.key, object.error);
         let objects = some_of(self.all_unreadable().map(describe), 3);
         (!objects.is_empty()).then(|| format!("cannot read {objects}"))

@@ -14,7 +14,7 @@ named_enum!(Kind {
     LimitRange = "LimitRange",
     Quota = "ResourceQuota",
     DisruptionBudget = "PodDisruptionBudget",
-    Refusal = "Event",
+    Event = "Event",
     Namespace = "Namespace",
     ServiceAccount = "ServiceAccount",
     VolumeClaim = "PersistentVolumeClaim",

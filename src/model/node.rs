@@ -100,7 +100,7 @@ impl NodeState {
     }
 
     /// Whether a DaemonSet's pod could run on the node, which it cannot on a dead or virtual one.
-    pub fn is_real(self) -> bool {
+    pub fn can_run_pods(self) -> bool {
         !matches!(self, NodeState::Dead | NodeState::Virtual)
     }
 }

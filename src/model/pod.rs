@@ -107,10 +107,10 @@ pub struct DaemonMeta {
 
 /// A key for caching results across replicas. It is equal for pods that share their [`PodInfo`] and labels, as most
 /// replicas do, and is quick to hash because it holds only their addresses.
-pub type Likeness = (*const PodInfo, *const Labels);
+pub type ReplicaKey = (*const PodInfo, *const Labels);
 
 impl Pod {
-    pub fn likeness(&self) -> Likeness {
+    pub fn replica_key(&self) -> ReplicaKey {
         (Arc::as_ptr(&self.info), Arc::as_ptr(&self.labels))
     }
 

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     engine::{View, Views},
     model::*,
-    report::{Alert, AlertName, MendedBy},
+    report::{Alert, AlertName, RemedySearch},
     simulate::remedies::{self, Remedies},
     source::now,
 };
@@ -146,7 +146,7 @@ fn firing(view: &View) -> impl Iterator<Item = &Alert> {
 }
 
 fn daemonset_to_remedy(alert: &Alert) -> Option<&Key> {
-    alert.daemonset.as_ref().filter(|_| alert.mended_by() != MendedBy::Nothing)
+    alert.daemonset.as_ref().filter(|_| alert.remedy_search() != RemedySearch::Nothing)
 }
 
 /// Whether the change is sent at once. Changed figures wait for the next resend. A first remedy does not, so that it

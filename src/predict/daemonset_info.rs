@@ -73,7 +73,7 @@ impl<'a> DaemonSetNode<'a> {
 
     /// Whether the node is eligible and neither dead nor virtual. Only such nodes count for headroom and in plans.
     pub fn needs_pod(&self) -> bool {
-        self.eligible && self.state.is_real()
+        self.eligible && self.state.can_run_pods()
     }
 
     pub fn live_pods(&self) -> impl Iterator<Item = DaemonPod<'a>> + use<'a> {
@@ -259,7 +259,7 @@ impl<'a> DaemonSetInfo<'a> {
     /// Whether the node uses up `maxUnavailable` indefinitely, although the controller wants no pod there. This happens
     /// on a dead node: its taints make it ineligible, and no kubelet finishes the deletion of its pod.
     pub fn is_stranded(&self, node: &DaemonSetNode) -> bool {
-        if node.eligible || node.state.is_real() || self.strategy.surges() {
+        if node.eligible || node.state.can_run_pods() || self.strategy.surges() {
             return false;
         }
         node.own_pods.iter().any(|pod| !pod.is_terminal() && (pod.deletion.is_some() || !self.is_available(*pod)))

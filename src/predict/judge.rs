@@ -23,7 +23,7 @@ pub struct Judge<'a> {
 
 /// Changes to a node that a question assumes to have happened before the pod is scheduled.
 #[derive(Clone, Copy, Default)]
-pub struct Supposing<'s, 'a> {
+pub struct Assumptions<'s, 'a> {
     /// The pods that have left the node, for example by eviction.
     pub without: &'s [&'a Pod],
     pub cordoned: bool,
@@ -69,7 +69,7 @@ impl<'a> Judge<'a> {
 
     /// Whether the DaemonSet would have a running pod on the node. The answer is about the unbound pod that is already
     /// Pending for the node, unless that pod is about to be replaced. Otherwise it is about the next pod.
-    pub fn ask(&self, node: &'a DaemonSetNode<'a>, supposing: Supposing<'_, 'a>) -> Answer<'a> {
+    pub fn ask(&self, node: &'a DaemonSetNode<'a>, supposing: Assumptions<'_, 'a>) -> Answer<'a> {
         let trial = self.runner.trial(node, supposing.without);
         let outcome = self.runner.evaluate(&trial);
         let preempts = !outcome.reasons.is_empty();
@@ -92,7 +92,7 @@ impl<'a> Judge<'a> {
     pub fn tally_where(&self, counts: impl Fn(&DaemonSetNode) -> bool) -> Tally {
         let mut tally = Tally { obstructed: 0, not_known: self.inputs.cluster.unreadable_of(Kind::Node).count() };
         for node in self.daemonset.nodes.iter().filter(|node| node.needs_pod() && counts(node)) {
-            let answer = self.ask(node, Supposing::default());
+            let answer = self.ask(node, Assumptions::default());
             if answer.meets_an_obstacle() {
                 tally.obstructed += 1;
             } else if matches!(answer, Answer::NotKnown { .. }) {
@@ -107,7 +107,7 @@ impl<'a> Judge<'a> {
     }
 
     /// Returns a Pending pod that could take the room before the DaemonSet's pod does, whatever the node's verdict is.
-    pub fn rival(&self, node: &'a DaemonSetNode<'a>, supposing: Supposing<'_, 'a>) -> Option<&'a Pod> {
+    pub fn rival(&self, node: &'a DaemonSetNode<'a>, supposing: Assumptions<'_, 'a>) -> Option<&'a Pod> {
         self.runner.winning_rival(&self.runner.trial(node, supposing.without), supposing.cordoned, self.runner.queue())
     }
 

@@ -24,7 +24,7 @@ mod vpa;
 pub use cluster_index::{ClusterIndex, IndexedNode};
 pub use daemonset_info::{DaemonSetInfo, DaemonSetNode};
 pub use inputs::Inputs;
-pub use judge::{Judge, Supposing};
+pub use judge::{Assumptions, Judge};
 pub use next_pod::{DryRun, NextPod};
 pub use outcome::{Answer, Doubt, NodeOutcome, NodeVerdict, Tally};
 pub use settings::{DEFAULT_POOL_LABELS, Settings, Thresholds};

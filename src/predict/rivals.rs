@@ -159,7 +159,7 @@ impl<'a> Gap<'_, 'a> {
         if !self.allows_placement_of(rival) {
             return false;
         }
-        let mut filters = Framework::for_room(rival, self.release);
+        let mut filters = Framework::for_resources_and_ports(rival, self.release);
         filters.set_node(&self.node.indexed.info, self.gone);
         filters.passes()
     }

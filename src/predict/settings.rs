@@ -62,7 +62,7 @@ impl Thresholds {
     }
 
     /// How many pods to replace at once: a tenth of the eligible nodes, rounded up, or fewer if that would be a herd.
-    pub fn gentle_limit(&self, eligible: usize) -> usize {
+    pub fn herd_free_limit(&self, eligible: usize) -> usize {
         (1..=eligible.div_ceil(10)).rfind(|pods| !self.is_herd(*pods, eligible)).unwrap_or(1)
     }
 

@@ -44,7 +44,7 @@ pub(super) struct TrialRunner<'a> {
     unsafe_sysctl: Option<&'a Text>,
     filters_of_next: RefCell<Framework<'a>>,
     /// The filters for Pending pods that exist. Pods with the same spec and labels share one set.
-    filters_of_pending: RefCell<HashMap<Likeness, Framework<'a>>>,
+    filters_of_pending: RefCell<HashMap<ReplicaKey, Framework<'a>>>,
     queue: OnceCell<Vec<Replicas<'a>>>,
 }
 
@@ -102,7 +102,7 @@ impl<'a> TrialRunner<'a> {
         let pod = trial.pod;
         let mut filters = if trial.is_pending {
             RefMut::map(self.filters_of_pending.borrow_mut(), |all| {
-                let alike = pod.likeness();
+                let alike = pod.replica_key();
                 all.entry(alike).or_insert_with(|| Framework::new(pod, &self.index.scheduler))
             })
         } else {

@@ -228,7 +228,7 @@ fn rollout(doc: &mut Document, ds: &DaemonSetReport) {
         rollout.outdated
     );
     let (tone, state) = match rollout.state {
-        RolloutState::Progressing | RolloutState::Stalled if ds.neglect.is_some() => {
+        RolloutState::Progressing | RolloutState::Stalled if ds.control_plane_outage.is_some() => {
             (Tone::Bad, format!("It waits for the control plane. {progress}"))
         }
         RolloutState::Complete => (Tone::Plain, "None is under way: no pod is of an earlier revision.".into()),

@@ -139,7 +139,7 @@ fn headroom(doc: &mut Document, node: &NodeExplanation) {
     if !rest.is_empty() {
         doc.cut(format!("One line stands for {}.", count(rest.len(), "smaller pod")));
     }
-    if node.headroom.is_none() && node.state.is_real() {
+    if node.headroom.is_none() && node.state.can_run_pods() {
         doc.paragraph(Tone::Warning, "Its headroom is withheld, because a pod on this node cannot be read.");
     }
 }

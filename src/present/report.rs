@@ -14,7 +14,7 @@ use crate::{
     report::{
         DaemonSetReport, Report, RolloutState,
         pools::Pool,
-        totals::{Taker, Total, Totals},
+        totals::{DaemonSetTotal, Total, Totals},
     },
     simulate::suggestions::Suggestion,
 };
@@ -103,7 +103,7 @@ pub fn daemonsets(doc: &mut Document, report: &Report) {
             Tone::Plain
         };
         let rollout = match ds.rollout.state {
-            RolloutState::Progressing if ds.neglect.is_some() => "stuck",
+            RolloutState::Progressing if ds.control_plane_outage.is_some() => "stuck",
             RolloutState::Progressing => "under way",
             RolloutState::Stalled => "stuck",
             RolloutState::OnDelete if ds.rollout.outdated > 0 => "OnDelete",
@@ -178,8 +178,8 @@ fn totals(doc: &mut Document, totals: &Totals) {
             let share = parts::percent(Some(total.share(&total.requested, resource)));
             row = row.and([Amount(resource, total.requested.get(resource)).human(), share]);
         }
-        let share = |taker: &Taker| parts::percent(Some(total.largest_share(&taker.requested)));
-        row.and([all_of(total.largest.iter().map(|taker| format!("{} {}", taker.daemonset.name, share(taker))))])
+        let share = |largest: &DaemonSetTotal| parts::percent(Some(total.largest_share(&largest.requested)));
+        row.and([all_of(total.largest.iter().map(|largest| format!("{} {}", largest.daemonset.name, share(largest))))])
     };
     let mut pools: Vec<_> = totals.nodepools.iter().filter(|_| totals.nodepools.len() > 1).collect();
     pools.sort_by(|(_, a), (_, b)| b.largest_share(&b.requested).total_cmp(&a.largest_share(&a.requested)));

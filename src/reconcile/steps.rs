@@ -10,7 +10,7 @@ use super::{
 use crate::{
     kubernetes::{controller::eligibility::should_continue_running, node_matching::mismatch},
     model::*,
-    predict::{Answer, DaemonSetNode, Doubt, Inputs, Judge, Supposing},
+    predict::{Answer, Assumptions, DaemonSetNode, Doubt, Inputs, Judge},
     simulate::{
         plan::proposed_pod,
         room::{Clearing, Evictions, Room, RoomPlanner, Unhelped},
@@ -88,7 +88,7 @@ pub(super) fn with_judge<T>(inputs: &Inputs, ds: &DaemonSet, goal: &Goal, questi
 
 /// If the new pod lacks room on the node and nothing else, returns a message that says so.
 pub(super) fn why_pod_is_blocked<'a>(judge: &Judge<'a>, node: &'a DaemonSetNode<'a>) -> Option<String> {
-    let lacks_room = judge.ask(node, Supposing::default()).lacks_only_room();
+    let lacks_room = judge.ask(node, Assumptions::default()).lacks_only_room();
     lacks_room.then(|| format!("its pod is blocked: {}", judge.why(node, &[])))
 }
 
@@ -157,7 +157,7 @@ impl<'j, 'a> StepPlanner<'j, 'a> {
         }
         // If the pod does not exist yet and would lack only room, the controller is about to create it. We make room
         // once it is Pending.
-        let answer = self.judge.ask(node, Supposing::default());
+        let answer = self.judge.ask(node, Assumptions::default());
         matches!(answer, Answer::DoesNotRun(_)) && (is_due || !answer.lacks_only_room())
     }
 
@@ -208,7 +208,7 @@ impl<'j, 'a> StepPlanner<'j, 'a> {
     /// Why the step is not safe on the node as it is. `is_running` says whether the DaemonSet has a running pod there.
     fn refusal(&self, node: &'a DaemonSetNode<'a>, is_running: bool) -> Option<String> {
         let (judge, options) = (self.judge, self.options);
-        let preempts = match judge.ask(node, Supposing::default()) {
+        let preempts = match judge.ask(node, Assumptions::default()) {
             Answer::DoesNotRun(_) if !node.eligible => {
                 return is_running.then(|| format!("no new pod would follow: {}", judge.why(node, &[])));
             }
@@ -219,7 +219,7 @@ impl<'j, 'a> StepPlanner<'j, 'a> {
             Answer::NotKnown { why, .. } if !options.allow_unknown => {
                 let cordon_helps = matches!(why, Doubt::Rival(_))
                     && self.room.is_none()
-                    && judge.rival(node, Supposing { without: &[], cordoned: true }).is_none();
+                    && judge.rival(node, Assumptions { without: &[], cordoned: true }).is_none();
                 let way_out = if cordon_helps { "--make-room prevents that" } else { "pass --allow-unknown" };
                 return Some(format!("{why}; {way_out}"));
             }

@@ -35,7 +35,7 @@ pub struct Absence<'a> {
 /// those share one prepared `Framework`.
 pub struct PodFilters<'a> {
     cache: &'a SchedulerCache<'a>,
-    by_info_and_labels: HashMap<Likeness, Framework<'a>>,
+    by_info_and_labels: HashMap<ReplicaKey, Framework<'a>>,
 }
 
 impl<'a> PodFilters<'a> {
@@ -45,7 +45,7 @@ impl<'a> PodFilters<'a> {
 
     /// Returns the filters for `pod`, set up for `node` as if the pod were not on it.
     pub(super) fn on_node(&mut self, pod: &'a Pod, node: &DaemonSetNode<'a>) -> &mut Framework<'a> {
-        let alike = pod.likeness();
+        let alike = pod.replica_key();
         let framework = self.by_info_and_labels.entry(alike).or_insert_with(|| Framework::new(pod, self.cache));
         framework.set_node(&node.indexed.info, &[pod]);
         framework
@@ -79,7 +79,7 @@ pub fn absences<'a>(judge: &Judge<'a>, filters: &mut PodFilters<'a>, memory: &mu
             }
         }
 
-        let is_expected = node.eligible || node.paced || (daemonset.expects_all_nodes && node.state.is_real());
+        let is_expected = node.eligible || node.paced || (daemonset.expects_all_nodes && node.state.can_run_pods());
         if !is_expected {
             continue;
         }

@@ -93,17 +93,18 @@ impl AlertEvaluator<'_> {
 
 /// Whether the alert is only a consequence of the scheduler or the controller being down.
 pub(super) fn is_symptom(alert: &Alert, of: &DaemonSetReport) -> bool {
-    of.neglect.is_some_and(|neglect| {
-        alert.name == AlertName::RolloutStalled || alert.reason == Some(neglect.component.reason())
+    of.control_plane_outage.is_some_and(|control_plane_outage| {
+        alert.name == AlertName::RolloutStalled || alert.reason == Some(control_plane_outage.component.reason())
     })
 }
 
 /// Returns one finding for each control plane component that seems to be down for any of these DaemonSets.
 pub(super) fn control_plane_findings(daemonsets: &[DaemonSetReport]) -> Vec<Alert> {
     let finding = |component: Component| {
-        let neglects = daemonsets.iter().filter_map(|ds| Some((ds.key(), ds.neglect?)));
-        let neglects = Vec::from_iter(neglects.filter(|(_, neglect)| neglect.component == component));
-        let since = neglects.iter().map(|(_, neglect)| neglect.since).min()?;
+        let neglects = daemonsets.iter().filter_map(|ds| Some((ds.key(), ds.control_plane_outage?)));
+        let neglects =
+            Vec::from_iter(neglects.filter(|(_, control_plane_outage)| control_plane_outage.component == component));
+        let since = neglects.iter().map(|(_, control_plane_outage)| control_plane_outage.since).min()?;
         let names = some_of(neglects.iter().map(|(key, _)| key), 3);
         let (name, description) = match component {
             Component::Scheduler => (

@@ -50,7 +50,8 @@ impl Report {
     /// What people are shown: control plane outages, then the alerts that need attention and that no outage explains.
     pub fn findings(&self) -> impl Iterator<Item = &Alert> {
         let is_explained = |alert: &Alert| {
-            let is_its_own = |ds: &&DaemonSetReport| ds.neglect.is_some() && alert.daemonset == Some(ds.key());
+            let is_its_own =
+                |ds: &&DaemonSetReport| ds.control_plane_outage.is_some() && alert.daemonset == Some(ds.key());
             !self.control_plane.is_empty()
                 && self.daemonsets.iter().find(is_its_own).is_some_and(|ds| is_symptom(alert, ds))
         };

@@ -26,14 +26,20 @@ impl Component {
 
 /// A control plane component has had work to do for a DaemonSet since `since`, and has not done it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Neglect {
+pub struct ControlPlaneOutage {
     pub component: Component,
     pub since: Time,
 }
 
-pub(super) fn neglect(inputs: &Inputs, daemonset: &DaemonSetInfo, absences: &[Absence]) -> Option<Neglect> {
+pub(super) fn control_plane_outage(
+    inputs: &Inputs,
+    daemonset: &DaemonSetInfo,
+    absences: &[Absence],
+) -> Option<ControlPlaneOutage> {
     let lasting = |component, since: Option<Time>| {
-        since.filter(|since| inputs.clock.has_passed(*since + SILENCE)).map(|since| Neglect { component, since })
+        since
+            .filter(|since| inputs.clock.has_passed(*since + SILENCE))
+            .map(|since| ControlPlaneOutage { component, since })
     };
     lasting(Component::Controller, waits_for_controller(inputs.cluster, daemonset, absences))
         .or_else(|| lasting(Component::Scheduler, waits_for_scheduler(inputs, daemonset, absences)))

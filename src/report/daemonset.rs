@@ -7,10 +7,10 @@ use serde::Serialize;
 use super::{
     absence::{Absence, PodFilters, absences, may_alert},
     affected::Affected,
-    control_plane::{Neglect, neglect},
+    control_plane::{ControlPlaneOutage, control_plane_outage},
     coverage,
     drift::Drift,
-    failures::{Leeway, failures, spread},
+    failures::{FailureTimeouts, failures, spread},
     headroom::{smallest_headroom, tight_limiting_node},
     health::unhealthy_pods,
     lately::{eviction_loops, herd_by_timestamps},
@@ -94,7 +94,7 @@ pub struct DaemonSetReport {
     pub awaits_controller: bool,
     /// Set if the scheduler or the controller seems to be down, judging by this DaemonSet.
     #[serde(skip)]
-    pub neglect: Option<Neglect>,
+    pub control_plane_outage: Option<ControlPlaneOutage>,
     /// If the DaemonSet runs on no node, the selector or taint that keeps it off.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub runs_nowhere: Option<String>,
@@ -148,7 +148,7 @@ impl DaemonSetReport {
             .filter(|node| node.needs_pod() && node.highest_workload_priority > Some(next.priority()));
         let rollout = Rollout::of(daemonset, &absences, history.last_analysis(), clock, memory);
         // There is no recovery period, since a pod that is Ready again must not keep counting towards a critical alert.
-        let leeway = Leeway { to_start: AVAILABILITY_TIMEOUT, to_recover: std::time::Duration::ZERO };
+        let leeway = FailureTimeouts { to_start: AVAILABILITY_TIMEOUT, to_recover: std::time::Duration::ZERO };
         let failures = failures(inputs, daemonset, &absences, leeway, memory);
 
         let mut report = DaemonSetReport {
@@ -194,7 +194,7 @@ impl DaemonSetReport {
             rollout,
             eviction_loops: eviction_loops(inputs, daemonset).len(),
             awaits_controller: daemonset.awaits_controller(),
-            neglect: neglect(inputs, daemonset, &absences),
+            control_plane_outage: control_plane_outage(inputs, daemonset, &absences),
             runs_nowhere: why_nowhere(daemonset),
             starts,
             preemptions,

@@ -18,7 +18,7 @@ pub struct Declaration {
     /// How long the condition must last.
     pub(super) hold: fn(&Thresholds) -> Duration,
     pub(super) condition: Condition,
-    mended_by: MendedBy,
+    remedy_search: RemedySearch,
 }
 
 pub(super) enum Condition {
@@ -43,7 +43,7 @@ pub(super) enum Timing {
 
 /// Which search for remedies an alert gets.
 #[derive(Clone, Copy, PartialEq)]
-pub enum MendedBy {
+pub enum RemedySearch {
     /// The search for pods that are blocked or refused.
     Fit,
     /// The search for pods that fail, or are kept off their nodes.
@@ -64,28 +64,28 @@ impl AlertName {
                     |ds, _| uncovered(ds, HeadroomExhausted, ReasonCategory::LackOfRoom),
                     Timing::ByNodeAndReason,
                 ),
-                mended_by: MendedBy::Fit,
+                remedy_search: RemedySearch::Fit,
             },
             BlocksNode => Declaration {
                 severity: Severity::Critical,
                 summary: "Nodes stay NotReady because their network agent does not work.",
                 hold: |thresholds| thresholds.critical_hold,
                 condition: PerDaemonSet(|ds, _| Vec::from_iter(blocks_node(ds)), Timing::ByNode),
-                mended_by: MendedBy::Health,
+                remedy_search: RemedySearch::Health,
             },
             RevisionFailing => Declaration {
                 severity: Severity::Critical,
                 summary: "A rollout replaces working pods with pods that fail.",
                 hold: Thresholds::revision_hold,
                 condition: PerDaemonSet(|ds, _| Vec::from_iter(revision_failing(ds)), Timing::Whole),
-                mended_by: MendedBy::Health,
+                remedy_search: RemedySearch::Health,
             },
             RolloutStalled => Declaration {
                 severity: Severity::Warning,
                 summary: "A DaemonSet's rollout is stuck.",
                 hold: |thresholds| thresholds.warning_hold,
                 condition: PerDaemonSet(|ds, _| Vec::from_iter(rollout_stalled(ds)), Timing::Whole),
-                mended_by: MendedBy::Fit,
+                remedy_search: RemedySearch::Fit,
             },
             PodsPending => Declaration {
                 severity: Severity::Warning,
@@ -95,7 +95,7 @@ impl AlertName {
                     |ds, _| uncovered(ds, PodsPending, ReasonCategory::Pending),
                     Timing::ByNodeAndReason,
                 ),
-                mended_by: MendedBy::Health,
+                remedy_search: RemedySearch::Health,
             },
             PodsMissing => Declaration {
                 severity: Severity::Warning,
@@ -105,28 +105,28 @@ impl AlertName {
                     |ds, _| uncovered(ds, PodsMissing, ReasonCategory::Missing),
                     Timing::ByNodeAndReason,
                 ),
-                mended_by: MendedBy::Nothing,
+                remedy_search: RemedySearch::Nothing,
             },
             PodsUnhealthy => Declaration {
                 severity: Severity::Warning,
                 summary: "A DaemonSet's pods have started but do not work.",
                 hold: |thresholds| thresholds.warning_hold,
                 condition: PerDaemonSet(|ds, _| by_reason(ds, PodsUnhealthy, &ds.unhealthy), Timing::ByNode),
-                mended_by: MendedBy::Health,
+                remedy_search: RemedySearch::Health,
             },
             PreemptedPods => Declaration {
                 severity: Severity::Warning,
                 summary: "The scheduler evicts pods to make room for a DaemonSet.",
                 hold: |_| Duration::ZERO,
                 condition: PerDaemonSet(|ds, thresholds| Vec::from_iter(preempted_pods(ds, thresholds)), Timing::Whole),
-                mended_by: MendedBy::Nothing,
+                remedy_search: RemedySearch::Nothing,
             },
             NextPodWontFit => Declaration {
                 severity: Severity::Warning,
                 summary: "A DaemonSet's next pod would not start on some nodes.",
                 hold: |thresholds| thresholds.warning_hold,
                 condition: PerDaemonSet(|ds, _| by_reason(ds, NextPodWontFit, &ds.next_pod_blocked), Timing::Whole),
-                mended_by: MendedBy::Fit,
+                remedy_search: RemedySearch::Fit,
             },
             ThunderingHerd => Declaration {
                 severity: Severity::Warning,
@@ -136,42 +136,42 @@ impl AlertName {
                     |ds, thresholds| Vec::from_iter(thundering_herd(ds, thresholds)),
                     Timing::Whole,
                 ),
-                mended_by: MendedBy::Nothing,
+                remedy_search: RemedySearch::Nothing,
             },
             HerdRisk => Declaration {
                 severity: Severity::Warning,
                 summary: "The next edit of a DaemonSet would restart many pods at once.",
                 hold: |thresholds| thresholds.warning_hold,
                 condition: PerDaemonSet(|ds, thresholds| Vec::from_iter(herd_risk(ds, thresholds)), Timing::Whole),
-                mended_by: MendedBy::Nothing,
+                remedy_search: RemedySearch::Nothing,
             },
             NodePoolTooSmall => Declaration {
                 severity: Severity::Warning,
                 summary: "A pool's new node cannot hold its DaemonSets.",
                 hold: |thresholds| thresholds.warning_hold,
                 condition: PerPool(pool_too_small),
-                mended_by: MendedBy::Nothing,
+                remedy_search: RemedySearch::Nothing,
             },
             RequestDrift => Declaration {
                 severity: Severity::Warning,
                 summary: "A DaemonSet's pods request more than its template.",
                 hold: |thresholds| thresholds.warning_hold,
                 condition: PerDaemonSet(|ds, thresholds| Vec::from_iter(request_drift(ds, thresholds)), Timing::Whole),
-                mended_by: MendedBy::Nothing,
+                remedy_search: RemedySearch::Nothing,
             },
             ExporterStale => Declaration {
                 severity: Severity::Warning,
                 summary: "The exporter cannot see the cluster.",
                 hold: |thresholds| thresholds.warning_hold,
                 condition: AboutExporter,
-                mended_by: MendedBy::Nothing,
+                remedy_search: RemedySearch::Nothing,
             },
             ExporterIncomplete => Declaration {
                 severity: Severity::Warning,
                 summary: "The exporter cannot decode some objects.",
                 hold: |thresholds| thresholds.warning_hold,
                 condition: AboutExporter,
-                mended_by: MendedBy::Nothing,
+                remedy_search: RemedySearch::Nothing,
             },
         }
     }
@@ -198,12 +198,12 @@ impl Alert {
         }
     }
 
-    pub fn mended_by(&self) -> MendedBy {
+    pub fn remedy_search(&self) -> RemedySearch {
         match self.reason {
-            _ if self.component.is_some() => MendedBy::Nothing,
+            _ if self.component.is_some() => RemedySearch::Nothing,
             // The pod that is about to be created may be blocked.
-            Some(reason) if reason.blocks() || reason == Reason::NotCreated => MendedBy::Fit,
-            _ => self.name.declaration().mended_by,
+            Some(reason) if reason.blocks() || reason == Reason::NotCreated => RemedySearch::Fit,
+            _ => self.name.declaration().remedy_search,
         }
     }
 }

@@ -28,7 +28,7 @@ const ONE_IN: usize = 10;
 
 /// How long a pod may take before it counts as failing, and before it counts as recovered.
 #[derive(Clone, Copy)]
-pub struct Leeway {
+pub struct FailureTimeouts {
     /// How long a pod that shows no error may take to become Ready.
     pub to_start: Duration,
     /// How long a pod that has lost its readiness must stay Ready again.
@@ -52,13 +52,13 @@ impl Failure<'_> {
     }
 
     /// Whether the node itself went down, as opposed to the pod failing.
-    pub fn is_of_node(&self) -> bool {
+    pub fn is_node_outage(&self) -> bool {
         self.reason == Reason::NodeNotReady
     }
 
     /// False while the pod is Ready between two crashes.
     pub fn is_down(&self) -> bool {
-        self.is_of_node() || self.pod.is_none_or(|pod| !pod.daemon.ready)
+        self.is_node_outage() || self.pod.is_none_or(|pod| !pod.daemon.ready)
     }
 }
 
@@ -67,7 +67,7 @@ pub fn failures<'a>(
     inputs: &Inputs,
     daemonset: &'a DaemonSetInfo<'a>,
     absences: &[Absence<'a>],
-    leeway: Leeway,
+    leeway: FailureTimeouts,
     memory: &mut AnalysisMemory,
 ) -> Vec<Failure<'a>> {
     let now = inputs.clock.now;
@@ -186,11 +186,11 @@ pub fn spread(inputs: &Inputs, daemonset: &DaemonSetInfo, failures: &[Failure], 
         return Affected::default();
     }
     let outages = Outages::of(inputs, daemonset);
-    let counts_downed_nodes = outages.are_no_chance();
+    let counts_downed_nodes = outages.are_significant();
     let is_harm = |failure: &&Failure| {
         let node = failure.node;
         let keeps_old_pod = node.live_pods().any(|pod| pod.is_ready() && !daemonset.is_current(pod));
-        let counts = if failure.is_of_node() { counts_downed_nodes } else { node.state == NodeState::Healthy };
+        let counts = if failure.is_node_outage() { counts_downed_nodes } else { node.state == NodeState::Healthy };
         counts && !keeps_old_pod && failure.memory.old_pod_worked == Some(true) && keeps_failing(inputs, failure)
     };
     let mut harmed =

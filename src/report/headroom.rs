@@ -56,7 +56,7 @@ pub fn node_headroom(
     node: &IndexedNode,
     growth: &Resources,
 ) -> Option<Resources> {
-    if !node.state.is_real() || node.has_unreadable_pod {
+    if !node.state.can_run_pods() || node.has_unreadable_pod {
         return None;
     }
     let mut left = &node.info.free - growth;

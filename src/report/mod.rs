@@ -36,7 +36,7 @@ pub use analysis::analyze;
 pub use cluster::{NodeReport, Report};
 pub use control_plane::Component;
 pub use daemonset::{DaemonSetReport, is_contested};
-pub use declarations::MendedBy;
+pub use declarations::RemedySearch;
 pub use drift::DriftCause;
 pub use headroom::{growth, node_headroom};
 pub use notice::Notice;

@@ -36,13 +36,13 @@ impl Outages {
     }
 
     /// Whether at least half of the nodes that got the new pod went down.
-    pub fn are_half(self) -> bool {
+    pub fn affect_half_of_updated_nodes(self) -> bool {
         self.downed > 0 && 2 * self.downed >= self.reached
     }
 
     /// Whether too many nodes went down for it to be a coincidence.
-    pub fn are_no_chance(self) -> bool {
-        self.are_half() && self.downed >= MIN_DOWNED_NODES
+    pub fn are_significant(self) -> bool {
+        self.affect_half_of_updated_nodes() && self.downed >= MIN_DOWNED_NODES
     }
 }
 

@@ -25,12 +25,12 @@ pub struct Total {
     pub allocatable: Resources,
     pub requested: Resources,
     /// The few DaemonSets that take the largest share of CPU or memory.
-    pub largest: Vec<Taker>,
+    pub largest: Vec<DaemonSetTotal>,
 }
 
 /// One DaemonSet, and what its pods request in total.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Taker {
+pub struct DaemonSetTotal {
     pub daemonset: Key,
     pub requested: Resources,
 }
@@ -49,7 +49,7 @@ fn add(total: &mut Resources, more: &Resources) {
 impl Tally {
     pub fn new(index: &ClusterIndex) -> Tally {
         let mut tally = Tally { cluster: Total::default(), pools: vec![Total::default(); index.pools.len()] };
-        for node in index.nodes.iter().filter(|node| node.state.is_real()) {
+        for node in index.nodes.iter().filter(|node| node.state.can_run_pods()) {
             for total in [&mut tally.cluster, &mut tally.pools[node.pool]] {
                 total.nodes += 1;
                 add(&mut total.allocatable, &node.node.allocatable);
@@ -60,7 +60,7 @@ impl Tally {
 
     pub fn add(&mut self, daemonset: &DaemonSetInfo) {
         let mut by_pool = vec![Resources::default(); self.pools.len()];
-        for node in daemonset.nodes.iter().filter(|node| node.state.is_real()) {
+        for node in daemonset.nodes.iter().filter(|node| node.state.can_run_pods()) {
             for pod in node.own_pods.iter().filter(|pod| pod.occupies_node()) {
                 add(&mut by_pool[node.pool], &pod.info.request);
             }
@@ -91,7 +91,7 @@ impl Total {
         let share = self.largest_share(&requested);
         if share > 0.0 {
             let place = self.largest.partition_point(|other| self.largest_share(&other.requested) >= share);
-            self.largest.insert(place, Taker { daemonset: daemonset.clone(), requested });
+            self.largest.insert(place, DaemonSetTotal { daemonset: daemonset.clone(), requested });
             self.largest.truncate(LARGEST);
         }
     }

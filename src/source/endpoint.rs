@@ -21,7 +21,7 @@ impl Endpoint {
             Kind::LimitRange => ("", "v1", "limitranges"),
             Kind::Quota => ("", "v1", "resourcequotas"),
             Kind::DisruptionBudget => ("policy", "v1", "poddisruptionbudgets"),
-            Kind::Refusal => ("", "v1", "events"),
+            Kind::Event => ("", "v1", "events"),
             Kind::Namespace => ("", "v1", "namespaces"),
             Kind::ServiceAccount => ("", "v1", "serviceaccounts"),
             Kind::VolumeClaim => ("", "v1", "persistentvolumeclaims"),

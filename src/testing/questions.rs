@@ -19,7 +19,7 @@ use crate::{
         self,
         explain::DaemonSetExplanation,
         plan::{Changes, DaemonSetPlan},
-        wait::{Progress, Waiter, look_at_all},
+        wait::{Progress, Waiter, check_all},
     },
 };
 
@@ -134,7 +134,7 @@ impl Watched {
     }
 
     pub fn wait(&mut self, waiter: &mut Waiter) -> Progress {
-        look_at_all(std::slice::from_mut(waiter), self.store.cluster(), &mut self.history, &settings(), self.now)
+        check_all(std::slice::from_mut(waiter), self.store.cluster(), &mut self.history, &settings(), self.now)
             .remove(0)
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use crate::objects::{Build, daemonset, node};
-use crate::run::{BINARY, command, finish, fixture, run};
+use crate::run::{BINARY, command, file, finish, fixture, path, run};
 use crate::world::{World, pending};
 
 #[test]
@@ -110,4 +110,15 @@ fn series_stay_within_their_bounds_when_every_pod_is_stranded() {
     assert!(counts[&[true, true, false]] <= 10 * 3, "{counts:?}");
     assert!(counts[&[false, true, true]] <= 30 * 3, "{counts:?}");
     assert!(!world.run(&["metrics", "--metrics.node-headroom=none"]).stdout.contains("daemonset_node_headroom{"));
+}
+
+#[test]
+fn a_failed_snapshot_keeps_the_earlier_one_also_behind_a_symbolic_link() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let (earlier, link, broken) = (file("earlier"), folder.path().join("latest"), file("{"));
+    std::os::unix::fs::symlink(earlier.path(), &link).unwrap();
+    assert_eq!(run(&["--snapshot", path(&broken), "snapshot", "-f", link.to_str().unwrap()]).code, 2);
+    assert_eq!(std::fs::read_to_string(&link).unwrap(), "earlier");
+    assert_eq!(run(&["--demo", "snapshot", "-f", link.to_str().unwrap()]).code, 0);
+    assert!(link.is_symlink() && std::fs::read_to_string(earlier.path()).unwrap().contains("fluent-bit"));
 }

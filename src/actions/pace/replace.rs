@@ -89,7 +89,7 @@ pub async fn prepare(session: &Session<'_>, key: &Key, manifest: Option<&WholeDa
             ensure_pod_is_admitted(session, &live).await?;
         }
         (None, Some(wanted)) => {
-            ensure_paceable(&session.cluster(), &live.ds, &wanted.applied_to(&live.ds)?, session.terms.options)?;
+            ensure_paceable(&session.cluster(), &live.ds, &wanted.applied_to(&live.ds)?, session.context.options)?;
             let paused = match live.ds.strategy {
                 Strategy::OnDelete => earlier.and_then(|state| state.strategy),
                 _ => None,
@@ -112,7 +112,7 @@ async fn ensure_pod_is_admitted(session: &Session<'_>, new: &WholeDaemonSet) -> 
         PodDryRun::Refused(why) if RefusalCause::of_message(&why) != RefusalCause::QuotaExceeded => {
             bail!("no pod was deleted, since the API server would refuse the new one: {why}")
         }
-        PodDryRun::NotAllowed if !session.terms.options.allow_unknown => bail!(
+        PodDryRun::NotAllowed if !session.context.options.allow_unknown => bail!(
             "trying the new pod first needs the permission to create pods in {}; pass --allow-unknown to go on without",
             new.ds.key.namespace
         ),

@@ -14,25 +14,25 @@ use super::{
 use crate::{
     actions::{
         executor::Start,
-        session::{Session, Terms},
+        session::{RunContext, Session},
     },
     model::*,
     reconcile::{Goal, RunOutcome, Summary, gate},
     source::{Endpoint, api::Api},
 };
 
-pub async fn run(terms: &Terms<'_>, job: &Job) -> Result<Summary> {
-    terms.in_session(job.key(), async |session| run_in(session, job).await).await
+pub async fn run(context: &RunContext<'_>, job: &Job) -> Result<Summary> {
+    context.in_session(job.key(), async |session| run_in(session, job).await).await
 }
 
 async fn run_in(session: &Session<'_>, job: &Job) -> Summary {
-    let (terms, key) = (session.terms, job.key());
+    let (context, key) = (session.context, job.key());
     let paced = RefCell::new(None);
     let start = async || {
         let start = prepare(session, job).await?;
         if let Start::Run(ds, _) = &start {
             paced.replace(Some(ds.clone()));
-            session.set_rate_annotation(key, Some(terms.options.pods_per_minute())).await;
+            session.set_rate_annotation(key, Some(context.options.pods_per_minute())).await;
         }
         Ok(start)
     };
@@ -48,13 +48,13 @@ async fn run_in(session: &Session<'_>, job: &Job) -> Summary {
         (Job::Continue(_), _) => replace::finish(session, &ds, None, &summary).await,
         (_, outcome) => Ok(outcome),
     };
-    summary.outcome = match terms.unless_interrupted(1, terms.retry(terms.options.undo_limit(), finish)).await {
+    summary.outcome = match context.unless_interrupted(1, context.retry(context.options.undo_limit(), finish)).await {
         Some(finished) => finished.unwrap_or_else(|error| RunOutcome::Failed(error.to_string())),
         None => RunOutcome::Interrupted,
     };
     // If we have lost the Lease, the rate annotation belongs to the run that has taken over, and must stay.
     if session.lease.ensure_not_lost().is_ok() {
-        terms.unless_interrupted(2, session.set_rate_annotation(key, None)).await;
+        context.unless_interrupted(2, session.set_rate_annotation(key, None)).await;
     }
     summary
 }
@@ -68,7 +68,7 @@ async fn prepare(session: &Session<'_>, job: &Job) -> Result<Start> {
         Job::Continue(key) => replace::prepare(session, key, None).await,
         Job::ScaleOut(key) => {
             let ds = session.cluster().daemonsets.get(key).ok_or_else(|| missing(key))?.clone();
-            ensure_not_critical(&ds, session.terms.options)?;
+            ensure_not_critical(&ds, session.context.options)?;
             if !gate::has(&ds, &gate::open(key)) {
                 return Ok(Start::End(RunOutcome::Ungated));
             }

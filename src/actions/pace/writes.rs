@@ -53,7 +53,7 @@ impl Session<'_> {
                 _ => Ok(()),
             }
         };
-        if let Err(error) = self.terms.retry(self.api.timeout, write).await {
+        if let Err(error) = self.context.retry(self.api.timeout, write).await {
             self.say(&format!("Cannot write {RATE_ANNOTATION}, which keeps the herd alert quiet: {error}"));
         }
     }

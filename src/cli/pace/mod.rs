@@ -119,7 +119,7 @@ async fn print_gated(context: &Context, api: Option<&Api>, job: &Job) -> Result<
     let first_step = match job {
         Job::ScaleOut(key) => Some((preview::LABEL_NODES_FIRST, preview::label_nodes_command(key, &context.target()))),
         Job::Create(_) | Job::Hold(_) => {
-            Some((preview::HOLD_NODES_FIRST, "daemonset-exporter pace hold -f FILE --yes".into()))
+            Some((preview::HOLD_NODES_FIRST, format!("{} pace hold -f FILE --yes", context.target().ours())))
         }
         _ => None,
     };

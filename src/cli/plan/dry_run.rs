@@ -12,7 +12,7 @@ use crate::{
     simulate::plan::Proposal,
     source::{
         Endpoint,
-        api::{Api, PodDryRun, Stored, dry_run_write},
+        api::{Api, DaemonSetDryRun, PodDryRun, dry_run_write},
         files::manifest::Manifest,
     },
 };
@@ -50,18 +50,18 @@ impl Server<'_> {
             None => None,
         };
         match answer {
-            Some(Stored::As(result)) => {
+            Some(DaemonSetDryRun::As(result)) => {
                 proposal.daemonset = merge::decoded(&result)?;
                 json = result;
             }
-            Some(Stored::Refused(why)) => {
+            Some(DaemonSetDryRun::Refused(why)) => {
                 proposal.refusals.push(why);
                 return Ok(());
             }
-            Some(Stored::NotAllowed(verb)) => proposal.warnings.push(format!(
+            Some(DaemonSetDryRun::NotAllowed(verb)) => proposal.warnings.push(format!(
                 "Only its pod was tried on the API server. Trying the apply needs the permission to {verb} DaemonSets."
             )),
-            Some(Stored::NoNamespace) | None => {}
+            Some(DaemonSetDryRun::NoNamespace) | None => {}
         }
         json["metadata"]["uid"] = stored["metadata"]["uid"].clone();
         proposal.dry_run = Some(self.try_pod(&proposal.daemonset, &json).await?);

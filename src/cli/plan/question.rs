@@ -81,7 +81,7 @@ impl PlanQuestion {
         let key = Key::new("", name);
         let is_planned = self.policies().any(|object| object.identity() == (Kind::PriorityClass, key.clone()));
         let is_known = name.is_empty() || class_named(&cluster.priority_classes, name).is_some();
-        !is_known && !is_planned && cluster.would_know_of(Kind::PriorityClass, &key)
+        !is_known && !is_planned && cluster.would_have_if_it_existed(Kind::PriorityClass, &key)
     }
 
     /// Whether there is a DaemonSet or a pool to plan, or `--allow-empty` permits none. Deletions are not counted.

@@ -12,7 +12,7 @@ use crate::{
     history::History,
     model::*,
     predict::Inputs,
-    source::api::note_of_forbidden,
+    source::api::forbidden_kind_note,
     web::answerer::{Answerer, LARGEST_QUESTION},
 };
 
@@ -54,7 +54,7 @@ impl ExporterAnswerer {
         if serde_json::to_vec(&(&flags, &target)).is_ok_and(|json| json.len() > LARGEST_QUESTION) {
             return Err("The flags are too long.".into());
         }
-        let flags = self.flags.beneath(&flags).map_err(|error| not_understood(&error.to_string()))?;
+        let flags = self.flags.overridden_by(&flags).map_err(|error| not_understood(&error.to_string()))?;
         if let Question::Plan(plan) = &question {
             plan.ensure_affordable().and_then(|()| plan.check()).map_err(|error| error.to_string())?;
         }
@@ -64,9 +64,9 @@ impl ExporterAnswerer {
         // The exporter keeps no timers for a DaemonSet that it does not report on. If the question covers one, the
         // history is rebuilt from the objects' timestamps.
         let is_wider = cluster.daemonsets.values().any(|ds| settings.reports(ds) && !own.settings.reports(ds));
-        let of_present = (is_wider || view.frozen).then(|| History::of_present(cluster, now));
-        let previous = view.report().filter(|_| of_present.is_none());
-        let inputs = Inputs::new(cluster, of_present.as_ref().unwrap_or(own.history), &settings, now);
+        let rebuilt = (is_wider || view.frozen).then(|| History::from_current_objects(cluster, now));
+        let previous = view.report().filter(|_| rebuilt.is_none());
+        let inputs = Inputs::new(cluster, rebuilt.as_ref().unwrap_or(own.history), &settings, now);
 
         let other_context = target.context.clone().zip(self.cluster.clone()).filter(|(given, own)| given != own);
         target.context = target.context.or(self.cluster.clone());
@@ -97,9 +97,9 @@ impl ExporterAnswerer {
             return;
         }
         for (kind, _) in view.degraded().filter(|(_, how)| *how == Degradation::Forbidden) {
-            asking.note(format!("the exporter is {}", note_of_forbidden(kind)));
+            asking.note(format!("the exporter is {}", forbidden_kind_note(kind)));
         }
-        if let Some(note) = cluster.note_of_unreadable() {
+        if let Some(note) = cluster.describe_unreadable() {
             asking.note(note);
         }
         if matches!(question, Question::Explain(topic) if !topic.failing_pods(asking.scope, cluster).is_empty()) {

@@ -38,7 +38,7 @@ use crate::{
 
 pub async fn run(context: &Context, ServeFlags { web, metrics, alerting, webhook }: ServeFlags) -> Result<()> {
     let (senders, mut config) = (alerting.senders()?, Reloading::open(web.config_file.clone())?);
-    let follower = follow::options_of(context, &webhook.make_room)?;
+    let follower = follow::parse_webhook_arguments(context, &webhook.make_room)?;
     let api = context.source.connect().await?;
     let mut sockets = vec![(bind(&web.listen_address, "--web.listen-address")?, false)];
     if let Some(address) = &web.probe_listen_address {

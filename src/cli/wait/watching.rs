@@ -17,7 +17,7 @@ use crate::{
     kubernetes::controller::revisions::Revisions,
     model::*,
     predict::Settings,
-    simulate::wait::{Progress, WaitOptions, WaitOutcome, Waiter, look_at_all},
+    simulate::wait::{Progress, WaitOptions, WaitOutcome, Waiter, check_all},
     source::{
         api::{self, Api, ApiError, is_followed, nodes_failing_before, spawn_consistent_watches},
         now,
@@ -162,7 +162,8 @@ impl Watching<'_> {
         if Instant::now() >= self.next_run_check {
             for (waiter, _) in self.waiters.iter_mut().zip(&self.progress).filter(|(_, progress)| progress.lacks_room) {
                 let key = &waiter.daemonset.key;
-                waiter.has_run = is_leased(self.api, key).await || is_followed(self.api, key).await.unwrap_or(false);
+                waiter.is_run_active =
+                    is_leased(self.api, key).await || is_followed(self.api, key).await.unwrap_or(false);
                 self.next_run_check = Instant::now() + (self.options.soak / 6).min(self.api.timeout);
             }
         }
@@ -173,7 +174,7 @@ impl Watching<'_> {
             }
             mirror.expire_history(self.settings.thresholds.preemption_window, now());
             let cluster = mirror.cluster().clone();
-            let progress = look_at_all(&mut self.waiters, &cluster, &mut mirror.history, &self.settings, now());
+            let progress = check_all(&mut self.waiters, &cluster, &mut mirror.history, &self.settings, now());
             (progress, mirror.history.clone())
         };
 
@@ -183,7 +184,7 @@ impl Watching<'_> {
         let has_new_outcome = not_failed().any(|(new, old)| new.outcome.is_some() && new.outcome != old.outcome);
         if has_new_outcome || not_failed().all(|(new, _)| new.outcome.is_some()) {
             let fresh = api::load(self.api, &|_, _| {}).await.map_err(|error| error.to_string())?;
-            let confirmed = look_at_all(&mut self.waiters.clone(), &fresh.cluster, &mut history, &self.settings, now());
+            let confirmed = check_all(&mut self.waiters.clone(), &fresh.cluster, &mut history, &self.settings, now());
             for (seen, confirmed) in progress.iter_mut().zip(confirmed) {
                 if seen.outcome.is_some() && seen.outcome != confirmed.outcome {
                     *seen = Progress { outcome: None, ..confirmed };
@@ -209,7 +210,7 @@ impl Watching<'_> {
     fn record_outage(&mut self, problem: String) {
         self.outage = Some(format!("The cluster cannot be seen: {problem}."));
         for waiter in &mut self.waiters {
-            waiter.forget_trouble();
+            waiter.reset_failure_timers();
         }
         self.mirror.borrow_mut().history.skip(now() - self.last_look);
         self.last_look = now();

@@ -43,7 +43,7 @@ pub fn admit(cluster: &Cluster, release: Release, namespace: &Text, spec: PodSpe
         Some(class) => pod.refusals.extend(priority::admit(&mut pod.spec, &class)),
         None => {
             let name = pod.spec.priority_class.clone();
-            pod.has_unknown_priority = !cluster.would_know_of(Kind::PriorityClass, &Key::new("", &name));
+            pod.has_unknown_priority = !cluster.would_have_if_it_existed(Kind::PriorityClass, &Key::new("", &name));
             pod.note_missing(cluster, Kind::PriorityClass, &name);
             priority::set_class(&mut pod.spec, &PriorityClass::default());
         }
@@ -112,7 +112,7 @@ pub fn refusals_of_template(cluster: &Cluster, release: Release, namespace: &Tex
     let account = Key { namespace: namespace.clone(), name: template.needs.service_account.clone() };
     if !account.name.is_empty()
         && !cluster.service_accounts.contains_key(&account)
-        && cluster.would_know_of(Kind::ServiceAccount, &account)
+        && cluster.would_have_if_it_existed(Kind::ServiceAccount, &account)
         && knows_service_accounts_of(cluster, namespace)
     {
         refusals.push(format!("ServiceAccount {account} does not exist"));

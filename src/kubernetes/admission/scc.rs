@@ -16,7 +16,7 @@ const FIXED_GROUP: &str = "a fixed fsGroup";
 const LOWEST_ASSIGNED_ID: u64 = 1_000_000_000;
 
 /// The features of the template that OpenShift's default SCC, `restricted-v2`, does not allow.
-pub fn beyond_the_default(template: &Template) -> BTreeSet<&'static str> {
+pub fn forbidden_by_default_scc(template: &Template) -> BTreeSet<&'static str> {
     let fields = template.fields.parse().unwrap_or_default();
     let spec = &fields["spec"];
     let containers = items(&spec["initContainers"]).iter().chain(items(&spec["containers"]));
@@ -48,7 +48,7 @@ fn is_unassigned(id: &Value) -> bool {
 /// The name of the narrowest common SCC that allows the template. `None` if we find nothing in the template that
 /// `restricted-v2` forbids.
 pub fn suitable(template: &Template) -> Option<&'static str> {
-    let needs = beyond_the_default(template);
+    let needs = forbidden_by_default_scc(template);
     let narrow: [(&str, &[&str]); 3] = [
         ("nonroot-v2", &[FIXED_USER, FIXED_GROUP]),
         ("hostnetwork-v2", &[HOST_NETWORK, HOST_PORT]),

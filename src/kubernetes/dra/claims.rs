@@ -126,7 +126,7 @@ fn of_template<'a>(
     allowance: &mut Allowance,
 ) -> Result<Vec<Request>, Objection<'a>> {
     let Some(template) = cluster.claim_templates.get(key) else {
-        let is_known = cluster.would_know_of(Kind::ClaimTemplate, key);
+        let is_known = cluster.would_have_if_it_existed(Kind::ClaimTemplate, key);
         return Err(if is_known { source.fails("does not exist") } else { source.may_fail("was not read") });
     };
     if let Some(what) = template.unmodelled {
@@ -147,7 +147,7 @@ fn compile<'a>(
     allowance: &mut Allowance,
 ) -> Result<Request, Objection<'a>> {
     let Some(class) = cluster.device_classes.named(&request.class) else {
-        return Err(if cluster.would_know_of(Kind::DeviceClass, &Key::new("", &request.class)) {
+        return Err(if cluster.would_have_if_it_existed(Kind::DeviceClass, &Key::new("", &request.class)) {
             source.fails("names a DeviceClass that does not exist")
         } else {
             source.may_fail("names a DeviceClass that was not read")

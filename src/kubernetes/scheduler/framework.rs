@@ -38,7 +38,7 @@ impl<'a> Framework<'a> {
     /// Like `new`, but pod affinity and anti-affinity ignore the pods of the DaemonSet `replaced`, as if they had left
     /// all nodes at once.
     pub fn replacing(pod: &'a Pod, cache: &SchedulerCache<'a>, replaced: Option<Uid>) -> Self {
-        let mut framework = Framework::for_room(pod, cache.release);
+        let mut framework = Framework::for_resources_and_ports(pod, cache.release);
         framework.register(NodeAffinity::pre_filter(pod));
         framework.register(TaintToleration::pre_filter(pod));
         framework.register(NodeDeclaredFeatures::pre_filter(pod));
@@ -53,7 +53,7 @@ impl<'a> Framework<'a> {
     }
 
     /// Builds a framework that checks only resources and host ports, and so needs no [`SchedulerCache`].
-    pub fn for_room(pod: &'a Pod, release: Release) -> Self {
+    pub fn for_resources_and_ports(pod: &'a Pod, release: Release) -> Self {
         let mut framework = Framework { pod, resources: NodeResourcesFit::new(pod), others: Vec::new() };
         framework.register(NodePorts::pre_filter(pod, release));
         framework

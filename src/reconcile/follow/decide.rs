@@ -109,13 +109,13 @@ impl Follower {
         // replacements or that no autoscaler adds nodes, must not hold for ever.
         let Some(evictor) = &mut self.evictor else { return };
         evictor.evictions.follow(cluster, now);
-        let has_trouble = evictor.evictions.has_waited_in_vain_for_a_node() || !evictor.evictions.open.is_empty();
+        let has_trouble = evictor.evictions.has_timed_out_waiting_for_node() || !evictor.evictions.open.is_empty();
         let lasts = if has_trouble { FORGOTTEN_AFTER } else { self.options.run.batch_timeout };
         let inherited = evictor.evictions.open.iter().map(|open| open.at);
         let last_eviction = self.log.entries.last().map(|entry| entry.at).into_iter().chain(inherited).max();
         // Keep the evictor while a replacement waits in vain for a node. Otherwise we would evict another pod that has
         // nowhere to go every hour.
-        let still_waits = evictor.evictions.has_waited_in_vain_for_a_node()
+        let still_waits = evictor.evictions.has_timed_out_waiting_for_node()
             && evictor.evictions.open.iter().any(|open| !open.is_replacement_bound);
         if !still_waits && now >= last_eviction.unwrap_or_default().max(self.last_reset) + lasts {
             (*evictor, self.last_reset) = (Evictor::new(&self.options.run, "", now), now);

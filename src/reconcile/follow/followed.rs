@@ -20,7 +20,7 @@ use crate::{
         request::{LeaseSeen, NewEvent},
         run::first_pod_created,
     },
-    simulate::room::{Hindrance, Unhelped},
+    simulate::room::{NoRoomCause, Unhelped},
 };
 
 /// How often the warning Event is repeated. The API server deletes Events after an hour by default.
@@ -135,7 +135,7 @@ impl Followed {
             Trial::UnderWay => return Selection::default(),
             Trial::Failed(why) => {
                 for node in &nodes {
-                    self.note_unhelped(Unhelped::new(node, Hindrance::RevisionUnproven, &why), clock.now);
+                    self.note_unhelped(Unhelped::new(node, NoRoomCause::RevisionUnproven, &why), clock.now);
                 }
                 return Selection::default();
             }
@@ -144,7 +144,7 @@ impl Followed {
         nodes.retain(|node| match log.next_attempt(node, revision, options.batch_timeout) {
             Some(next) if !clock.has_passed(next) => {
                 let why = format!("the room that was made there did not last, so the next try is at {next}");
-                self.note_unhelped(Unhelped::new(node, Hindrance::BackingOff, why), clock.now);
+                self.note_unhelped(Unhelped::new(node, NoRoomCause::BackingOff, why), clock.now);
                 false
             }
             _ => true,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{model::*, simulate::room::Hindrance};
+use crate::{model::*, simulate::room::NoRoomCause};
 
 named_enum!(Halt { HourlyLimit = "hourly_limit", Permission = "permission", Blind = "blind" });
 
@@ -28,7 +28,7 @@ pub struct FollowedStatus {
     pub cleared_nodes: usize,
     /// How many nodes have a stranded pod and are not counted in `unhelped_nodes`.
     pub waiting_nodes: usize,
-    pub unhelped_nodes: BTreeMap<Hindrance, usize>,
+    pub unhelped_nodes: BTreeMap<NoRoomCause, usize>,
     /// How many pods a dry run would evict. It is 0 outside a dry run.
     pub planned_evictions: usize,
 }
@@ -36,7 +36,7 @@ pub struct FollowedStatus {
 impl FollowStatus {
     pub fn is_halted_by(&self, cause: Halt) -> bool {
         let is_held_back =
-            |daemonset: &FollowedStatus| daemonset.unhelped_nodes.contains_key(&Hindrance::EvictionLimit);
+            |daemonset: &FollowedStatus| daemonset.unhelped_nodes.contains_key(&NoRoomCause::EvictionLimit);
         match cause {
             Halt::HourlyLimit => {
                 let has_reached_it =

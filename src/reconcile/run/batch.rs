@@ -17,7 +17,7 @@ use crate::{
         request::{Reconciler, Request},
         steps::{Action, Step, StepPlanner},
     },
-    simulate::room::{Hindrance, Unhelped},
+    simulate::room::{NoRoomCause, Unhelped},
 };
 
 /// The nodes that still need a step, grouped by what can be done about them in this pass.
@@ -113,7 +113,7 @@ impl Run {
                 break;
             }
             if let Some(why) = self.given_up.get(&name) {
-                self.unhelped.push(Unhelped::new(&name, Hindrance::BackingOff, why));
+                self.unhelped.push(Unhelped::new(&name, NoRoomCause::BackingOff, why));
                 choice.refused.insert(name, why.clone());
                 continue;
             }
@@ -181,7 +181,7 @@ impl Run {
             let is_stranded = |node: &&DaemonSetNode| node.live_pods().any(|pod| pod.is_stranded());
             let stranded = daemonset.nodes.iter().filter(|node| self.goal.includes(node.name())).filter(is_stranded);
             for node in stranded.filter(|node| planner.action(node).is_none()) {
-                self.unhelped.push(Unhelped::new(node.name(), Hindrance::InVain, "room is not what the pod lacks"));
+                self.unhelped.push(Unhelped::new(node.name(), NoRoomCause::InVain, "room is not what the pod lacks"));
             }
             return self.stop(RunOutcome::Done);
         }

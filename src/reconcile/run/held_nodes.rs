@@ -158,7 +158,7 @@ impl Run {
                     NextEviction::Wait(why) => Next::Wait(why),
                 };
             }
-            if clearing.awaits_an_end {
+            if clearing.awaits_termination {
                 return Next::AwaitTermination;
             }
         }

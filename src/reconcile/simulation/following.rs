@@ -12,7 +12,7 @@ use super::{
 use crate::{
     model::*,
     reconcile::{FollowOptions, FollowStatus, Goal, Halt, RunOptions, RunOutcome},
-    simulate::room::Hindrance,
+    simulate::room::NoRoomCause,
     testing::key,
 };
 
@@ -50,7 +50,7 @@ impl Scenario {
         status
     }
 
-    fn unhelped(&self) -> Vec<(Hindrance, usize)> {
+    fn unhelped(&self) -> Vec<(NoRoomCause, usize)> {
         self.status().daemonsets.remove(0).unhelped_nodes.into_iter().collect()
     }
 
@@ -93,7 +93,7 @@ impl Scenario {
             let followed =
                 status.daemonsets.iter().find(|followed| followed.key == self.commands[command].daemonset).unwrap();
             let only_lacks_victims =
-                followed.waiting_nodes == 0 && followed.unhelped_nodes.keys().eq([&Hindrance::NoVictims]);
+                followed.waiting_nodes == 0 && followed.unhelped_nodes.keys().eq([&NoRoomCause::NoVictims]);
             assert!(!only_lacks_victims || !self.could_be_helped(command, &pod.node), "{} is left", pod.node);
         }
         self.processes[0].reconciler().unwrap().stop(RunOutcome::Interrupted);
@@ -137,7 +137,7 @@ fn it_clears_only_one_node_for_a_revision_whose_pod_does_not_work_also_after_a_r
         scenario.skip(HOUR);
         assert_eq!(
             (scenario.checks.unattended.len(), scenario.unhelped()),
-            (1, vec![(Hindrance::RevisionUnproven, 3)])
+            (1, vec![(NoRoomCause::RevisionUnproven, 3)])
         );
         scenario.processes.clear();
         scenario.start(1);
@@ -156,7 +156,7 @@ fn it_stops_once_two_cleared_nodes_have_left_before_the_pod_worked_there() {
             scenario.world.change(Kind::Node, Change::Remove(Kind::Node, Key::new("", node)));
         }
     }
-    assert_eq!((scenario.checks.unattended.len(), scenario.unhelped()), (2, vec![(Hindrance::RevisionUnproven, 2)]));
+    assert_eq!((scenario.checks.unattended.len(), scenario.unhelped()), (2, vec![(NoRoomCause::RevisionUnproven, 2)]));
 }
 
 #[test]
@@ -166,7 +166,7 @@ fn the_hourly_limit_halts_it_outlasts_a_crash_and_ends_with_the_hour() {
     scenario.processes.clear();
     scenario.start(1);
     scenario.pass(Duration::from_secs(60));
-    assert_eq!((scenario.checks.unattended.len(), scenario.unhelped()), (2, vec![(Hindrance::EvictionLimit, 2)]));
+    assert_eq!((scenario.checks.unattended.len(), scenario.unhelped()), (2, vec![(NoRoomCause::EvictionLimit, 2)]));
     assert!(scenario.status().is_halted_by(Halt::HourlyLimit));
     scenario.skip(HOUR);
     assert_eq!(scenario.stranded(), 0);
@@ -174,7 +174,7 @@ fn the_hourly_limit_halts_it_outlasts_a_crash_and_ends_with_the_hour() {
 
 #[test]
 fn it_evicts_nothing_on_a_node_that_needs_more_than_the_limit_or_for_a_pod_that_looks_like_a_typo() {
-    for (cpu, per_node, cause) in [(1900, 1, Hindrance::NodeLimit), (4000, 3, Hindrance::LargePod)] {
+    for (cpu, per_node, cause) in [(1900, 1, NoRoomCause::NodeLimit), (4000, 3, NoRoomCause::LargePod)] {
         let mut scenario = followed(per_node, 60, 0);
         scenario.world.set_agent(agent("first", cpu, EVERYWHERE, false));
         scenario.pass(Duration::from_secs(60));
@@ -198,7 +198,7 @@ fn it_backs_off_from_a_node_whose_room_keeps_being_taken_and_tries_again_later()
     take_the_room(&mut scenario);
     assert_eq!(scenario.stranded(), 0);
     take_the_room(&mut scenario);
-    assert_eq!(scenario.unhelped(), [(Hindrance::BackingOff, 1)]);
+    assert_eq!(scenario.unhelped(), [(NoRoomCause::BackingOff, 1)]);
     scenario.pass(Duration::from_secs(40));
     assert_eq!(scenario.stranded(), 0);
 }

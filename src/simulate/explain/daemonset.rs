@@ -21,8 +21,8 @@ use crate::{
         notices,
     },
     simulate::{
-        plan::gap_at_risk,
-        remedies::{Ceiling, Remedies, Remedy, cases, ceilings, what_to_do},
+        plan::warn_of_pending_rivals,
+        remedies::{Ceiling, Remedies, Remedy, all_remedies, cases, ceilings},
     },
 };
 
@@ -123,10 +123,10 @@ pub fn daemonset(inputs: &Inputs, key: &Key) -> Option<DaemonSetExplanation> {
     let mut warnings: Vec<_> =
         notices::of_daemonset(inputs, &daemonset, &report).into_iter().map(|notice| notice.text).collect();
     warnings.extend(notices::of_next_pod(&report));
-    warnings.extend(gap_at_risk(&judge, outcomes));
+    warnings.extend(warn_of_pending_rivals(&judge, outcomes));
     let findings = findings_of(inputs, &report);
     let (found, cases) = (Remedies::of(&judge, &largest_requests), cases(&judge, &absences, &unhealthy));
-    let remedies = what_to_do(&judge, &report, &findings, &found, &cases);
+    let remedies = all_remedies(&judge, &report, &findings, &found, &cases);
     Some(DaemonSetExplanation {
         managed_by: Manager::of(ds),
         containers: container_requests(&daemonset, &next),

@@ -168,9 +168,13 @@ fn apply_policies(cluster: &mut Cluster, policies: Vec<Object>, turns: &mut [Tur
             put_policy(cluster, policy);
             continue;
         };
-        let (_, class) = policy.identity();
-        for turn in turns.iter_mut().filter(|turn| turn.proposal.daemonset.template.spec.priority_class == class.name) {
-            turn.proposal.refusals.push(refusal.clone());
+        if let Object::PriorityClass(class) = &policy {
+            let proposals = turns.iter_mut().map(|turn| &mut turn.proposal);
+            for proposal in
+                proposals.filter(|proposal| proposal.daemonset.template.spec.priority_class == class.key.name)
+            {
+                proposal.refusals.push(refusal.clone());
+            }
         }
         refusals.push(refusal);
     }

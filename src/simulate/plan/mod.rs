@@ -25,6 +25,6 @@ pub use outlook::Outlook;
 pub use pools::PoolEffect;
 pub use proposal::{Proposal, proposed_pod};
 pub use review::{Review, lacks_an_object};
-pub use risks::gap_at_risk;
+pub use risks::warn_of_pending_rivals;
 pub use successor::{Edit, as_successor};
 pub use victims::by_workload;

@@ -108,7 +108,7 @@ pub fn lacks_an_object(cluster: &Cluster, ds: &DaemonSet) -> bool {
     let (spec, namespace) = (&ds.template.spec, &*ds.key.namespace);
     let lacks = |kind, namespace: &str, name: &Text| {
         let key = Key::new(namespace, name);
-        !name.is_empty() && cluster.would_know_of(kind, &key) && !cluster.contains(kind, &key)
+        !name.is_empty() && cluster.would_have_if_it_existed(kind, &key) && !cluster.contains(kind, &key)
     };
     lacks(Kind::ServiceAccount, namespace, &ds.template.needs.service_account)
         || lacks(Kind::PriorityClass, "", &spec.priority_class)

@@ -3,7 +3,7 @@
 use crate::{
     kubernetes::kubelet::OS_LABEL,
     model::*,
-    predict::{DaemonSetInfo, DaemonSetNode, Inputs, Judge, NextPod, NodeOutcome, Supposing},
+    predict::{Assumptions, DaemonSetInfo, DaemonSetNode, Inputs, Judge, NextPod, NodeOutcome},
     report::health::why_unhealthy,
 };
 
@@ -13,7 +13,7 @@ pub(super) fn of_stall(judge: &Judge, makes_room: bool) -> Vec<String> {
     let &Judge { inputs, daemonset, next, .. } = judge;
     let rolling = judge.outcomes().iter().filter(|outcome| !daemonset.update_state(outcome.node).is_updated());
     let risks = [
-        if makes_room { None } else { gap_at_risk(judge, rolling) },
+        if makes_room { None } else { warn_of_pending_rivals(judge, rolling) },
         unready_nodes(daemonset),
         crash_loops(inputs, daemonset),
         windows_nodes(daemonset),
@@ -24,12 +24,12 @@ pub(super) fn of_stall(judge: &Judge, makes_room: bool) -> Vec<String> {
 
 /// Warns of nodes on which the new pod fits, but a Pending pod could take the room between the old pod's deletion and
 /// the new pod's binding.
-pub fn gap_at_risk<'a: 'o, 'o>(
+pub fn warn_of_pending_rivals<'a: 'o, 'o>(
     judge: &Judge<'a>,
     outcomes: impl IntoIterator<Item = &'o NodeOutcome<'a>>,
 ) -> Option<String> {
     let fitting = outcomes.into_iter().filter(|outcome| outcome.verdict == Verdict::Fits).map(|outcome| outcome.node);
-    let at_risk: Vec<_> = fitting.filter_map(|node| Some((node, judge.rival(node, Supposing::default())?))).collect();
+    let at_risk: Vec<_> = fitting.filter_map(|node| Some((node, judge.rival(node, Assumptions::default())?))).collect();
     let (_, first_rival) = at_risk.first()?;
     Some(format!(
         "On {}, the new pod stays Pending if a queued pod such as {} takes the gap that the old pod leaves. A higher \

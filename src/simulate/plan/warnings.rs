@@ -30,14 +30,14 @@ pub(super) fn of_pod(inputs: &Inputs, index: &ClusterIndex, daemonset: &DaemonSe
 fn needs_scc(cluster: &Cluster, daemonset: &DaemonSetInfo) -> Option<String> {
     cluster.namespaces.named(&daemonset.key.namespace).filter(|namespace| namespace.has_sccs)?;
     let account = daemonset.template.needs.account();
-    let mut wanted = scc::beyond_the_default(&daemonset.template);
+    let mut wanted = scc::forbidden_by_default_scc(&daemonset.template);
     // If a DaemonSet with the same ServiceAccount has had its pods admitted, the account may use whatever they need.
     for other in cluster.daemonsets.in_namespace(&daemonset.key.namespace) {
         let is_admitted =
             other.status.as_ref().is_some_and(|status| status.scheduled > 0 && status.unobserved_change.is_none())
                 && cluster.refusals.in_namespace(&other.key.namespace).all(|refusal| refusal.owner != other.uid);
         if is_admitted && other.template.needs.account() == account {
-            wanted = &wanted - &scc::beyond_the_default(&other.template);
+            wanted = &wanted - &scc::forbidden_by_default_scc(&other.template);
         }
     }
     (!wanted.is_empty()).then(|| {

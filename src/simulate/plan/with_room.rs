@@ -3,7 +3,7 @@
 use super::proposal::{Proposal, proposed_pod};
 use crate::{
     model::*,
-    predict::{Inputs, Judge, Supposing},
+    predict::{Assumptions, Inputs, Judge},
     simulate::room::{Destination, EvictionPolicy, Evictions, RoomPlan, RoomPlanner, is_ending},
 };
 
@@ -13,7 +13,7 @@ pub(super) fn make_room(inputs: &Inputs, proposal: &Proposal, policy: &EvictionP
     let daemonset = inputs.daemonset(&index, &proposal.daemonset);
     let next = proposed_pod(inputs, &index, &daemonset, proposal.dry_run.as_ref());
     let judge = Judge::new(inputs, &index, &daemonset, &next);
-    let blocked = daemonset.eligible_nodes().filter(|node| judge.ask(node, Supposing::default()).lacks_only_room());
+    let blocked = daemonset.eligible_nodes().filter(|node| judge.ask(node, Assumptions::default()).lacks_only_room());
     let room = RoomPlanner::new(&judge, policy, &Evictions::default()).plan(blocked);
 
     let mut cluster = inputs.cluster.clone();

@@ -17,7 +17,7 @@ mod stuck_nodes;
 
 pub use ceilings::{Ceiling, ceilings};
 pub use diagnosis::cases;
-pub use next_steps::what_to_do;
+pub use next_steps::all_remedies;
 pub use priority::use_class;
 pub use remedy::{Command, Remedy, RemedyKind};
 pub use search::{Remedies, for_daemonset, next_burst, remedies_for_fit, removed_by_any_edit};

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// Every remedy and piece of advice for the DaemonSet, without duplicates. `findings` must be sorted worst first.
-pub fn what_to_do(
+pub fn all_remedies(
     judge: &Judge,
     report: &DaemonSetReport,
     findings: &[Alert],

@@ -6,7 +6,7 @@ use super::remedy::{Remedy, RemedyKind};
 use crate::{
     kubernetes::admission::priority::{class_named, set_class},
     model::*,
-    predict::{Answer, DaemonSetInfo, DaemonSetNode, Judge, Supposing},
+    predict::{Answer, Assumptions, DaemonSetInfo, DaemonSetNode, Judge},
 };
 
 /// Offers the lowest class that places the pod on the most blocked nodes. It also offers `system-cluster-critical` if
@@ -19,7 +19,7 @@ pub(super) fn raise_priority(judge: &Judge, blocked: &[&DaemonSetNode]) -> Vec<R
             |spec| set_class(spec, class),
             |edited| {
                 let answer =
-                    |node: &&DaemonSetNode| edited.ask(&edited.daemonset.nodes[node.position], Supposing::default());
+                    |node: &&DaemonSetNode| edited.ask(&edited.daemonset.nodes[node.position], Assumptions::default());
                 blocked.iter().map(answer).filter(|answer| !matches!(answer, Answer::DoesNotRun(_))).count()
             },
         )

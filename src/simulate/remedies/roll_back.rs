@@ -6,7 +6,7 @@ use super::remedy::{Command, Remedy, RemedyKind, fit_sentence};
 use crate::{
     kubernetes::{controller::rolling_update::UpdateState, kubelet::reason_for_waiting},
     model::*,
-    predict::{Answer, DaemonSetInfo, DaemonSetNode, Judge, NodeOutcome, Supposing},
+    predict::{Answer, Assumptions, DaemonSetInfo, DaemonSetNode, Judge, NodeOutcome},
     report::{health::why_unhealthy, outages::Outages},
 };
 
@@ -47,7 +47,7 @@ fn offer(judge: &Judge, earlier: &Judge, number: i64) -> Option<Remedy> {
         |node: &DaemonSetNode| !matches!(daemonset.update_state(node), UpdateState::New(_) | UpdateState::Both { .. });
     let mut nodes = Vec::new();
     for node in daemonset.nodes.iter().filter(|node| node.needs_pod() && rolls(node)) {
-        match earlier.ask(node, Supposing::default()) {
+        match earlier.ask(node, Assumptions::default()) {
             Answer::DoesNotRun(reasons) if !reasons.iter().all(Reason::is_shortage) => return None,
             answer if answer.meets_an_obstacle() => nodes.push(node.name().clone()),
             _ => {}
@@ -98,5 +98,8 @@ fn is_current_revision_at_fault(judge: &Judge) -> bool {
         daemonset.revisions.current.is_some_and(|current| judge.inputs.clock.now < current.created + RECENT);
     let is_unproven = is_recent || !outdated.is_empty() || current.iter().all(|pod| !pod.daemon.ready);
     let pods_fail = current.iter().any(|pod| has_trouble(pod) || is_between_crashes(pod));
-    is_unproven && (pods_fail || Outages::of(inputs, daemonset).are_half() || judge.outcomes().iter().any(is_blocked))
+    is_unproven
+        && (pods_fail
+            || Outages::of(inputs, daemonset).affect_half_of_updated_nodes()
+            || judge.outcomes().iter().any(is_blocked))
 }

@@ -18,8 +18,8 @@ use super::{
 use crate::{
     kubernetes::scheduler::{Framework, Obstacle},
     model::*,
-    predict::{DaemonSetInfo, DaemonSetNode, Inputs, Judge, Supposing},
-    report::{Alert, MendedBy},
+    predict::{Assumptions, DaemonSetInfo, DaemonSetNode, Inputs, Judge},
+    report::{Alert, RemedySearch},
 };
 
 /// The remedies for a DaemonSet of the cluster, without the rest of an explanation.
@@ -47,10 +47,10 @@ impl Remedies {
 
     /// The remedies that address the alert's problem, least harmful first.
     pub fn for_alert(&self, alert: &Alert) -> Vec<Remedy> {
-        match alert.mended_by() {
-            MendedBy::Fit => self.for_fit.clone(),
-            MendedBy::Health => self.for_health.iter().filter(|remedy| remedy.addresses(alert)).cloned().collect(),
-            MendedBy::Nothing => Vec::new(),
+        match alert.remedy_search() {
+            RemedySearch::Fit => self.for_fit.clone(),
+            RemedySearch::Health => self.for_health.iter().filter(|remedy| remedy.addresses(alert)).cloned().collect(),
+            RemedySearch::Nothing => Vec::new(),
         }
     }
 
@@ -73,7 +73,7 @@ pub fn remedies_for_fit(judge: &Judge, ceilings: &[Ceiling]) -> Vec<Remedy> {
     }
 
     let nodes = judge.daemonset.eligible_nodes();
-    let blocked: Vec<_> = nodes.filter(|node| judge.ask(node, Supposing::default()).lacks_only_room()).collect();
+    let blocked: Vec<_> = nodes.filter(|node| judge.ask(node, Assumptions::default()).lacks_only_room()).collect();
     if !blocked.is_empty() {
         match port_of_another_daemonset(judge, &blocked) {
             Some(advice) => remedies.push(advice),
@@ -139,7 +139,7 @@ pub fn removed_by_any_edit(judge: &Judge) -> usize {
 /// Advice for when another DaemonSet's pod holds a host port that this pod needs. It is given in place of a higher
 /// priority, which would only take the port away from the other DaemonSet.
 fn port_of_another_daemonset(judge: &Judge, blocked: &[&DaemonSetNode]) -> Option<Remedy> {
-    let mut framework = Framework::for_room(&judge.next.pod, judge.daemonset.release);
+    let mut framework = Framework::for_resources_and_ports(&judge.next.pod, judge.daemonset.release);
     let mut held = BTreeSet::new();
     for node in blocked {
         framework.set_node(&node.indexed.info, &[]);
@@ -189,7 +189,7 @@ fn stop_surging(judge: &Judge) -> Option<Remedy> {
     }
     // A large `maxSurge` takes no agent down, but an equally large `maxUnavailable` would, so the value is capped.
     let (asked, gentle) =
-        (judge.daemonset.budget(), judge.inputs.settings.thresholds.gentle_limit(judge.daemonset.eligible));
+        (judge.daemonset.budget(), judge.inputs.settings.thresholds.herd_free_limit(judge.daemonset.eligible));
     let max_unavailable = match budget {
         _ if asked > gentle => json!(gentle),
         IntOrPercent::Int(pods) => json!(pods),

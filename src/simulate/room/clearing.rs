@@ -24,7 +24,7 @@ pub struct Clearing {
     pub cordon: bool,
     /// The pod does not fit yet: a victim, or a pod that is already terminating, must leave the node first.
     #[serde(skip)]
-    pub awaits_an_end: bool,
+    pub awaits_termination: bool,
 }
 
 /// A workload pod that the plan evicts.
@@ -61,7 +61,7 @@ impl Destination {
 
 named_enum!(
     /// Why room cannot be made on a node.
-    Hindrance {
+    NoRoomCause {
         /// The pods that may be evicted are not enough.
         NoVictims = "no_victims",
         NeedsFlag = "needs_flag",
@@ -79,7 +79,7 @@ named_enum!(
 #[derive(Clone, Debug, Serialize)]
 pub struct Unhelped {
     pub node: Text,
-    pub cause: Hindrance,
+    pub cause: NoRoomCause,
     pub why: String,
     /// The flags that together would allow room to be made. Empty if no flag helps.
     pub flags: BTreeSet<&'static str>,
@@ -88,7 +88,7 @@ pub struct Unhelped {
 }
 
 impl Unhelped {
-    pub fn new(node: &Text, cause: Hindrance, why: impl Into<String>) -> Unhelped {
+    pub fn new(node: &Text, cause: NoRoomCause, why: impl Into<String>) -> Unhelped {
         Unhelped { node: node.clone(), cause, why: why.into(), flags: BTreeSet::new(), victims: Vec::new() }
     }
 }

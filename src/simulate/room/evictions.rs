@@ -233,7 +233,7 @@ impl Evictions {
         names.is_some_and(|names| !names.contains(&pod.key.name))
     }
 
-    pub fn has_waited_in_vain_for_a_node(&self) -> bool {
+    pub fn has_timed_out_waiting_for_node(&self) -> bool {
         self.autoscaler == Autoscaler::Absent
     }
 

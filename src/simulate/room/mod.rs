@@ -10,7 +10,7 @@ mod replacements;
 mod search;
 
 pub use availability::is_ending;
-pub use clearing::{Clearing, Destination, Hindrance, Room, RoomPlan, Unhelped, Victim};
+pub use clearing::{Clearing, Destination, NoRoomCause, Room, RoomPlan, Unhelped, Victim};
 pub use evictions::{Eviction, Evictions, FORGOTTEN_AFTER};
 pub use plan::RoomPlanner;
 pub use policy::{EvictionPolicy, Unattended};

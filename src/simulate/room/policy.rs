@@ -16,7 +16,7 @@ pub struct EvictionPolicy {
     pub switchover: bool,
     /// `--allow-unknown`: make room even if the DaemonSet's pod may not work afterwards, because it uses something that
     /// we do not model, or because its revision is failing.
-    pub despite_doubts: bool,
+    pub allow_unknown: bool,
     pub excluded_pods: Vec<Selector>,
     pub excluded_namespaces: Vec<String>,
     /// `--max-evictions`. The planner takes `None` as no limit, and a run replaces it with twice the number of

@@ -38,7 +38,7 @@ pub(super) struct Replacements<'j, 'a> {
     most_free: (i64, i64),
     moves: Vec<Move<'a>>,
     /// The kinds of pod for which no node had room. This saves repeating the search for each replica.
-    without_room: HashSet<Likeness>,
+    without_room: HashSet<ReplicaKey>,
     /// How many more replacements may have their affinity or topology spread checked.
     scans_left: usize,
     /// Caches the result of [`rooms_by_preemption`] for each priority.
@@ -50,7 +50,6 @@ pub(super) struct Replacements<'j, 'a> {
 /// An evicted pod, and where its replacement goes.
 struct Move<'a> {
     pod: &'a Pod,
-    from: &'a Node,
     /// The destination's index in `rooms`. `None` if no node was found for the replacement.
     to: Option<usize>,
 }
@@ -135,7 +134,7 @@ impl<'j, 'a> Replacements<'j, 'a> {
         let request = &pod.info.request;
         request.cpu <= self.most_free.0
             && request.memory <= self.most_free.1
-            && !self.without_room.contains(&pod.likeness())
+            && !self.without_room.contains(&pod.replica_key())
     }
 
     /// The number of moves so far. Pass it to [`Replacements::undo_to`] to undo the moves that are made later.
@@ -144,7 +143,7 @@ impl<'j, 'a> Replacements<'j, 'a> {
     }
 
     pub fn undo_to(&mut self, mark: usize) {
-        for Move { pod, to, .. } in self.moves.split_off(mark) {
+        for Move { pod, to } in self.moves.split_off(mark) {
             if let Some(to) = to {
                 self.rooms[to].1 += &pod.info.request;
                 self.without_room.clear();
@@ -154,13 +153,14 @@ impl<'j, 'a> Replacements<'j, 'a> {
     }
 
     /// Reserves room for the pod's replacement on the first node, other than `from`, that passes the filters.
-    pub fn place(&mut self, pod: &'a Pod, from: &'a Node) -> Destination {
+    /// `victims` are all the pods that will be evicted from `from`, this one included.
+    pub fn place(&mut self, pod: &'a Pod, from: &'a Node, victims: &[&'a Pod]) -> Destination {
         if pod.workload().is_none() {
             return Destination::Nowhere;
         }
         let (mut destination, mut to) = (Destination::NewNode, None);
         if self.may_have_room(pod) {
-            match self.filters(pod, from) {
+            match self.filters(pod, from, victims) {
                 Some(filters) => to = self.first_room(pod, from, filters),
                 None => destination = Destination::NotChecked,
             }
@@ -174,27 +174,27 @@ impl<'j, 'a> Replacements<'j, 'a> {
                 self.update_most_free();
             }
         }
-        self.moves.push(Move { pod, from, to });
+        self.moves.push(Move { pod, to });
         destination
     }
 
     /// The scheduler's filters for the pod's replacement, given the moves so far. `None` if they need a scan of all
     /// pods and the plan has used up [`MOST_PODS_SCANNED`].
-    fn filters(&mut self, pod: &'a Pod, from: &'a Node) -> Option<Framework<'a>> {
+    fn filters(&mut self, pod: &'a Pod, from: &'a Node, victims: &[&'a Pod]) -> Option<Framework<'a>> {
         let is_affected_by_all = has_affinity_or_spread(pod);
         if is_affected_by_all {
             self.scans_left = self.scans_left.checked_sub(1)?;
         }
         let mut filters = Framework::new(pod, &self.judge.index.scheduler);
-        filters.assume(pod, from, -1);
+        // The victims that have yet to be placed leave too, so they cannot satisfy this pod's affinity.
+        for victim in victims {
+            filters.assume(victim, from, -1);
+        }
         for moved in self.moves.iter().filter(|moved| is_affected_by_all || !moved.pod.info.anti_affinity.is_empty()) {
             // A victim on another node may not have been evicted yet, so it still counts there for anti-affinity and
             // spread. Only victims on this pod's own node are assumed to have left.
             if let Some(to) = moved.to {
                 filters.assume(moved.pod, self.rooms[to].0.node, 1);
-            }
-            if moved.from.name == from.name {
-                filters.assume(moved.pod, moved.from, -1);
             }
         }
         Some(filters)
@@ -229,7 +229,7 @@ impl<'j, 'a> Replacements<'j, 'a> {
             }
         }
         if !passes_only_at_home && !has_affinity_or_spread(pod) {
-            self.without_room.insert(pod.likeness());
+            self.without_room.insert(pod.replica_key());
         }
         None
     }

@@ -38,7 +38,7 @@ pub(super) fn against_evictions(judge: &Judge) -> Suggestion {
 pub(super) fn against_a_herd(judge: &Judge) -> Suggestion {
     let (daemonset, thresholds) = (judge.daemonset, &judge.inputs.settings.thresholds);
     let (key, field, nodes) = (&daemonset.key, daemonset.strategy.limiting_field(), daemonset.eligible);
-    let limit = thresholds.gentle_limit(nodes);
+    let limit = thresholds.herd_free_limit(nodes);
     let words = [
         format!("The next rollout of {key} would start too many pods at once"),
         format!(

@@ -8,4 +8,4 @@ mod tests;
 mod waiter;
 
 pub use progress::{Progress, WaitOptions, WaitOutcome};
-pub use waiter::{Waiter, look_at_all};
+pub use waiter::{Waiter, check_all};

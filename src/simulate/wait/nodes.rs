@@ -67,7 +67,7 @@ pub(super) fn survey<'a>(
     let absences: HashMap<usize, &Absence> = absences.iter().map(|absence| (absence.node.position, absence)).collect();
     let failures: HashMap<usize, &Failure> = failures.iter().map(|failure| (failure.node.position, failure)).collect();
     let is_wanted = |node: &&DaemonSetNode| {
-        let has_gone_down = failures.get(&node.position).is_some_and(|failure| failure.is_of_node());
+        let has_gone_down = failures.get(&node.position).is_some_and(|failure| failure.is_node_outage());
         node.eligible
             || node.paced
             || has_gone_down
@@ -83,7 +83,7 @@ pub(super) fn survey<'a>(
             (Some(timers), ..) => timers.get(node.name()).filter(|timer| timer.0 == stage).map_or(now, |timer| timer.1),
             _ => now,
         };
-        let counts = failure.is_some_and(Failure::is_of_node) || counts(inputs, node, new_pod);
+        let counts = failure.is_some_and(Failure::is_node_outage) || counts(inputs, node, new_pod);
         let soak = new_pod.map_or(options.soak, |pod| soak_of(pod, options));
         nodes.push(NodeProgress { node, stage, lasted: now - since, soak, counts, absence, failure });
     }
@@ -112,7 +112,7 @@ fn stage(
         return Stage::Failing;
     }
     // If the kubelet has stopped reporting, its pods' status is stale, and Ready proves nothing.
-    let is_heard = node.state.is_real() && node.node.readiness != Readiness::Unknown;
+    let is_heard = node.state.can_run_pods() && node.node.readiness != Readiness::Unknown;
     if let Some(pod) = new_pod.filter(|pod| is_heard && daemonset.is_available(*pod)) {
         let DaemonInfo { uid, restarts, ready_changed, .. } = *pod.daemon;
         return Stage::Available { pod: uid, restarts, ready_changed };

@@ -34,7 +34,7 @@ pub(super) struct Evidence<'a> {
     /// Nodes on which events show that the old pod was failing.
     pub failed_before: &'a HashSet<Text>,
     /// `make-room` or `pace` is at work on the DaemonSet.
-    pub has_run: bool,
+    pub is_run_active: bool,
     /// The revision was rolled out long before `wait` started, so there is no change to blame or to roll back.
     pub is_established: bool,
     /// Most nodes cannot pull the image. That is blamed on the revision, even on nodes where the old pod was failing
@@ -106,7 +106,7 @@ impl<'a> Evidence<'a> {
     /// Whether the old pod was failing on this node too, so that the failure is not blamed on the new revision.
     fn has_failed_before(&self, failure: &Failure) -> bool {
         let by_events = self.failed_before.contains(failure.node.name());
-        let is_new = failure.is_of_node() || (failure.reason == Reason::ImagePull && self.is_image_missing);
+        let is_new = failure.is_node_outage() || (failure.reason == Reason::ImagePull && self.is_image_missing);
         !is_new && (failure.memory.old_pod_worked == Some(false) || by_events)
     }
 
@@ -114,16 +114,20 @@ impl<'a> Evidence<'a> {
     /// of `--soak`, because they may be reclaimed spot nodes, which are soon deleted.
     fn downed_nodes(&self) -> Option<Judgement> {
         let outages = Outages::of(self.inputs, self.daemonset);
-        let limit = if outages.are_no_chance() { self.options.soak } else { self.options.patience() };
-        let down = self.nodes.iter().filter_map(|progress| progress.failure).filter(|failure| failure.is_of_node());
+        let limit = if outages.are_significant() { self.options.soak } else { self.options.patience() };
+        let down = self.nodes.iter().filter_map(|progress| progress.failure).filter(|failure| failure.is_node_outage());
         let mut downed = Vec::from_iter(down.map(|failure| (failure.node.name(), &failure.memory)));
         let is_alone = self.nodes.iter().all(|progress| !progress.is_available());
-        if outages.are_no_chance() || is_alone {
+        if outages.are_significant() || is_alone {
             downed.extend(lost_nodes(self.inputs, self.daemonset));
         }
         downed.iter().find(|(_, memory)| self.inputs.clock.now >= memory.since + limit)?;
         Some(Judgement {
-            outcome: Some(if outages.are_half() { WaitOutcome::BadRevision } else { WaitOutcome::Stalled }),
+            outcome: Some(if outages.affect_half_of_updated_nodes() {
+                WaitOutcome::BadRevision
+            } else {
+                WaitOutcome::Stalled
+            }),
             why: format!("{} went down after the new pod started there.", count(downed.len(), "node")),
             nodes: BTreeSet::from_iter(downed.into_iter().map(|(node, _)| node.clone())).into_iter().collect(),
         })
@@ -133,14 +137,14 @@ impl<'a> Evidence<'a> {
         let soak = self.options.soak;
         let is_to_blame = |failure: &Failure| {
             let has_lasted = failure.lasted() >= soak && (failure.is_down() || !failure.lasted().is_zero());
-            has_lasted && !failure.is_of_node() && !self.has_failed_before(failure)
+            has_lasted && !failure.is_node_outage() && !self.has_failed_before(failure)
         };
         let blamed = |progress: &NodeProgress| progress.failure.is_some_and(is_to_blame);
         if self.counting(blamed).is_empty() {
             return None;
         }
         let failing = self.counting(|node| {
-            node.failure.is_some_and(|failure| failure.is_down() && !failure.is_of_node()) || blamed(node)
+            node.failure.is_some_and(|failure| failure.is_down() && !failure.is_node_outage()) || blamed(node)
         });
         about(Some(WaitOutcome::BadRevision), failing, |nodes, causes| {
             format!("The new pod fails on {nodes} ({causes}).")
@@ -149,7 +153,7 @@ impl<'a> Evidence<'a> {
 
     fn no_room(&self) -> Option<Judgement> {
         let lacking = self.counting(|progress| progress.stage == Stage::LacksRoom);
-        if self.has_run || lacking.iter().all(|progress| progress.lasted < self.options.soak) {
+        if self.is_run_active || lacking.iter().all(|progress| progress.lasted < self.options.soak) {
             return None;
         }
         about(Some(WaitOutcome::NoRoom), lacking, |nodes, causes| {
@@ -179,11 +183,13 @@ impl<'a> Evidence<'a> {
         // `no_room` and not to `stalled`.
         let is_stuck =
             |progress: &NodeProgress| self.rollout.holders.iter().any(|holder| holder.node == *progress.node.name());
-        let is_suspect = Outages::of(self.inputs, daemonset).are_half();
+        let is_suspect = Outages::of(self.inputs, daemonset).affect_half_of_updated_nodes();
         let holds_budget = |progress: &&NodeProgress| match progress.stage {
-            Stage::Failing if progress.failure.is_some_and(Failure::is_of_node) => is_stuck(progress) && !is_suspect,
+            Stage::Failing if progress.failure.is_some_and(Failure::is_node_outage) => {
+                is_stuck(progress) && !is_suspect
+            }
             Stage::Failing => !progress.counts || has_failed_before(progress),
-            Stage::LacksRoom => !progress.counts && !self.has_run && is_stuck(progress),
+            Stage::LacksRoom => !progress.counts && !self.is_run_active && is_stuck(progress),
             _ => is_stuck(progress),
         };
         let holders: Vec<_> = self.nodes.iter().filter(holds_budget).collect();
@@ -211,7 +217,7 @@ impl<'a> Evidence<'a> {
         let (outcome, soak) = (Some(WaitOutcome::Stalled), self.options.soak);
         let patience = self.options.patience() + self.daemonset.min_ready;
         // make-room can free a host port too.
-        let is_helped = |reason: Reason| self.has_run && reason.is_resolvable_by_eviction();
+        let is_helped = |reason: Reason| self.is_run_active && reason.is_resolvable_by_eviction();
         let blocked = self.counting(|progress| match progress.stage {
             Stage::Blocked(reason) => progress.lasted >= soak && !is_helped(reason),
             // Only pods that are not bound count here. A bound pod that has taken this long is reported as a failure,
@@ -226,7 +232,7 @@ impl<'a> Evidence<'a> {
             Stage::Outdated | Stage::Available { .. } => progress.lasted < patience,
             _ => true,
         };
-        let is_driven = self.has_run || self.daemonset.paced_rate.is_some();
+        let is_driven = self.is_run_active || self.daemonset.paced_rate.is_some();
         if is_driven || !self.counting(is_moving).is_empty() {
             return None;
         }
@@ -254,7 +260,7 @@ impl<'a> Evidence<'a> {
             return Some(standstill);
         }
         let at = |stage: Stage| self.counting(|progress| progress.stage == stage);
-        let by_run = if self.has_run { " make-room or pace is looking after it." } else { "" };
+        let by_run = if self.is_run_active { " make-room or pace is looking after it." } else { "" };
         let blocked = self.counting(|progress| matches!(progress.stage, Stage::Blocked(_)));
         let soaking = self.counting(|progress| progress.is_available() && !progress.has_soaked());
         let soak = soaking.iter().map(|progress| progress.soak).max().unwrap_or_default();
@@ -279,7 +285,7 @@ impl<'a> Evidence<'a> {
             return judgement(None, format!("The node {} cannot be read: {}.", node.key.name, node.error));
         }
         let outages = Outages::of(self.inputs, self.daemonset);
-        if outages.are_no_chance() || (outages.downed > 0 && soaked == 0) {
+        if outages.are_significant() || (outages.downed > 0 && soaked == 0) {
             return judgement(
                 None,
                 format!("{} went down after the new pod started there.", count(outages.downed, "node")),
@@ -317,7 +323,7 @@ impl<'a> Evidence<'a> {
         let others = revisions.all().filter(|revision| revision.template.digest != self.daemonset.template.digest);
         let Some(previous) = others.max_by_key(|revision| revision.number).filter(|_| is_recent) else { return 0 };
         let (before, now) = (controller_placement(&previous.template), controller_placement(&self.daemonset.template));
-        let real_nodes = self.daemonset.nodes.iter().filter(|node| node.state.is_real());
+        let real_nodes = self.daemonset.nodes.iter().filter(|node| node.state.can_run_pods());
         real_nodes.filter(|node| mismatch(&before, node.node).is_none() && mismatch(&now, node.node).is_some()).count()
     }
 }

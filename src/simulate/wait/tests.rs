@@ -187,9 +187,9 @@ fn a_node_that_went_down_and_was_deleted_is_named() {
 
 #[test]
 fn lack_of_room_fails_it_unless_a_run_is_at_work() {
-    for (has_run, expected) in [(false, Some(NoRoom)), (true, None)] {
+    for (is_run_active, expected) in [(false, Some(NoRoom)), (true, None)] {
         let mut rollout = Rollout::new(1);
-        rollout.waiter.has_run = has_run;
+        rollout.waiter.is_run_active = is_run_active;
         rollout.strand(0);
         assert_eq!(rollout.at([0, 59, 60, 800]), [None, None, expected, expected]);
     }

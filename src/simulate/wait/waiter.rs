@@ -14,7 +14,7 @@ use crate::{
     report::{
         Rollout,
         absence::{PodFilters, absences},
-        failures::{Leeway, failures, spread},
+        failures::{FailureTimeouts, failures, spread},
         outages::lost_nodes,
     },
 };
@@ -27,7 +27,7 @@ pub struct Waiter {
     /// Nodes on which events show that the old pod was failing.
     pub failed_before: HashSet<Text>,
     /// A run of `make-room` or `pace` holds the DaemonSet's Lease, or `make-room --follow` says that it is at work.
-    pub has_run: bool,
+    pub is_run_active: bool,
     timers: Option<Timers>,
     /// Set while the controller cannot make progress: since when, and how many nodes were outdated then. The timer
     /// restarts if that number falls.
@@ -37,7 +37,7 @@ pub struct Waiter {
 }
 
 /// Checks each DaemonSet once, and stores the analysis's timers in `history` for the next check.
-pub fn look_at_all(
+pub fn check_all(
     waiters: &mut [Waiter],
     cluster: &Cluster,
     history: &mut History,
@@ -54,13 +54,13 @@ pub fn look_at_all(
 
 impl Waiter {
     pub fn new(daemonset: DaemonSet, options: WaitOptions) -> Waiter {
-        let (failed_before, has_run, timers, standstill, is_established) = Default::default();
-        Waiter { daemonset, options, failed_before, has_run, timers, standstill, is_established }
+        let (failed_before, is_run_active, timers, standstill, is_established) = Default::default();
+        Waiter { daemonset, options, failed_before, is_run_active, timers, standstill, is_established }
     }
 
     /// Resets the timers that lead to a failure, and keeps those of soaking pods. Call this when the API server cannot
     /// be reached. The controllers probably cannot reach it either, and will need time to catch up.
-    pub fn forget_trouble(&mut self) {
+    pub fn reset_failure_timers(&mut self) {
         self.standstill = None;
         if let Some(timers) = &mut self.timers {
             timers.retain(|_, (stage, _)| matches!(stage, Stage::Available { .. }));
@@ -92,13 +92,13 @@ impl Waiter {
         let &Judge { inputs, index, daemonset, .. } = judge;
         let (now, options) = (inputs.clock.now, self.options);
         let absences = absences(judge, &mut PodFilters::new(&index.scheduler), memory);
-        let leeway = Leeway { to_start: options.patience(), to_recover: options.soak };
+        let leeway = FailureTimeouts { to_start: options.patience(), to_recover: options.soak };
         let failures = failures(inputs, daemonset, &absences, leeway, memory);
         let rollout = Rollout::of(daemonset, &absences, inputs.history.last_analysis(), &inputs.clock, memory);
         let nodes = survey(inputs, daemonset, &absences, &failures, options, &mut self.timers);
 
         let is_claimed = |node: &Node| node.claim.as_ref().is_some_and(|claim| claim.daemonset_key() == daemonset.key);
-        let has_run = self.has_run || inputs.cluster.nodes().any(is_claimed);
+        let is_run_active = self.is_run_active || inputs.cluster.nodes().any(is_claimed);
         let cannot_pull = failures.iter().filter(|failure| failure.reason == Reason::ImagePull).count();
         let evidence = Evidence {
             inputs,
@@ -107,7 +107,7 @@ impl Waiter {
             nodes: &nodes,
             rollout: &rollout,
             failed_before: &self.failed_before,
-            has_run,
+            is_run_active,
             is_established: *self.is_established.get_or_insert_with(|| is_established(daemonset, now)),
             is_image_missing: cannot_pull > 1 && 2 * cannot_pull > nodes.len(),
         };

@@ -23,7 +23,7 @@ pub enum PodDryRun {
 }
 
 /// The outcome of writing a DaemonSet in a dry run.
-pub enum Stored {
+pub enum DaemonSetDryRun {
     /// The DaemonSet as the API server would store it.
     As(Value),
     Refused(String),
@@ -34,7 +34,7 @@ pub enum Stored {
 
 /// Writes the DaemonSet in a dry run. With an `applier`, this is a server-side apply under that field manager.
 /// Otherwise it is an update if the object has a resourceVersion, and a create if it has none.
-pub async fn dry_run_write(api: &Api, daemonset: &Value, applier: Option<&str>) -> Result<Stored> {
+pub async fn dry_run_write(api: &Api, daemonset: &Value, applier: Option<&str>) -> Result<DaemonSetDryRun> {
     let text = |field: &str| daemonset["metadata"][field].as_str().unwrap_or_default();
     let key = Key::new(text("namespace"), text("name"));
     let path = |key: &Key| Endpoint::of(Kind::DaemonSet).path(key) + "?dryRun=All";
@@ -54,12 +54,14 @@ pub async fn dry_run_write(api: &Api, daemonset: &Value, applier: Option<&str>) 
         None => ("create", api.call(Method::POST, &path(&Key::new(&key.namespace, "")), Some(&object)).await),
     };
     match answer {
-        Ok(stored) => Ok(Stored::As(stored)),
-        Err(ApiError::Status { code: 403, .. }) if !may(api, verb, Kind::DaemonSet, "", &key.namespace).await? => {
-            Ok(Stored::NotAllowed(verb))
+        Ok(stored) => Ok(DaemonSetDryRun::As(stored)),
+        Err(ApiError::Status { code: 403, .. })
+            if !is_authorized(api, verb, Kind::DaemonSet, "", &key.namespace).await? =>
+        {
+            Ok(DaemonSetDryRun::NotAllowed(verb))
         }
-        Err(ApiError::Status { code: 404, .. }) => Ok(Stored::NoNamespace),
-        Err(ApiError::Status { code: 400..429 | 500, message, .. }) => Ok(Stored::Refused(message)),
+        Err(ApiError::Status { code: 404, .. }) => Ok(DaemonSetDryRun::NoNamespace),
+        Err(ApiError::Status { code: 400..429 | 500, message, .. }) => Ok(DaemonSetDryRun::Refused(message)),
         Err(error) => bail!("the dry run for {key} failed: {error}"),
     }
 }
@@ -91,7 +93,7 @@ pub async fn dry_run(api: &Api, daemonset: &Value, node: &str, tolerations: Vec<
             Change::Put(Object::Pod(pod)) => Ok(PodDryRun::Admitted(pod)),
             _ => bail!("the dry run for {namespace}/{name} returned a pod that cannot be read"),
         },
-        Err(ApiError::Status { code: 403, .. }) if !may(api, "create", Kind::Pod, "", namespace).await? => {
+        Err(ApiError::Status { code: 403, .. }) if !is_authorized(api, "create", Kind::Pod, "", namespace).await? => {
             Ok(PodDryRun::NotAllowed)
         }
         Err(ApiError::Status { code: 400..429 | 500, message, .. }) => Ok(PodDryRun::Refused(message)),
@@ -103,7 +105,13 @@ pub async fn dry_run(api: &Api, daemonset: &Value, node: &str, tolerations: Vec<
 
 /// Asks whether we are authorised for the verb, with a SelfSubjectAccessReview. Authorisation and admission both deny
 /// with a 403, and only a denial by admission says something about the object.
-pub async fn may(api: &Api, verb: &str, kind: Kind, subresource: &str, namespace: &str) -> Result<bool, ApiError> {
+pub async fn is_authorized(
+    api: &Api,
+    verb: &str,
+    kind: Kind,
+    subresource: &str,
+    namespace: &str,
+) -> Result<bool, ApiError> {
     let Endpoint { group, plural, .. } = Endpoint::of(kind);
     let review = json!({
         "apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview",

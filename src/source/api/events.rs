@@ -26,7 +26,7 @@ const MAX_EVENT_GAP: Duration = Duration::from_secs(600);
 
 /// Lists the namespace's Events that match the field selector. `extra_query` is appended to the URL, as in `&limit=10`.
 async fn list_events(api: &Api, namespace: &str, selector: &str, extra_query: &str) -> Result<Value, ApiError> {
-    let collection = Endpoint::of(Kind::Refusal).path(&Key::new(namespace, ""));
+    let collection = Endpoint::of(Kind::Event).path(&Key::new(namespace, ""));
     api.call(Method::GET, &format!("{collection}?fieldSelector={}{extra_query}", escape(selector)), None).await
 }
 
@@ -48,13 +48,18 @@ pub async fn nodes_failing_before(api: &Api, daemonset: &Key, change: Time) -> R
     let list = list_events(api, &daemonset.namespace, selector, &format!("&limit={MAX_EVENTS}")).await?;
     let node_of = |event: &Value| {
         let time = |field: &str| Time::deserialize(&event[field]).ok();
-        let suffix = event["involvedObject"]["name"].as_str()?.strip_prefix(&format!("{}-", daemonset.name))?;
-        // A generated name has five characters after the DaemonSet's. `agent-gpu-x7k2p` is not a pod of `agent`.
-        let is_own = suffix.len() == 5 && !suffix.contains('-');
+        let is_own = is_generated_from(&daemonset.name, event["involvedObject"]["name"].as_str()?);
         let is_just_before = time("firstTimestamp")? < change && change < time("lastTimestamp")? + MAX_EVENT_GAP;
         if is_own && is_just_before { event["source"]["host"].as_str().map(Text::from) } else { None }
     };
     Ok(items(&list["items"]).iter().filter_map(node_of).collect())
+}
+
+/// Whether the DaemonSet controller could have given a pod this name. The API server cuts the prefix `NAME-` to 58
+/// characters, and adds five random ones.
+fn is_generated_from(daemonset: &str, pod: &str) -> bool {
+    let prefix: String = format!("{daemonset}-").chars().take(58).collect();
+    pod.strip_prefix(&prefix).is_some_and(|suffix| suffix.len() == 5 && !suffix.contains('-'))
 }
 
 /// Whether `make-room --follow` is making room for the DaemonSet. It is if its latest Event on the DaemonSet is recent,
@@ -71,4 +76,16 @@ pub async fn is_followed(api: &Api, daemonset: &Key) -> Result<bool, ApiError> {
         event["reason"] != EventReason::CannotHelp.name()
             && Time::deserialize(&event["lastTimestamp"]).is_ok_and(is_recent)
     }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_generated_from;
+
+    #[test]
+    fn a_pod_is_recognised_by_its_generated_name() {
+        assert!(is_generated_from("agent", "agent-x7k2p"));
+        assert!(!is_generated_from("agent", "agent-gpu-x7k2p"));
+        assert!(is_generated_from(&"a".repeat(60), &format!("{}x7k2p", "a".repeat(58))));
+    }
 }

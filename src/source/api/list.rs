@@ -30,7 +30,7 @@ const BATCH_BYTES: usize = 128 << 10;
 /// The URL of a kind's collection, ready for more query parameters.
 pub fn collection(kind: Kind) -> String {
     let filter =
-        if kind == Kind::Refusal { "fieldSelector=type%3DWarning%2CinvolvedObject.kind%3DDaemonSet&" } else { "" };
+        if kind == Kind::Event { "fieldSelector=type%3DWarning%2CinvolvedObject.kind%3DDaemonSet&" } else { "" };
     format!("{}?{filter}", Endpoint::of(kind).path(&Key::default()))
 }
 

@@ -71,7 +71,7 @@ pub async fn load(api: &Api, progress: Progress<'_>) -> Result<Loaded> {
     Ok(Loaded { cluster, now: now(), demo: false, notes })
 }
 
-pub fn note_of_forbidden(kind: Kind) -> String {
+pub fn forbidden_kind_note(kind: Kind) -> String {
     format!("{}. Until then their effect is not seen", missing_rule(kind))
 }
 
@@ -92,7 +92,7 @@ async fn list_kinds(
         let error: ApiError = error.downcast()?;
         match error.degradation() {
             Degradation::Forbidden if kind.is_required() => bail!(missing_rule(kind)),
-            Degradation::Forbidden => listed.notes.push(note_of_forbidden(kind)),
+            Degradation::Forbidden => listed.notes.push(forbidden_kind_note(kind)),
             Degradation::Absent if !kind.is_built_in() => {}
             _ => bail!("cannot list {}: {error}", Endpoint::of(kind).plural),
         }

@@ -159,7 +159,7 @@ impl Watcher {
         match object {
             // Events skip these checks. Their watch is normally quiet, and the sample can be any Event, not only one of
             // those that we watch.
-            _ if self.kind == Kind::Refusal => {}
+            _ if self.kind == Kind::Event => {}
             Some(Change::Put(object)) => self.ensure_watches_deliver(&object.identity().1).await?,
             Some(Change::Remove(_, key)) => self.ensure_watches_deliver(&key).await?,
             None if self.may_hold_objects => return Ok(WatchState::Listing),
@@ -195,8 +195,8 @@ impl Watcher {
         let (api, unit) = (self.api.clone(), self.api.timeout);
         // The server sends no bookmarks for Events, so their watch may be silent for its whole lifetime. Any other
         // watch is given up after three timeouts of silence, 90 s by default.
-        let lifetime = if self.kind == Kind::Refusal { 3000 } else { 300 } + fastrand::u64(..300);
-        let max_silence = if self.kind == Kind::Refusal { Duration::from_secs(lifetime) + unit } else { unit * 3 };
+        let lifetime = if self.kind == Kind::Event { 3000 } else { 300 } + fastrand::u64(..300);
+        let max_silence = if self.kind == Kind::Event { Duration::from_secs(lifetime) + unit } else { unit * 3 };
         let (collection, from) = (collection(self.kind), escape(&self.resource_version));
         let path =
             format!("{collection}watch=true&allowWatchBookmarks=true&timeoutSeconds={lifetime}&resourceVersion={from}");

@@ -27,7 +27,7 @@ macro_rules! dispatch {
             Kind::LimitRange => $this.$method::<wire::LimitRange>($kind, $object, $object.parse_json()),
             Kind::Quota => $this.$method::<wire::Quota>($kind, $object, $object.parse_json()),
             Kind::DisruptionBudget => $this.$method::<wire::Budget>($kind, $object, $object.parse_json()),
-            Kind::Refusal => $this.$method::<wire::Event>($kind, $object, $object.parse_json()),
+            Kind::Event => $this.$method::<wire::Event>($kind, $object, $object.parse_json()),
             Kind::Namespace => $this.$method::<wire::Namespace>($kind, $object, $object.parse_json()),
             Kind::ServiceAccount => $this.$method::<wire::ServiceAccount>($kind, $object, $object.parse_json()),
             Kind::VolumeClaim => $this.$method::<wire::VolumeClaim>($kind, $object, $object.parse_json()),

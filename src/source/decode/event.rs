@@ -74,6 +74,6 @@ fn failed_pod(message: &str) -> Option<(&str, &str)> {
 
 /// Returns an Event's message on one line, without redaction. It may hold secrets, so it is only for the user's
 /// terminal.
-pub fn whole_message(event: &[u8]) -> String {
+pub fn unredacted_message(event: &[u8]) -> String {
     on_one_line(&serde_json::from_slice::<wire::Event>(event).unwrap_or_default().message)
 }

@@ -33,5 +33,5 @@ mod wire;
 
 pub use decoder::Decoder;
 pub use encoded::{Encoded, Encoding};
-pub use event::whole_message;
+pub use event::unredacted_message;
 pub use wire::{ListMeta, Status};

@@ -17,5 +17,5 @@ mod validate;
 mod yaml;
 
 pub use settings::settings;
-pub use strict::likely_slip;
+pub use strict::likely_mistake;
 pub use text::secret;

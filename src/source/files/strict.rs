@@ -57,7 +57,7 @@ const SIGNIFICANT_FIELDS: &[&str] = &[
 ];
 
 /// Returns a warning for a quantity that is valid but probably a mistake, such as `512m` of memory for `512Mi`.
-pub fn likely_slip(resource: &str, text: &str, quantity: Quantity) -> Option<String> {
+pub fn likely_mistake(resource: &str, text: &str, quantity: Quantity) -> Option<String> {
     let (number, in_bytes) = (text.trim_end_matches(char::is_alphabetic), Amount(resource, 0).is_bytes());
     if in_bytes && text.ends_with('m') && quantity.0 < 1 << 30 {
         Some(format!("{text} is {number} thousandths of a byte; you probably mean {number}Mi"))
@@ -179,7 +179,7 @@ impl<'a> Checker<'a> {
             .find_map(|side| self.path.rsplit_once(&format!(".resources.{side}.")))
             .unzip();
         let resource = resource.or(self.path.rsplit('.').next()).unwrap_or_default();
-        if let Some(slip) = likely_slip(resource, &text, quantity) {
+        if let Some(slip) = likely_mistake(resource, &text, quantity) {
             self.warn(slip);
         }
         let in_bytes = Amount(resource, 0).is_bytes();

@@ -7,10 +7,13 @@ use crate::pace::{BRISK, assert_says};
 use crate::support::api::{NODE, key};
 use crate::support::cluster::Cluster;
 use crate::support::exporter::BINARY;
+use crate::support::objects::object;
 use crate::support::pod_watch::node_of;
 use crate::support::process::{Process, command};
 use crate::support::rollout::wait_for_rollout;
 use crate::support::wait::wait_for;
+
+const LEASE: (&str, &str) = ("coordination.k8s.io/v1", "Lease");
 
 const VICTIM_IS_ENDING: &str = "Waiting for the evicted pods to end";
 
@@ -40,20 +43,19 @@ fn after_ctrl_c(cluster: &Cluster) {
     let run = held_run(cluster, "interrupted");
     assert_says(&cluster.run(&make_room("agents/interrupted")), 2, "another run");
     assert_eq!(cordoned(cluster), ["interrupted"]);
+    let lease = key(&cluster.api.list(LEASE, "fieldSelector=metadata.namespace=agents")[0]);
     run.signal("INT");
     assert_eq!((run.wait_for_exit().code(), marked(cluster)), (Some(1), vec![]));
-    a_lease_that_is_given_up_during_the_wait_is_taken(cluster);
+    a_lease_that_is_given_up_during_the_wait_is_taken(cluster, &lease);
 }
 
-/// The interrupted run has left its Lease behind, with the eviction that is still open.
-fn a_lease_that_is_given_up_during_the_wait_is_taken(cluster: &Cluster) {
-    const LEASE: (&str, &str) = ("coordination.k8s.io/v1", "Lease");
-    let lease = key(&cluster.api.list(LEASE, "fieldSelector=metadata.namespace=agents")[0]);
-    cluster.api.merge(LEASE, &lease, &json!({"spec": {"holderIdentity": "other", "leaseDurationSeconds": 20}}));
+/// A run that ends with an eviction still open leaves its Lease behind, without a holder.
+fn a_lease_that_is_given_up_during_the_wait_is_taken(cluster: &Cluster, lease: &str) {
+    cluster.api.apply(&object(LEASE, lease, json!({"spec": {"holderIdentity": "other", "leaseDurationSeconds": 20}})));
     let run = cluster.spawn(&[&make_room("agents/interrupted")[..], &["--lease-duration=7s"]].concat());
     wait_for("the run to wait", || run.log().contains("An earlier run holds the Lease"));
-    cluster.api.merge(LEASE, &lease, &json!({"spec": null}));
-    wait_for("the run's own Lease", || cluster.api.get(LEASE, &lease)["spec"]["leaseDurationSeconds"] == 7);
+    cluster.api.merge(LEASE, lease, &json!({"spec": null}));
+    wait_for("the run's own Lease", || cluster.api.get(LEASE, lease)["spec"]["leaseDurationSeconds"] == 7);
     run.signal("INT");
     assert_eq!((run.wait_for_exit().code(), marked(cluster)), (Some(1), vec![]));
 }
@@ -72,7 +74,7 @@ fn when_the_terminal_of_a_pipeline_closes(cluster: &Cluster) {
     wait_for("the eviction", || std::fs::read_to_string(&log).unwrap().contains(VICTIM_IS_ENDING));
     assert_eq!(cordoned(cluster), ["piped"]);
     terminal.signal("KILL");
-    let leases = || cluster.api.list(("coordination.k8s.io/v1", "Lease"), "fieldSelector=metadata.namespace=agents");
+    let leases = || cluster.api.list(LEASE, "fieldSelector=metadata.namespace=agents");
     // The Lease itself stays, with the eviction whose replacement is not Ready yet.
     let is_held = |lease: &Value| {
         lease["metadata"]["name"].to_string().contains("piped") && lease["spec"]["holderIdentity"].is_string()

@@ -70,7 +70,7 @@ fn a_cut_list_and_a_wrong_address_have_a_way_on() {
     browser.follow("20 more");
     browser.wait_for_text(&["DaemonSet tracing/otel-collector", "Pods that have started but do not work"]);
     assert_eq!(browser.text().matches("not_ready 25 min").count(), 25);
-    assert_eq!(links(&browser, "h2 + .item + .detail a[href^='node?']").len(), 25);
+    assert_eq!(links(&browser, "h2:first-of-type + .item + .detail a[href^='node?']").len(), 25);
 
     // Both ways, the reader stays at the heading of the list.
     let heading = || browser.evaluate("document.querySelector(':target').textContent");

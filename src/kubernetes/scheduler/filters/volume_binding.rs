@@ -57,9 +57,9 @@ impl<'a> VolumeBinding<'a> {
 }
 
 fn binding<'a>(cluster: &'a Cluster, key: &Key) -> Binding<'a> {
-    let would_know = |kind, name: &str| cluster.would_know_of(kind, &Key::new("", name));
+    let would_know = |kind, name: &str| cluster.would_have_if_it_existed(kind, &Key::new("", name));
     let Some(claim) = cluster.volume_claims.get(key) else {
-        return if cluster.would_know_of(Kind::VolumeClaim, key) {
+        return if cluster.would_have_if_it_existed(Kind::VolumeClaim, key) {
             Binding::Impossible("does not exist")
         } else {
             Binding::Unknown("was not read")

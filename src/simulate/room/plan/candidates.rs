@@ -45,7 +45,7 @@ impl<'a> RoomPlanner<'_, 'a> {
     }
 
     fn workload_state(&mut self, pod: &Pod) -> WorkloadState<'a> {
-        if let Some(known) = self.workload_states.get(&pod.likeness()) {
+        if let Some(known) = self.workload_states.get(&pod.replica_key()) {
             return *known;
         }
         let mut budgets = self.judge.index.scheduler.budgets_covering(pod);
@@ -59,7 +59,7 @@ impl<'a> RoomPlanner<'_, 'a> {
             state.live_replicas = self.headcounts.get(workload).live;
             // Only pods with a workload are cached. Bare pods of different namespaces can have the same likeness, and
             // yet be under different budgets.
-            self.workload_states.insert(pod.likeness(), state);
+            self.workload_states.insert(pod.replica_key(), state);
         }
         state
     }

@@ -7,7 +7,7 @@ use super::{
 use crate::{
     kubernetes::node_matching::tolerates_cordon,
     model::*,
-    predict::{DaemonSetNode, Supposing},
+    predict::{Assumptions, DaemonSetNode},
     simulate::room::{
         clearing::Destination,
         policy::{Flags, is_stateful},
@@ -62,7 +62,7 @@ impl<'a> RoomPlanner<'_, 'a> {
                 candidates.iter_mut().enumerate().filter(|(_, candidate)| candidate.pod.is_among(&pods))
             {
                 let pod = candidate.pod;
-                let replacement = self.replacements.place(pod, node.indexed.node);
+                let replacement = self.replacements.place(pod, node.indexed.node, &pods);
                 if replacement.may_need_new_node() {
                     if let Some(why) = self.why_needs_room_elsewhere(pod, node, Some(&gone)) {
                         candidate.flags = Err(NotEvictable::Because(why));
@@ -105,7 +105,7 @@ impl<'a> RoomPlanner<'_, 'a> {
             Some("could run on no other node")
         } else if tolerates_cordon(&pod.info.placement) {
             Some("has no room elsewhere and tolerates a cordon, so its replacement would come back")
-        } else if self.evictions.has_waited_in_vain_for_a_node() {
+        } else if self.evictions.has_timed_out_waiting_for_node() {
             Some("has no room elsewhere, and no new node has come")
         } else if replacements.would_preempt_elsewhere(pod, node.node)
             || gone.is_some_and(|gone| replacements.would_preempt_at_home(pod, node, gone))
@@ -164,7 +164,7 @@ impl<'a> RoomPlanner<'_, 'a> {
         ending: &[&'a Pod],
         mut candidates: Vec<Candidate>,
     ) -> String {
-        let lack = match self.judge.rival(node, Supposing { without: ending, cordoned: true }) {
+        let lack = match self.judge.rival(node, Assumptions { without: ending, cordoned: true }) {
             Some(rival) => format!("the Pending pod {} needs room there too", rival.key),
             None => self.judge.why(node, ending),
         };

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use super::{candidates::Candidate, planner::RoomPlanner};
 use crate::{
     model::*,
-    predict::{Answer, DaemonSetNode, Supposing},
+    predict::{Answer, Assumptions, DaemonSetNode},
     simulate::room::{
         availability::is_ending,
-        clearing::{Clearing, Destination, Hindrance, Room, RoomPlan, Unhelped, Victim},
+        clearing::{Clearing, Destination, NoRoomCause, Room, RoomPlan, Unhelped, Victim},
         policy::is_database_primary,
     },
 };
@@ -30,16 +30,19 @@ impl<'a> RoomPlanner<'_, 'a> {
     /// Plans one node. The room that its victims' replacements take elsewhere stays reserved in later calls.
     pub fn room_on(&mut self, node: &'a DaemonSetNode<'a>) -> Room {
         let judge = self.judge;
-        let unchanged = judge.ask(node, Supposing::default());
-        if !unchanged.meets_an_obstacle() && judge.rival(node, Supposing::default()).is_none() {
+        let unchanged = judge.ask(node, Assumptions::default());
+        if !unchanged.meets_an_obstacle() && judge.rival(node, Assumptions::default()).is_none() {
             return Room::Enough;
         }
         let cannot = |cause, why: String| Room::Cannot(Unhelped::new(node.name(), cause, why));
         if let Some(why) = why_node_is_unfit(node) {
-            return cannot(Hindrance::InVain, why.into());
+            return cannot(NoRoomCause::InVain, why.into());
         }
         if matches!(unchanged, Answer::DoesNotRun(_)) && !unchanged.lacks_only_room() {
-            return cannot(Hindrance::InVain, format!("room is not all that the pod lacks ({})", judge.why(node, &[])));
+            return cannot(
+                NoRoomCause::InVain,
+                format!("room is not all that the pod lacks ({})", judge.why(node, &[])),
+            );
         }
 
         let is_others = |pod: &Pod| pod.owner() != Some(judge.daemonset.uid);
@@ -49,11 +52,11 @@ impl<'a> RoomPlanner<'_, 'a> {
         let (mut flags, mut victims, mut gone) = (BTreeSet::new(), Vec::new(), ending.clone());
         if !judge.has_room(node, &ending) {
             if let Some(why) = &self.suspected_typo {
-                return cannot(Hindrance::LargePod, why.clone());
+                return cannot(NoRoomCause::LargePod, why.clone());
             }
             let mut candidates = self.candidates(node);
             let Some(chosen) = self.choose(node, &ending, &mut candidates) else {
-                return cannot(Hindrance::NoVictims, self.why_not_enough(node, &ending, candidates));
+                return cannot(NoRoomCause::NoVictims, self.why_not_enough(node, &ending, candidates));
             };
             for (position, replacement) in chosen {
                 let Candidate { pod, flags: lacking, .. } = &candidates[position];
@@ -64,13 +67,14 @@ impl<'a> RoomPlanner<'_, 'a> {
         }
 
         // Any eviction needs a cordon, since the victim's own replacement could take the room.
-        let cordon = !victims.is_empty() || judge.rival(node, Supposing { without: &gone, cordoned: false }).is_some();
+        let cordon =
+            !victims.is_empty() || judge.rival(node, Assumptions { without: &gone, cordoned: false }).is_some();
         let mut doubts = Vec::new();
-        match judge.ask(node, Supposing { without: &gone, cordoned: cordon }) {
+        match judge.ask(node, Assumptions { without: &gone, cordoned: cordon }) {
             Answer::DoesNotRun(_) => {
                 self.replacements.undo_to(mark);
                 return cannot(
-                    Hindrance::InVain,
+                    NoRoomCause::InVain,
                     format!("room is not all that the pod lacks ({})", judge.why(node, &gone)),
                 );
             }
@@ -85,7 +89,7 @@ impl<'a> RoomPlanner<'_, 'a> {
         if !flags.is_empty() {
             needs.push(format!("evicting {}", some_of(victims.iter().map(|victim| &victim.pod), 3)));
         }
-        if let Some(doubt) = doubts.first().filter(|_| !self.policy.despite_doubts) {
+        if let Some(doubt) = doubts.first().filter(|_| !self.policy.allow_unknown) {
             needs.push(format!("making room that may be in vain ({doubt})"));
             flags.insert("--allow-unknown");
         }
@@ -104,7 +108,7 @@ impl<'a> RoomPlanner<'_, 'a> {
                 node: node.name().clone(),
                 victims,
                 cordon,
-                awaits_an_end: !judge.has_room(node, &[]),
+                awaits_termination: !judge.has_room(node, &[]),
             });
         }
         self.replacements.undo_to(mark);
@@ -116,23 +120,23 @@ impl<'a> RoomPlanner<'_, 'a> {
             (cause, format!("{action} needs a higher {flag}"))
         } else {
             let names = Vec::from_iter(flags.iter().copied()).join(" ");
-            (Hindrance::NeedsFlag, format!("{} needs {names}", needs.join(" and ")))
+            (NoRoomCause::NeedsFlag, format!("{} needs {names}", needs.join(" and ")))
         };
         Room::Cannot(Unhelped { node: node.name().clone(), cause, why, flags, victims })
     }
 
     /// The limit that evicting `victims` pods would exceed: its cause, the flag that raises it, and a phrase for the
     /// action that it forbids.
-    fn exceeded_limit(&self, node: &Text, victims: usize) -> (Hindrance, &'static str, String) {
+    fn exceeded_limit(&self, node: &Text, victims: usize) -> (NoRoomCause, &'static str, String) {
         match &self.policy.unattended {
             Some(limits) if victims > self.policy.allowance_on(node) => {
                 let pods = count(victims + limits.evicted_from.get(node).unwrap_or(&0), "pod");
-                (Hindrance::NodeLimit, "--max-evictions-per-node", format!("evicting {pods} from it within an hour"))
+                (NoRoomCause::NodeLimit, "--max-evictions-per-node", format!("evicting {pods} from it within an hour"))
             }
-            Some(_) => (Hindrance::EvictionLimit, "--max-evictions-per-hour", "evicting more within an hour".into()),
+            Some(_) => (NoRoomCause::EvictionLimit, "--max-evictions-per-hour", "evicting more within an hour".into()),
             None => {
                 let most = count(self.policy.max_evictions.unwrap_or(0), "eviction");
-                (Hindrance::EvictionLimit, "--max-evictions", format!("going past {most} in all"))
+                (NoRoomCause::EvictionLimit, "--max-evictions", format!("going past {most} in all"))
             }
         }
     }

@@ -25,7 +25,7 @@ pub struct RoomPlanner<'j, 'a> {
     pub(super) headcounts: Lazy<'j, Headcounts<'a>>,
     pub(super) replacements: Replacements<'j, 'a>,
     /// Every pod on every full node is a candidate, so what replicas have in common is worked out once.
-    pub(super) workload_states: HashMap<Likeness, WorkloadState<'a>>,
+    pub(super) workload_states: HashMap<ReplicaKey, WorkloadState<'a>>,
     /// On some node, the search has chosen a pod whose replacement then turned out to have no room. From then on,
     /// candidates without room are checked before each search.
     pub(super) has_rejected_a_choice: bool,

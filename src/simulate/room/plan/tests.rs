@@ -388,3 +388,26 @@ fn no_pod_goes_whose_replacement_a_quota_would_refuse() {
         assert_has(outcome, expected);
     }
 }
+
+#[test]
+fn a_replacement_does_not_count_on_its_affinity_to_a_pod_that_is_evicted_too() {
+    // The replacements are placed one after another, and either may come first.
+    for (cache, name, web) in
+        [("cpu=3,memory=2", "web", "cpu=1"), ("cpu=1,memory=2", "web", "cpu=3"), ("cpu=2,memory=2", "api", "cpu=2")]
+    {
+        let following = replica(name, name, "a", web).following(pod_term("app=cache", "zone"));
+        let nodes = [
+            node("a").labels("agent=true,zone=1"),
+            // It has room for web, but not for the cache, which has to leave the zone.
+            node("near").labels("zone=1").allocatable("cpu=9999,memory=1,pods=9"),
+            node("spare").labels("zone=2").allocatable("cpu=640,memory=999,pods=999"),
+            agent("cpu=4"),
+        ];
+        let plan = planned(
+            [nodes.into(), one_of(2, "cache", cache), among(2, following)].concat(),
+            &EvictionPolicy::default(),
+        );
+        let places = all_of(plan.victims().map(|victim| format!("{} {:?}", victim.pod.name, victim.replacement)));
+        assert!(places.contains("cache") && !places.contains("near"), "{places}");
+    }
+}
