@@ -131,7 +131,7 @@ impl EvictionFlags {
             last_replica: self.evict_last_replica,
             stateful_without_budget: self.evict_stateful,
             switchover: self.allow_switchover,
-            allow_unknown: allow_unknown,
+            allow_unknown,
             excluded_pods: excluded_pods.collect::<Result<_>>()?,
             excluded_namespaces: self.exclude_pods_in.clone(),
             max_evictions: self.max_evictions,
