@@ -24,7 +24,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: exporter
-          image: daemonset-exporter:0.1.0
+          image: daemonset-exporter:0.2.0
           args:
             - serve
             - --web.listen-address=:10076

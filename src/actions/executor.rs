@@ -96,8 +96,7 @@ impl Session<'_> {
                 return run;
             }
             if decision.requests.is_empty() {
-                // Pausing for four times as long as the decision took keeps deciding to a fifth of a core on a large
-                // and busy cluster.
+                // The pause is four times as long as the decision took, so decisions use at most a fifth of a core.
                 let least = if decision.is_idle { IDLE_PAUSE } else { LEAST_PAUSE };
                 let wait = async {
                     sleep(least.max(began.elapsed() * 4).min(decision.look_again - now())).await;

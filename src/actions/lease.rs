@@ -25,7 +25,7 @@ use crate::{
 
 const LEASES: Endpoint = Endpoint { group: "coordination.k8s.io", version: "v1", plural: "leases" };
 pub const SHORTEST_LEASE: Duration = Duration::from_secs(2);
-/// This also caps how long we wait for another holder, whatever duration its Lease states.
+/// The longest duration of our own Lease, and the longest that we wait for another holder, whatever its Lease states.
 pub const LONGEST_LEASE: Duration = Duration::from_secs(600);
 const LEDGER: &str = "daemonset-exporter.io/evictions";
 

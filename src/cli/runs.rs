@@ -25,7 +25,7 @@ use crate::{
 };
 
 /// The most controllers whose replica count a preview reads, since each costs a request to the API server.
-const MOST_CONTROLLERS_READ: usize = 200;
+const MAX_CONTROLLERS_READ: usize = 200;
 
 /// Gathers what a run with `--yes` needs. With JSON output, progress goes to standard error instead of standard output.
 pub fn run_context<'a>(
@@ -100,7 +100,7 @@ pub async fn preview(
         let mut has_changed = false;
         for victim in preview.room.victims() {
             let Some(workload) = &victim.workload else { continue };
-            if read.len() < MOST_CONTROLLERS_READ
+            if read.len() < MAX_CONTROLLERS_READ
                 && read.insert(workload.clone())
                 && let Some(replicas) = actions::replicas(api, workload).await?
             {

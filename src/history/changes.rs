@@ -26,9 +26,10 @@ pub struct History {
     /// Why the kubelet rejected the DaemonSet's last pod on a node. The controller soon deletes the failed pod, so the
     /// reason is kept here until a pod of that DaemonSet runs on the node.
     pub rejections: HashMap<DaemonSetOnNode, Text>,
-    /// For each pod that was resized in place, its spec before the first resize.
+    /// For each DaemonSet pod whose first in-place resize we saw, its spec before that resize.
     before_resize: HashMap<Uid, Arc<PodSpec>>,
-    /// Pods that the scheduler bound although our filters found no room for them. They count as prediction mismatches.
+    /// Pods that the scheduler bound although our filters found no room for them. Each counts as a prediction mismatch
+    /// for as long as we still see no room for it.
     pub bound_without_room: HashSet<Uid>,
 }
 

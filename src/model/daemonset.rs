@@ -21,21 +21,22 @@ pub struct DaemonSet {
     pub uid: Uid,
     pub created: Time,
     pub deleting: bool,
-    /// `None` in a manifest, and in a snapshot of an earlier release.
+    /// The status is `None` in a manifest, and in a snapshot that an earlier release of this program wrote.
     pub status: Option<Box<DaemonSetStatus>>,
     pub labels: Labels,
-    /// `None` in a snapshot of format 1.
+    /// This is `None` in a snapshot of format 1, which does not record it.
     pub selector: Option<Selector>,
     pub template: Arc<Template>,
     pub template_generation: Text,
     pub strategy: Strategy,
-    /// The spec has a `maxSurge`. Unlike `strategy`, this shows it even while the strategy type is `OnDelete`.
+    /// The spec has a `maxSurge` above 0. Unlike `strategy`, this shows it even while the strategy type is `OnDelete`.
     pub has_max_surge: bool,
     pub min_ready: Duration,
     /// `updateStrategy` and `minReadySeconds` as JSON, for merging a manifest into them.
     pub rollout_fields: Fields,
     pub ownership: Arc<Ownership>,
-    /// The kind and name of the DaemonSet's controlling owner, such as an operator's custom resource.
+    /// The kind and name of the DaemonSet's controlling owner, or else of its first owner. This is usually an
+    /// operator's custom resource.
     pub owner: Option<(Text, Text)>,
     pub argo_application: Text,
     pub helm_release: Option<Key>,

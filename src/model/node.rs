@@ -81,8 +81,8 @@ impl NodeClaim {
 }
 
 named_enum!(
-    /// The state of a node, as defined in docs/figures.md. A node in an earlier state is preferred as the sample of its
-    /// pool.
+    /// The state of a node, as defined in docs/figures.md. The variants below are ordered from the best sample of a
+    /// pool to the worst.
     NodeState {
         Healthy = "healthy",
         New = "new",

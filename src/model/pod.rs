@@ -144,7 +144,7 @@ impl Pod {
     }
 
     /// Whether this is a DaemonSet's pod that the scheduler has marked Unschedulable, and preempts nothing for.
-    pub fn is_stranded(&self) -> bool {
+    pub fn is_unschedulable(&self) -> bool {
         let is_refused = |daemon: &DaemonInfo| matches!(daemon.trouble.as_deref(), Some(Trouble::Unschedulable { .. }));
         !self.bound && !self.nominated && self.is_live() && self.daemon.as_deref().is_some_and(is_refused)
     }

@@ -33,8 +33,8 @@ impl Resources {
         Resources { cpu, memory, pods, other: Vec::new() }
     }
 
-    /// Converts exact amounts, rounding up to whole units. The scheduler rounds a pod's total once, and not each
-    /// container.
+    /// Converts exact amounts. CPU stays in millicores, and any other resource is rounded up to whole units. The
+    /// scheduler rounds a pod's total once, and not each container.
     pub fn rounded(quantities: &Quantities) -> Self {
         let mut resources = Self::default();
         for (name, quantity) in quantities.iter().filter(|(_, quantity)| quantity.0 != 0) {

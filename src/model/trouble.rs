@@ -1,4 +1,5 @@
-//! What a pod's status and events say about why it does not work. All messages here have been redacted.
+//! What a pod's status and events say about why it does not work. Messages are redacted, except that `explain` keeps
+//! the whole text of a [`PodWarning`] when it prints to a terminal.
 
 use std::{fmt, time::Duration};
 

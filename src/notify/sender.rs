@@ -48,7 +48,8 @@ impl Sender {
                 .await
                 .unwrap_or(Err(anyhow!("no answer for {REQUEST_TIMEOUT:?}")));
             self.record(&answer, batch.len());
-            // A 4xx answer is not retried: Alertmanager may have taken some of the alerts, and would refuse the rest again.
+            // A 4xx answer is not retried, since Alertmanager may have taken some of the alerts, and would refuse the
+            // rest again.
             if answer.is_ok_and(|status| !status.is_server_error()) {
                 failures = 0;
                 timeout(interval, alerts.changed()).await.ok();

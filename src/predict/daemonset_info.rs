@@ -258,7 +258,7 @@ impl<'a> DaemonSetInfo<'a> {
 
     /// Whether the node uses up `maxUnavailable` indefinitely, although the controller wants no pod there. This happens
     /// on a dead node: its taints make it ineligible, and no kubelet finishes the deletion of its pod.
-    pub fn is_stranded(&self, node: &DaemonSetNode) -> bool {
+    pub fn holds_budget_while_ineligible(&self, node: &DaemonSetNode) -> bool {
         if node.eligible || node.state.can_run_pods() || self.strategy.surges() {
             return false;
         }
@@ -271,8 +271,8 @@ impl<'a> DaemonSetInfo<'a> {
         for node in &self.nodes {
             if node.eligible {
                 counts.add_eligible(self.update_state(node));
-            } else if self.is_stranded(node) {
-                counts.add_stranded(self.update_state(node));
+            } else if self.holds_budget_while_ineligible(node) {
+                counts.add_ineligible(self.update_state(node));
             }
         }
         counts.burst(self.strategy, self.release)

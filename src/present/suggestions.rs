@@ -8,7 +8,7 @@ use super::{
 use crate::simulate::suggestions::Suggestion;
 
 /// How many of a suggestion's DaemonSets have their command printed, without `--all`.
-const MOST_COMMANDS: usize = 5;
+const MAX_COMMANDS: usize = 5;
 
 pub fn write(doc: &mut Document, suggestions: &[Suggestion]) {
     doc.section("Worth changing", |doc| {
@@ -38,7 +38,7 @@ fn one(doc: &mut Document, suggestion: &Suggestion) {
         );
         doc.code("sh", &format!("{plan}\n{} apply -f class.yaml", doc.target.kubectl()));
     }
-    let shown = if doc.shows_all() { usize::MAX } else { MOST_COMMANDS };
+    let shown = if doc.shows_all() { usize::MAX } else { MAX_COMMANDS };
     for (key, remedy) in suggestion.remedies.iter().take(shown) {
         match (&remedy.managed_by, commands::for_remedy(key, remedy, &doc.target)) {
             (_, Some(command)) => doc.code("sh", &command),

@@ -67,8 +67,9 @@ impl Evictor {
         if is_recent { None } else { Some(Request::ReadReplicas(workload.clone())) }
     }
 
-    /// Whether a replacement pod has yet to be created, or to be bound where there is room for it. Until then we cannot
-    /// tell how much room is left, so nothing else is evicted or deleted.
+    /// Whether an evicted pod's replacement has yet to be bound, or to be created if it needs a new node. Meanwhile we
+    /// cannot tell how much room is left, so nothing else is evicted or deleted. The wait ends a third of the API
+    /// timeout after the victim has gone, or `--batch-timeout` after the eviction.
     pub fn is_settling(&self, options: &RunOptions, now: Time) -> bool {
         self.evictions.open.iter().any(|open| {
             let has_landed = open.is_replacement_bound || (open.needs_new_node && open.has_replacement);
@@ -157,8 +158,8 @@ impl Evictor {
             Err(Failure::TryAgain { why, .. }) => (why, Duration::ZERO),
         };
         let since = self.postponed.get(pod).map_or(now, |earlier| earlier.since);
-        // An API error, which has no pause, may be an outage and say nothing about this pod. So it gets the longer
-        // limit, by which time an outage has ended the run anyway.
+        // `pause` is zero for `TryAgain`, which may be an outage and say nothing about this pod. So it gets the longer
+        // limit, after which an outage would end a run without `--follow` anyway.
         let limit = if pause.is_zero() { options.undo_limit() } else { options.batch_timeout / 2 };
         self.postponed.insert(pod.clone(), Postponed { since, until: now + pause, why: why.clone() });
         if now >= since + limit { Some(self.refuse(pod, why)) } else { None }

@@ -15,11 +15,11 @@ mod open_nodes;
 mod options;
 mod outcome;
 mod preview;
-mod released_nodes;
 mod request;
 mod run;
 #[cfg(test)]
 mod simulation;
+mod stepped_nodes;
 mod steps;
 
 pub use basis::Basis;

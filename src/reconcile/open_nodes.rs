@@ -23,7 +23,7 @@ impl OpenNodes {
     pub fn of(daemonset: &DaemonSetInfo, goal: &Goal, left: &BTreeMap<Text, String>) -> OpenNodes {
         let stuck = daemonset.nodes.iter().filter(|node| {
             let is_out_of_reach = !goal.includes(node.name()) && node.has_waiting_pod();
-            left.contains_key(node.name()) || is_out_of_reach || daemonset.is_stranded(node)
+            left.contains_key(node.name()) || is_out_of_reach || daemonset.holds_budget_while_ineligible(node)
         });
         let mut open = OpenNodes { is_stalled: stuck.count() >= daemonset.budget(), ..OpenNodes::default() };
         let crashes = |pod: &&DaemonPod| pod.health == PodHealth::Crashing && daemonset.is_current(**pod);

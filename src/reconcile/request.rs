@@ -101,8 +101,8 @@ pub enum Reply {
 #[derive(Clone, Debug, PartialEq)]
 pub struct LeaseSeen {
     pub holder: String,
-    /// The Lease's `renewTime`. It is only checked for changes and never compared with our time, since the holder's
-    /// clock may differ from ours.
+    /// The Lease's `renewTime`. A run only checks whether it changes, since the holder's clock may differ from ours.
+    /// Only `is_leased`, which cannot wait for a renewal, compares it with our time.
     pub renewed: String,
     pub duration: Duration,
 }

@@ -71,22 +71,23 @@ pub fn own_pods<'a>(cluster: &'a Cluster, owner: Uid, node: &str) -> impl Iterat
 /// `pace` that means the `OnDelete` strategy, and no gate if the step is what opens the gate.
 pub(super) fn with_judge<T>(inputs: &Inputs, ds: &DaemonSet, goal: &Goal, question: impl FnOnce(&Judge) -> T) -> T {
     let is_paced = !matches!(goal, Goal::MakeRoom { .. });
-    let mut released = ds.clone();
+    let mut stepped = ds.clone();
     if is_paced {
-        released.strategy = Strategy::OnDelete;
+        stepped.strategy = Strategy::OnDelete;
     }
     if matches!(goal, Goal::Create | Goal::ScaleOut) {
-        let placement = &mut Arc::make_mut(&mut released.template).spec.placement;
+        let placement = &mut Arc::make_mut(&mut stepped.template).spec.placement;
         *placement = placement.ungated();
     }
     let index = inputs.index();
-    let daemonset = inputs.daemonset(&index, &released);
+    let daemonset = inputs.daemonset(&index, &stepped);
     let mut next = proposed_pod(inputs, &index, &daemonset, None);
     next.is_paced = is_paced;
     question(&Judge::new(inputs, &index, &daemonset, &next))
 }
 
-/// If the new pod lacks room on the node and nothing else, returns a message that says so.
+/// Returns a message if the new pod is blocked on the node only by things that evictions could remove. `None` if it is
+/// not blocked, or is blocked for another reason too.
 pub(super) fn why_pod_is_blocked<'a>(judge: &Judge<'a>, node: &'a DaemonSetNode<'a>) -> Option<String> {
     let lacks_room = judge.ask(node, Assumptions::default()).lacks_only_room();
     lacks_room.then(|| format!("its pod is blocked: {}", judge.why(node, &[])))

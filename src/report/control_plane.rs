@@ -83,7 +83,7 @@ fn waits_for_scheduler(inputs: &Inputs, daemonset: &DaemonSetInfo, absences: &[A
     let unseen = pods.filter(|pod| !pod.bound && !pod.nominated && pod.daemon.trouble.is_none());
     let since = unseen.map(|pod| pod.daemon.created).min()?;
     let others = inputs.cluster.pods().filter_map(Pod::as_daemon_pod);
-    let mut scheduled = others.filter(|pod| pod.bound || pod.is_stranded());
+    let mut scheduled = others.filter(|pod| pod.bound || pod.is_unschedulable());
     let has_worked_since = scheduled.any(|pod| pod.daemon.created > since + SILENCE);
     let mut workloads = inputs.cluster.pods().filter(|pod| pod.is_workload());
     let has_placed_a_workload = workloads.any(|pod| pod.started > Some(since + SILENCE));

@@ -17,8 +17,8 @@ use crate::{
     predict::{DaemonSetInfo, DaemonSetNode, Inputs},
 };
 
-/// After a template change the controller replaces all unavailable pods at once. This allows for their usual grace
-/// period, so a pod that was created later must have replaced an available one.
+/// After a template change the controller replaces all unavailable pods at once. Their successors are created within
+/// this time, which includes the usual grace period. So a pod created later must have replaced an available one.
 const FIRST_WAVE: Duration = Duration::from_secs(60);
 
 /// The alert needs at least `MIN_FAILING_NODES` failing nodes, and at least one in `ONE_IN` of the nodes with the new

@@ -86,7 +86,8 @@ pub(super) fn pod_that_preceded_outage<'a>(
     if node.node.readiness == Readiness::Ready || node.state == NodeState::Virtual {
         return None;
     }
-    // Autoscalers also taint a node for removal because it is dead. So an outage that we saw first still counts.
+    // An autoscaler may taint a node for removal after it has died. The outage still counts if we saw it before the
+    // taint.
     let earlier = remembered_failure(inputs, daemonset, node.name());
     if node.node.is_being_removed() && earlier.is_none_or(|earlier| earlier.reason != Reason::NodeNotReady) {
         return None;

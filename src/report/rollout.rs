@@ -85,8 +85,8 @@ impl<'a> RolloutProgress<'a> {
             }
             if node.eligible {
                 progress.after_edit.add_eligible(state.after_edit());
-            } else if daemonset.is_stranded(node) {
-                progress.after_edit.add_stranded(state.after_edit());
+            } else if daemonset.holds_budget_while_ineligible(node) {
+                progress.after_edit.add_ineligible(state.after_edit());
             }
             let is_counted = node.eligible || (!daemonset.strategy.surges() && unfinished_pods().next().is_some());
             if state.is_starting() || (is_counted && state == UpdateState::NoPod) {

@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// How many questions may be arriving, waiting or being answered.
-const MOST_AT_ONCE: usize = 8;
+const MAX_AT_ONCE: usize = 8;
 const TIME_TO_ARRIVE: Duration = Duration::from_secs(10);
 
 pub struct Questions {
@@ -34,7 +34,7 @@ pub struct Questions {
 
 impl Questions {
     pub fn new(views: Views, answerer: Arc<dyn Answerer>, is_plan_enabled: bool) -> Questions {
-        let places = Semaphore::new(MOST_AT_ONCE);
+        let places = Semaphore::new(MAX_AT_ONCE);
         Questions { views, answerer, is_plan_enabled, places, queue: Queue::new(), worker: Worker::new() }
     }
 

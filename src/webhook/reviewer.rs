@@ -22,8 +22,8 @@ use crate::{
 };
 
 /// The most reviews in progress: the Worker runs one, and the others wait. Any further change is admitted unjudged.
-const MOST_AT_ONCE: usize = 8;
-/// How long the watch of a healthy cluster is allowed for delivering a newly created object.
+const MAX_AT_ONCE: usize = 8;
+/// We assume that a new object reaches us through its watch within this time.
 const WATCH_DELAY: Duration = Duration::from_millis(100);
 
 /// The user names under which kube-addon-manager, EKS and AKS apply their add-ons.
@@ -35,7 +35,7 @@ pub struct Reviewer {
     /// The options of `make-room --follow`, or `None` if `--webhook.make-room` does not say that it runs.
     follower: Option<FollowOptions>,
     worker: Worker,
-    /// Each review in progress holds one of these [`MOST_AT_ONCE`] permits.
+    /// Each review in progress holds one of these [`MAX_AT_ONCE`] permits.
     slots: Semaphore,
 }
 
@@ -46,13 +46,7 @@ struct Objects {
 
 impl Reviewer {
     pub fn new(views: Views, deny_on: Vec<Harm>, follower: Option<FollowOptions>) -> Reviewer {
-        Reviewer {
-            views,
-            deny_on: deny_on.into(),
-            follower,
-            worker: Worker::new(),
-            slots: Semaphore::new(MOST_AT_ONCE),
-        }
+        Reviewer { views, deny_on: deny_on.into(), follower, worker: Worker::new(), slots: Semaphore::new(MAX_AT_ONCE) }
     }
 
     pub(super) async fn review(&self, request: Request) -> Decision {

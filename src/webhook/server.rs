@@ -26,7 +26,7 @@ use crate::net::{Response, Service};
 /// The API server accepts objects of up to 3 MiB, and a review holds two: the old object and the new one.
 const LARGEST_REQUEST: usize = 8 << 20;
 /// The most bytes that the bodies of all requests in progress may hold together.
-const MOST_BYTES: usize = 32 << 20;
+const MAX_BYTES: usize = 32 << 20;
 /// The time for reading a request and deciding on it. The chart's `timeoutSeconds` is 3, so that we answer before the
 /// API server gives up.
 const DEADLINE: Duration = Duration::from_secs(2);
@@ -35,7 +35,7 @@ pub struct Webhook {
     reviewer: Reviewer,
     certificate: Mutex<Certificate>,
     reviews: Arc<Reviews>,
-    /// One permit for each byte of [`MOST_BYTES`].
+    /// One permit for each byte of [`MAX_BYTES`].
     byte_budget: Semaphore,
 }
 
@@ -52,7 +52,7 @@ fn plain(status: StatusCode, text: &str) -> Response {
 
 impl Webhook {
     pub fn new(reviewer: Reviewer, certificate: Certificate, reviews: Arc<Reviews>) -> Webhook {
-        Webhook { reviewer, certificate: certificate.into(), reviews, byte_budget: Semaphore::new(MOST_BYTES) }
+        Webhook { reviewer, certificate: certificate.into(), reviews, byte_budget: Semaphore::new(MAX_BYTES) }
     }
 
     /// Reads and parses the body, and returns it with its permits from `byte_budget`. Permits are taken as the bytes

@@ -65,8 +65,8 @@ fn the_exporter_and_a_direct_read_give_the_same_answers() {
     let report = run(&["--demo", "report", "-o", "json"]).json();
     let names =
         |list: &str, name: fn(&Value) -> String| Vec::from_iter(report[list].as_array().unwrap().iter().map(name));
-    let daemonsets = names("daemonsets", |it| format!("{}/{}", it["namespace"], it["name"]).replace('"', ""));
-    let pools = names("nodepools", |it| it["nodepool"].as_str().unwrap().into());
+    let daemonsets = names("daemonsets", |ds| format!("{}/{}", ds["namespace"], ds["name"]).replace('"', ""));
+    let pools = names("nodepools", |pool| pool["nodepool"].as_str().unwrap().into());
     let mut codes = Vec::new();
     for seed in 0..30 {
         let mut rng = fastrand::Rng::with_seed(seed);

@@ -42,8 +42,9 @@ pub fn ensure_on_delete(ds: &DaemonSet) -> Result<()> {
     Ok(())
 }
 
-/// Refuses a template that would start or delete pods outside the batches. Even with `OnDelete`, the controller at once
-/// creates pods on nodes that become eligible, and deletes them from nodes that stop being so.
+/// Refuses a template that would at once start more than one batch of pods, or delete any, unless `--allow-burst` or
+/// `--allow-removal` permits that. Even with `OnDelete`, the controller at once creates pods on nodes that become
+/// eligible, and deletes them from nodes that stop being so.
 pub fn ensure_paceable(cluster: &Cluster, before: &DaemonSet, after: &DaemonSet, options: &RunOptions) -> Result<()> {
     let uid = before.uid;
     let (before, after) = (controller_placement(&before.template), controller_placement(&after.template));

@@ -35,9 +35,9 @@ pub const KINDS: &[Kind] = &[
     Kind::PoolTemplate,
 ];
 
-const MOST_DAEMONSETS: usize = 50;
-const MOST_OBJECTS: usize = 500;
-const MOST_RESOURCES: usize = 200;
+const MAX_DAEMONSETS: usize = 50;
+const MAX_OBJECTS: usize = 500;
+const MAX_RESOURCES: usize = 200;
 
 const NO_DAEMONSET: &str = "the manifests hold no DaemonSet; check the path, or pass --allow-empty if that is expected";
 
@@ -108,11 +108,8 @@ impl PlanQuestion {
     /// Limits the size of a plan that the exporter takes on, since other questions wait while it is worked out. No real
     /// change comes near these limits.
     pub fn ensure_affordable(&self) -> Result<()> {
-        ensure!(
-            self.daemonsets().count() <= MOST_DAEMONSETS,
-            "It plans at most {MOST_DAEMONSETS} DaemonSets at a time."
-        );
-        ensure!(self.manifests.len() <= MOST_OBJECTS, "It plans with at most {MOST_OBJECTS} objects at a time.");
+        ensure!(self.daemonsets().count() <= MAX_DAEMONSETS, "It plans at most {MAX_DAEMONSETS} DaemonSets at a time.");
+        ensure!(self.manifests.len() <= MAX_OBJECTS, "It plans with at most {MAX_OBJECTS} objects at a time.");
         let mut resources = self.edit.requests.as_ref().map_or(0, Quantities::len);
         for manifest in self.daemonsets() {
             let Object::DaemonSet(daemonset) = &manifest.object else { continue };
@@ -123,8 +120,8 @@ impl PlanQuestion {
             resources = resources.max(counts.sum());
         }
         ensure!(
-            resources <= MOST_RESOURCES,
-            "It plans a pod with at most {MOST_RESOURCES} containers, requests and limits in all."
+            resources <= MAX_RESOURCES,
+            "It plans a pod with at most {MAX_RESOURCES} containers, requests and limits in all."
         );
         Ok(())
     }

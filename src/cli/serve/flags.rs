@@ -128,8 +128,8 @@ pub struct AlertingFlags {
     runbook_url: Option<String>,
 }
 
-/// Reads `NAME=VALUE`, or curl's `NAME: VALUE`. This is no value parser, since clap would print a value that it refuses,
-/// and that may be a secret.
+/// Reads `NAME=VALUE`, or curl's `NAME: VALUE`. It is not a clap value parser, since clap would print a value that it
+/// refuses, and that may be a secret.
 fn header(text: &str) -> Result<(HeaderName, HeaderValue)> {
     let malformed =
         || anyhow!("write --alertmanager.header as NAME=VALUE on one line, such as X-Scope-OrgID=my-tenant");

@@ -83,9 +83,9 @@ pub struct NodeCounts {
     /// Nodes that have an old pod, and beside it a new pod that is not available yet.
     surging: usize,
     /// Ineligible nodes, such as dead ones, with a pod that will never become available or never finish terminating.
-    stranded: usize,
+    ineligible: usize,
     /// Ineligible nodes with an unavailable old pod that the controller has not deleted yet.
-    stranded_old: usize,
+    ineligible_old: usize,
 }
 
 impl NodeCounts {
@@ -101,12 +101,13 @@ impl NodeCounts {
         }
     }
 
-    /// Counts a node that is not eligible but still has a pod. Such a node uses up the budget, and gets no new pod.
-    pub fn add_stranded(&mut self, state: UpdateState) {
+    /// Counts an ineligible node, such as a dead one, whose pod is unavailable or stuck terminating. It gets no new
+    /// pod, but uses up the budget. With an old pod, it does so only under [`Feature::UnavailableOldPodsUseBudget`].
+    pub fn add_ineligible(&mut self, state: UpdateState) {
         if state.has_old_pod() {
-            self.stranded_old += 1;
+            self.ineligible_old += 1;
         } else {
-            self.stranded += 1;
+            self.ineligible += 1;
         }
     }
 
@@ -122,9 +123,9 @@ impl NodeCounts {
     }
 
     fn unavailable(&self, release: Release) -> usize {
-        let mut unavailable = self.no_pod + self.starting + self.surging + self.stranded;
+        let mut unavailable = self.no_pod + self.starting + self.surging + self.ineligible;
         if release.has(Feature::UnavailableOldPodsUseBudget) {
-            unavailable += self.old_unavailable + self.stranded_old;
+            unavailable += self.old_unavailable + self.ineligible_old;
         }
         unavailable
     }
@@ -184,10 +185,10 @@ mod tests {
     }
 
     #[test]
-    fn a_stranded_node_uses_the_budget_and_gets_no_pod() {
+    fn an_ineligible_node_uses_the_budget_and_gets_no_pod() {
         let mut counts = nodes(&[(1, Old(Unavailable))]);
         for state in [NoPod, NoPod, Old(Unavailable), Old(Unavailable), Old(Unavailable)] {
-            counts.add_stranded(state);
+            counts.add_ineligible(state);
         }
         assert_eq!([34, 30].map(|minor| counts.burst(Replace(Int(10)), Release(minor))), [1 + 4, 1 + 8]);
     }

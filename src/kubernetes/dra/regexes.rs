@@ -8,8 +8,8 @@ use regex_lite::{Regex, RegexBuilder};
 
 use crate::model::HashMap;
 
-/// Limits the cache of compiled patterns. An expression can build patterns from a device's attributes, so it could
-/// otherwise have any number of them.
+/// The most patterns that one selector may compile. Any further pattern fails, which makes the verdict unknown. An
+/// expression can build patterns from a device's attributes, so it could otherwise have any number of them.
 const MAX_PATTERNS: usize = 32;
 const MAX_STATES: usize = 4096;
 const BYTES_IN_A_STATE: usize = 32;

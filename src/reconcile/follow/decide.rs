@@ -93,7 +93,7 @@ impl Follower {
     fn update(&mut self, inputs: &Inputs) {
         let (cluster, now) = (inputs.cluster, inputs.clock.now);
         let mut stranded = HashMap::<Uid, BTreeSet<Text>>::default();
-        for pod in cluster.pods().filter(|pod| pod.is_stranded() && cluster.node(&pod.node).is_some()) {
+        for pod in cluster.pods().filter(|pod| pod.is_unschedulable() && cluster.node(&pod.node).is_some()) {
             stranded.entry(pod.owner().unwrap_or_default()).or_default().insert(pod.node.clone());
         }
         self.daemonsets.retain(|key, _| cluster.daemonsets.get(key).is_some_and(|ds| !ds.deleting));

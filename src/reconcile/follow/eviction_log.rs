@@ -11,7 +11,7 @@ const HOUR: Duration = Duration::from_secs(3600);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(24 * 3600);
 
 /// How many entries older than an hour are kept, newest first. A Lease's annotations hold at most 256 KiB.
-const MOST_OLD_ENTRIES: usize = 200;
+const MAX_OLD_ENTRIES: usize = 200;
 
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub(super) struct Entry {
@@ -86,7 +86,7 @@ impl EvictionLog {
                 return true;
             }
             old += usize::from(is_latest);
-            is_latest && old <= MOST_OLD_ENTRIES && now < entry.at + LONGEST_BACK_OFF * 2
+            is_latest && old <= MAX_OLD_ENTRIES && now < entry.at + LONGEST_BACK_OFF * 2
         });
         self.entries.reverse();
     }

@@ -16,7 +16,7 @@ const ESTABLISHED_AFTER: Duration = Duration::from_secs(3600);
 
 /// How many cleared nodes may leave the cluster before the trial fails. One may have been reclaimed by chance, but more
 /// suggest that the DaemonSet's pod is what kills them.
-const MOST_LOST_NODES: usize = 1;
+const MAX_LOST_NODES: usize = 1;
 
 pub(super) enum Trial {
     NotBegun,
@@ -52,7 +52,7 @@ pub(super) fn trial(inputs: &Inputs, ds: &DaemonSet, log: &EvictionLog, options:
         return Trial::Failed(format!("the pod for which room was made on {} does not work", awaited.node));
     }
     let lost = Vec::from_iter(cleared.into_iter().filter(|node| cluster.node(node).is_none()));
-    if lost.len() > MOST_LOST_NODES {
+    if lost.len() > MAX_LOST_NODES {
         return Trial::Failed(format!("the nodes on which room was made have left the cluster: {}", some_of(lost, 3)));
     }
     Trial::NotBegun

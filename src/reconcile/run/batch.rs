@@ -178,7 +178,7 @@ impl Run {
         let (daemonset, now) = (planner.judge.daemonset, planner.judge.inputs.clock.now);
         if self.options.follower_lease.is_some() {
             self.notes.extend(choice.waiting.into_iter().next().map(|(_, why)| why));
-            let is_stranded = |node: &&DaemonSetNode| node.live_pods().any(|pod| pod.is_stranded());
+            let is_stranded = |node: &&DaemonSetNode| node.live_pods().any(|pod| pod.is_unschedulable());
             let stranded = daemonset.nodes.iter().filter(|node| self.goal.includes(node.name())).filter(is_stranded);
             for node in stranded.filter(|node| planner.action(node).is_none()) {
                 self.unhelped.push(Unhelped::new(node.name(), NoRoomCause::InVain, "room is not what the pod lacks"));
@@ -209,7 +209,7 @@ impl Run {
             choice.waiting.into_iter().map(|(node, why)| (node, format!("its turn did not come in time. {why}"))),
         );
         left.extend(failed_nodes.into_iter().map(|node| (node, "its pod did not become available".into())));
-        for (node, why) in self.released.iter().flat_map(|released| &released.blocked_nodes) {
+        for (node, why) in self.stepped.iter().flat_map(|stepped| &stepped.blocked_nodes) {
             left.entry(node.clone()).or_insert_with(|| why.clone());
         }
         if self.options.follow {

@@ -10,8 +10,8 @@ use crate::{
         options::Goal,
         outcome::RunOutcome,
         preview::preview,
-        released_nodes::ReleasedNodes,
         request::{Decision, Failure, Reconciler, Reply, Request},
+        stepped_nodes::SteppedNodes,
         steps::{Action, StepPlanner, own_pods, with_judge},
     },
 };
@@ -90,7 +90,7 @@ impl Run {
             self.begin(inputs, ds);
         }
 
-        let review = self.released.as_mut().map(|released| released.review(cluster, now)).unwrap_or_default();
+        let review = self.stepped.as_mut().map(|stepped| stepped.review(cluster, now)).unwrap_or_default();
         if review.failed_nodes.len() + self.failed_nodes.len() > self.options.max_failures {
             let (what, nodes) = if review.failed_nodes.is_empty() {
                 ("evicted pods did not end", &self.failed_nodes)
@@ -174,9 +174,9 @@ impl Run {
             }
         }
         if !matches!(self.goal, Goal::MakeRoom { .. }) {
-            let released = ReleasedNodes::resume(inputs, ds, &self.goal, self.options.batch_timeout);
-            self.last_batch = released.last_batch;
-            self.released = Some(released);
+            let stepped = SteppedNodes::resume(inputs, ds, &self.goal, self.options.batch_timeout);
+            self.last_batch = stepped.last_batch;
+            self.stepped = Some(stepped);
         }
     }
 }

@@ -17,7 +17,7 @@ use crate::{
 
 /// How often a run makes room on one node before it gives up. A limit is needed because pods that tolerate the cordon
 /// can take the room each time.
-const MOST_ATTEMPTS: usize = 3;
+const MAX_ATTEMPTS: usize = 3;
 
 /// The next thing to do on a held node.
 enum Next<'a> {
@@ -123,7 +123,7 @@ impl Run {
         if is_new_attempt {
             let attempts = self.attempts.entry(name.clone()).or_default();
             *attempts += 1;
-            if *attempts > MOST_ATTEMPTS {
+            if *attempts > MAX_ATTEMPTS {
                 self.give_up(name, "the room that was made was taken each time, in spite of the cordon".into());
                 return Next::Release;
             }
@@ -185,12 +185,12 @@ impl Run {
     /// blocked, or is not wanted there.
     fn after_step<'a>(&mut self, planner: &StepPlanner<'_, 'a>, node: &'a DaemonSetNode<'a>) -> Next<'a> {
         let Some(held) = self.claims.held.get(node.name()) else { return Next::Nothing };
-        let is_blocked = if node.has_waiting_pod() { why_pod_is_blocked(planner.judge, node) } else { None };
+        let why_blocked_now = if node.has_waiting_pod() { why_pod_is_blocked(planner.judge, node) } else { None };
         let is_wanted = node.needs_pod() && node.state.is_in_service() && self.goal.includes(node.name());
         let has_its_pod = node.has_live_pod() && !node.has_waiting_pod();
-        let is_over = !is_wanted || has_its_pod || held.why_blocked.is_some() || is_blocked.is_some();
-        if let Some(released) = &mut self.released {
-            released.add(node.name(), held.why_blocked.clone().or(is_blocked), held.last_progress);
+        let is_over = !is_wanted || has_its_pod || held.why_blocked.is_some() || why_blocked_now.is_some();
+        if let Some(stepped) = &mut self.stepped {
+            stepped.add(node.name(), held.why_blocked.clone().or(why_blocked_now), held.last_progress);
         }
         if is_over { Next::Release } else { Next::AwaitPod }
     }

@@ -11,8 +11,8 @@ use crate::{
         open_nodes::OpenNodes,
         options::{Goal, RunOptions},
         outcome::{RunOutcome, Summary},
-        released_nodes::ReleasedNodes,
         request::{Failure, Reply, Request},
+        stepped_nodes::SteppedNodes,
     },
     simulate::room::Unhelped,
 };
@@ -29,7 +29,7 @@ pub struct Run {
     /// ledger in place, for the next run that may.
     pub(super) owns_ledger: bool,
     /// `None` for `make-room`, since only `pace` waits for the new pods to become available.
-    pub(super) released: Option<ReleasedNodes>,
+    pub(super) stepped: Option<SteppedNodes>,
     pub(super) has_begun: bool,
     /// Once this is set, the run only releases its nodes.
     pub(super) outcome: Option<RunOutcome>,
@@ -66,7 +66,7 @@ impl Run {
             daemonset,
             goal,
             options: Arc::new(options),
-            released: None,
+            stepped: None,
             has_begun: false,
             outcome: None,
             ending_since: None,

@@ -55,7 +55,7 @@ impl Scenario {
     }
 
     fn stranded(&self) -> usize {
-        self.world.cluster().pods().filter(|pod| pod.is_stranded()).count()
+        self.world.cluster().pods().filter(|pod| pod.is_unschedulable()).count()
     }
 
     /// Plays a scenario in which followers start, crash and take over from each other, and a manual run starts from
@@ -87,7 +87,7 @@ impl Scenario {
 
         // With one follower left and no faults, no node may be reported as `no_victims` if it clearly has victims.
         let status = self.status();
-        for pod in self.world.cluster().pods().filter(|pod| pod.is_stranded()) {
+        for pod in self.world.cluster().pods().filter(|pod| pod.is_unschedulable()) {
             let is_of = |command: &Command| self.world.agent(&command.daemonset).is_some_and(|agent| agent.owns(pod));
             let Some(command) = self.commands.iter().position(is_of) else { continue };
             let followed =

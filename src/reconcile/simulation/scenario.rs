@@ -17,9 +17,9 @@ use crate::{
 };
 
 const OLD_CPU: i64 = 100;
-const MOST_RUNS: usize = 50;
+const MAX_RUNS: usize = 50;
 /// This is far more than any run needs, so a run that takes longer is taken to be stuck.
-const MOST_TICKS: usize = 4000;
+const MAX_TICKS: usize = 4000;
 
 pub struct Scenario {
     pub world: World,
@@ -218,7 +218,7 @@ impl Scenario {
 
     pub fn run_to_end(&mut self, is_calm: bool) -> Vec<Summary> {
         let mut summaries = Vec::new();
-        for _ in 0..MOST_TICKS {
+        for _ in 0..MAX_TICKS {
             if self.processes.is_empty() {
                 return summaries;
             }
@@ -265,7 +265,7 @@ impl Scenario {
     /// Repeats the command without faults until it makes no more progress. Then checks that it has left no node that
     /// the rules allow it to help.
     fn run_again(&mut self, command: usize) {
-        for _ in 0..MOST_RUNS {
+        for _ in 0..MAX_RUNS {
             let before = self.checks.seen.get("evictions").copied();
             // Let the PodDisruptionBudgets' status catch up with the last run, or the next run would rightly stop at
             // them.

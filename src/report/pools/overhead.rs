@@ -44,7 +44,8 @@ pub struct Pool {
     /// Allocatable minus `overhead`.
     pub room: Option<Resources>,
     pub devices_left: BTreeMap<Text, u64>,
-    /// Whether the node can hold its DaemonSets. Also `None` if that depends on which labels the node gets.
+    /// Whether the node can hold its DaemonSets. `None` if the node's size is not known, or if the answer depends on
+    /// which labels it gets.
     pub fits: Option<bool>,
     /// The overhead alone is above the utilization at which Cluster Autoscaler keeps a node.
     pub is_never_scaled_down: bool,

@@ -39,8 +39,8 @@ impl DaemonSetSize {
             && with_admission.iter().all(|(key, value)| node.labels.has(key, value))
     }
 
-    /// The request to count on `node`. If the node's size is not known, that is the `planning` request, which is the
-    /// largest.
+    /// The request to count on `node`. This is the `planning` request, unless the pod's size depends on the node and
+    /// the node's size is known.
     pub(super) fn request_on(&self, node: &Node) -> Resources {
         if self.next.depends_on_node() && node.allocatable.cpu > 0 {
             self.next.resources_on(node).request()

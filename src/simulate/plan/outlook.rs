@@ -73,8 +73,8 @@ pub(super) fn outlook(daemonset: &DaemonSetInfo, outcomes: &[NodeOutcome]) -> (O
 
     let mut spare_budget = daemonset.budget();
     if !strategy.surges() {
-        let stranded = daemonset.nodes.iter().filter(|node| daemonset.is_stranded(node)).count();
-        spare_budget = spare_budget.saturating_sub(failing_at_once + stranded);
+        let ineligible = daemonset.nodes.iter().filter(|node| daemonset.holds_budget_while_ineligible(node)).count();
+        spare_budget = spare_budget.saturating_sub(failing_at_once + ineligible);
         left_without_pod += failing_later.min(spare_budget);
     }
     // Each failing node keeps one unit of the budget for good. With a budget of 2 and 4 waiting nodes, 3 failing nodes

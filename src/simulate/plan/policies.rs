@@ -2,7 +2,7 @@
 
 use crate::{kubernetes::admission::quota, model::*};
 
-/// Why the API server would refuse this update of an existing object, which is that it changes an immutable field.
+/// Returns a message if applying `policy` would change an immutable field of an existing object.
 pub(super) fn refusal(cluster: &Cluster, policy: &Object) -> Option<String> {
     if let Object::ClaimTemplate(new) = policy
         && cluster.claim_templates.get(&new.key).is_some_and(|old| old != new)

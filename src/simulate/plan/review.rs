@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// Victims are chosen on at most this many nodes. Each takes about 0.1 ms, so this adds up to 50 ms to the request.
-const MOST_NODES_EXAMINED: usize = 500;
+const MAX_NODES_EXAMINED: usize = 500;
 
 /// A DaemonSet as the API server is about to store it.
 pub struct Review<'a> {
@@ -39,7 +39,7 @@ impl<'a> Review<'a> {
     }
 
     /// Returns the change's impact, and the harms in `denied` that the change makes worse than they are with the stored
-    /// DaemonSet. `None` if the DaemonSet is unchanged.
+    /// DaemonSet. A rollback returns no harms. `None` if the DaemonSet is unchanged.
     ///
     /// `make_room` is set if `make-room --follow` looks after the DaemonSet. The impact then assumes its evictions.
     pub fn judge(&self, denied: &[Harm], make_room: Option<&EvictionPolicy>) -> Option<(Impact, Vec<Harm>)> {
@@ -93,7 +93,7 @@ fn impact_of(inputs: &Inputs, index: &ClusterIndex, ds: &DaemonSet, edit: Edit, 
         judge.outcomes().iter().filter(|outcome| outcome.node.needs_pod() && !keeps_its_pod(outcome.node)).collect();
 
     let evicting: Vec<_> = rolling.iter().filter(|outcome| outcome.evicts).collect();
-    let (examined, unexamined) = evicting.split_at(evicting.len().min(MOST_NODES_EXAMINED));
+    let (examined, unexamined) = evicting.split_at(evicting.len().min(MAX_NODES_EXAMINED));
     let victims = victims::of(inputs.cluster, index, examined.iter().flat_map(|outcome| judge.victims(outcome)));
     let has_risk = !rolling.is_empty() && !risks::of_stall(&judge, makes_room).is_empty();
     let mut impact = Impact::new(&judge, edit, &rolling, &victims, has_risk);
@@ -126,9 +126,9 @@ mod tests {
         let full = |name: String| {
             [node(&name), pod(&format!("{name}-a"), &name, "cpu=2"), pod(&format!("{name}-b"), &name, "cpu=2")]
         };
-        let cluster = cluster((0..MOST_NODES_EXAMINED + 3).map(|number| format!("n{number}")).flat_map(full));
+        let cluster = cluster((0..MAX_NODES_EXAMINED + 3).map(|number| format!("n{number}")).flat_map(full));
         let agent = decoded_daemonset(daemonset("agent", "cpu=3").priority_class(NODE_CRITICAL));
         let (impact, _) = with_inputs(&cluster, |inputs| Review::new(inputs, None, agent).judge(&[], None)).unwrap();
-        assert_eq!((impact.victims, impact.unexamined_nodes), (2 * MOST_NODES_EXAMINED + 3, 3));
+        assert_eq!((impact.victims, impact.unexamined_nodes), (2 * MAX_NODES_EXAMINED + 3, 3));
     }
 }

@@ -49,7 +49,8 @@ fn unready_nodes(daemonset: &DaemonSetInfo) -> Option<String> {
     let has_old_pod =
         |node: &DaemonSetNode| node.own_pods.iter().any(|pod| pod.occupies_node() && !daemonset.is_current(*pod));
     // `outlook` already counts these nodes against the budget, so they need no warning.
-    let is_in_outlook = |node: &DaemonSetNode| daemonset.is_stranded(node) || (node.eligible && !node.needs_pod());
+    let is_in_outlook =
+        |node: &DaemonSetNode| daemonset.holds_budget_while_ineligible(node) || (node.eligible && !node.needs_pod());
     let unready = daemonset.nodes.iter().filter(|node| node.node.readiness != Readiness::Ready);
     let nodes = named(unready.filter(|node| has_old_pod(node) && !is_in_outlook(node)))?;
     Some(format!("The old pod may never end on {nodes}, since a NotReady node may be unable to stop it."))

@@ -34,8 +34,9 @@ pub(super) fn roll_back(judge: &Judge) -> Option<Remedy> {
     judge.with_template(previous.template.clone(), |earlier| offer(judge, earlier, previous.number))
 }
 
-/// Offers a rollback to revision `number`, whose template `earlier` judges. `None` if that revision's pods fail too, or
-/// would be blocked by something other than a shortage of resources.
+/// Offers a rollback to revision `number`, or says that other pods have taken its room. `earlier` is the Judge for that
+/// revision's template. `None` if that revision's pods fail too, or would be blocked by something other than a shortage
+/// of resources.
 fn offer(judge: &Judge, earlier: &Judge, number: i64) -> Option<Remedy> {
     let daemonset = earlier.daemonset;
     let its_pods = || daemonset.pods.iter().filter(|pod| daemonset.is_current(**pod));

@@ -25,7 +25,7 @@ pub(super) fn get_past_stuck_nodes(judge: &Judge) -> Option<Remedy> {
             return node.eligible && !node.needs_pod() && state.has_old_pod();
         }
         let is_hopeless = !node.needs_pod() || (!node.has_live_pod() && node.own_pods.iter().any(never_ends));
-        daemonset.is_stranded(node) || (node.eligible && is_hopeless && !state.is_updated())
+        daemonset.holds_budget_while_ineligible(node) || (node.eligible && is_hopeless && !state.is_updated())
     };
     let nodes = Vec::from_iter(daemonset.nodes.iter().filter(is_stuck).map(|node| node.name().clone()));
     let waits = |node: &DaemonSetNode| node.needs_pod() && daemonset.update_state(node).has_available_old_pod();

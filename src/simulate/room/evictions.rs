@@ -165,7 +165,7 @@ impl Evictions {
     }
 
     /// Updates `eviction` from the cluster, and returns whether it can be closed. The caller has taken it out of
-    /// `self.open`, which so holds only the other evictions. `unready` are the replacements that are not Ready.
+    /// `self.open`, so that list holds only the other evictions. `unready` are the replacements that are not Ready.
     fn update_and_is_closed(
         &mut self,
         eviction: &mut Eviction,

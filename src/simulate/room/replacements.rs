@@ -17,7 +17,7 @@ use crate::{
 
 /// Checking a pod's affinity or topology spread scans every pod of the cluster. One plan scans at most this many pods
 /// in total, so in a cluster of 150,000 pods it checks 100 such replacements.
-const MOST_PODS_SCANNED: usize = 15_000_000;
+const MAX_PODS_SCANNED: usize = 15_000_000;
 
 /// Labels that all nodes of a pool share, even if the pool has one node now.
 const POOL_LABELS: [&str; 5] = [
@@ -98,7 +98,7 @@ impl<'j, 'a> Replacements<'j, 'a> {
             most_free: (0, 0),
             moves: Vec::new(),
             without_room: HashSet::default(),
-            scans_left: MOST_PODS_SCANNED / pods.max(1),
+            scans_left: MAX_PODS_SCANNED / pods.max(1),
             rooms_by_preemption: RefCell::default(),
             over_quota: exceeded.map(|quota| &quota.key.namespace).collect(),
         };
@@ -179,7 +179,7 @@ impl<'j, 'a> Replacements<'j, 'a> {
     }
 
     /// The scheduler's filters for the pod's replacement, given the moves so far. `None` if they need a scan of all
-    /// pods and the plan has used up [`MOST_PODS_SCANNED`].
+    /// pods and the plan has used up [`MAX_PODS_SCANNED`].
     fn filters(&mut self, pod: &'a Pod, from: &'a Node, victims: &[&'a Pod]) -> Option<Framework<'a>> {
         let is_affected_by_all = has_affinity_or_spread(pod);
         if is_affected_by_all {

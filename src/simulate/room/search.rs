@@ -6,10 +6,10 @@ use crate::model::*;
 
 /// A node with a hundred small pods has too many subsets to try. If this many steps find no set that is enough, the
 /// search falls back on taking the largest pods first.
-const MOST_STEPS: usize = 1_000;
-/// The lower limit on steps that applies once a sufficient set has been found. The cheapest pods are tried first, so
-/// later sets are seldom much better.
-const MOST_STEPS_TO_IMPROVE: usize = 250;
+const MAX_STEPS: usize = 1_000;
+/// Once a sufficient set has been found, the search stops after this many steps in all, and then also tries the largest
+/// pods first. The cheapest pods are tried first, so later sets are seldom much better.
+const MAX_STEPS_TO_IMPROVE: usize = 250;
 
 /// The harm of evicting a set of pods. Costs are compared field by field, in the order of declaration. No field
 /// decreases when a pod is added, which is what lets the search prune.
@@ -160,7 +160,7 @@ pub(super) fn cheapest<'a>(
 
 impl<'a> Search<'_, 'a> {
     fn is_out_of_steps(&self) -> bool {
-        self.steps >= if self.best.is_some() { MOST_STEPS_TO_IMPROVE } else { MOST_STEPS }
+        self.steps >= if self.best.is_some() { MAX_STEPS_TO_IMPROVE } else { MAX_STEPS }
     }
 
     fn could_improve(&self, cost: Cost) -> bool {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::error::ApiError;
 
-/// How often [`retry`] repeats one request.
+/// The most times that [`retry`] repeats one request.
 const MAX_RETRIES: u32 = 5;
 
 /// A pause that starts at a sixtieth of the cap and doubles with each failure: 0.5 s, 1 s, 2 s and so on, for a cap of

@@ -33,8 +33,8 @@ enum WatchState {
     Listing,
     /// A list or a watch has just ended normally, and the next watch starts from its resourceVersion.
     Watching,
-    /// The last watch failed, delivered nothing for too long, or was asked to reconnect. Before the next one, we check
-    /// that the server has not gone back to an older revision, and that watch events can reach us.
+    /// The last watch failed, closed without an event, was silent for too long, or was asked to reconnect. Before the
+    /// next one, we check that the server has not gone back to an older revision, and that watch events can reach us.
     Resuming,
 }
 

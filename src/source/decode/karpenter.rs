@@ -39,8 +39,8 @@ impl Wire for wire::KarpenterPool {
     }
 }
 
-/// Rewrites Karpenter's own operators `Gte` and `Lte` as Kubernetes' `Gt` and `Lt`. For example, `Gte 4` becomes `Gt
-/// 3`.
+/// Rewrites Karpenter's own operators `Gte` and `Lte` as Kubernetes' `Gt` and `Lt`.
+/// For example, `Gte 4` becomes `Gt 3`.
 fn with_strict_bound(wire: &wire::Requirement) -> wire::Requirement {
     let bound = wire.values.first().and_then(|value| value.parse::<i64>().ok());
     let (operator, values) = match (&*wire.operator, bound) {

@@ -303,7 +303,8 @@ impl FromTree for Digested {
             template.needs = super::needs::of_template(&template.fields);
             template.digest = super::digest::of_template(whole);
         } else if super::fields::hide_credentials_in_images(&mut template.fields) {
-            // A snapshot from an earlier release may have credentials in an image. Hiding them changes the digest.
+            // A snapshot from an earlier release may have credentials in an image. Hiding them changes `fields`, so
+            // `fields_digest` is computed again. `digest` stays as it is.
             template.fields_digest = super::digest::of_json(template.fields.clone());
         }
         for container in template.spec.init_containers.iter_mut().chain(&mut template.spec.containers) {

@@ -133,7 +133,7 @@ async fn it_admits_what_it_cannot_judge() {
 
     let ready = reviewer([node("a")], Harm::ALL);
     assert_eq!(ready.review(request(None, &daemonset("agent", "cpu=lots"))).await.result, ReviewResult::Undecodable);
-    let _taken = ready.slots.acquire_many(MOST_AT_ONCE as u32).await;
+    let _taken = ready.slots.acquire_many(MAX_AT_ONCE as u32).await;
     assert_eq!(ready.review(request(None, &huge)).await.result, ReviewResult::Overloaded);
     assert_eq!(ready.review(request(Some(&huge), &huge.clone().labels("team=a"))).await.result, ReviewResult::Harmless);
 }

@@ -118,7 +118,7 @@ fn explain_and_a_snapshot_quote_the_latest_warning_of_a_pod_without_its_secrets(
     api.create(&node("a", ""));
     api.create(&daemonset("agent", ""));
     let stuck = wait_for("a waiting pod", || {
-        api.list(POD, "").into_iter().find(|it| it["status"]["containerStatuses"].is_array())
+        api.list(POD, "").into_iter().find(|pod| pod["status"]["containerStatuses"].is_array())
     });
     api.create(&json!({
         "apiVersion": "v1", "kind": "Event", "metadata": {"namespace": "default", "name": "mount"},

@@ -148,7 +148,7 @@ fn wait_until_settled(prometheus: &Prometheus, alertmanager: &Alertmanager) {
 fn assert_drift_needs_attention(prometheus: &Prometheus) {
     let overview = Dashboard::all().into_iter().find(|dashboard| dashboard.name == "overview").unwrap();
     let panel = overview.panels().find(|panel| panel["title"] == "What needs attention").unwrap();
-    let properties = items(&panel["fieldConfig"]["overrides"]).iter().flat_map(|it| items(&it["properties"]));
+    let properties = items(&panel["fieldConfig"]["overrides"]).iter().flat_map(|entry| items(&entry["properties"]));
     let mappings: Vec<_> = properties.filter(|property| property["id"] == "mappings").collect();
     let problems = &mappings[0]["value"][0]["options"];
     let found = prometheus.query(&overview.interpolate(expressions(panel).next().unwrap(), ""));

@@ -71,7 +71,7 @@ pub fn names(query: &str) -> Names<'_> {
             names.strings.push(token.trim_matches('"'));
         } else if token.starts_with(char::is_alphabetic) && !is_call && !OPERATORS.contains(&token) {
             let matchers = enclosed(&mut at, "{", "}").unwrap_or_default();
-            let matchers = matchers.chunks(3).map(|it| [it[0], it[1], it[2].trim_matches('"')]).collect();
+            let matchers = matchers.chunks(3).map(|parts| [parts[0], parts[1], parts[2].trim_matches('"')]).collect();
             let range = enclosed(&mut at, "[", "]").map(|inner| inner[0]);
             names.selectors.push(Selector { metric: token, matchers, function, range });
         }
@@ -82,7 +82,8 @@ pub fn names(query: &str) -> Names<'_> {
 #[test]
 fn finds_selectors_and_groupings() {
     let found = names(r#"sum by (a, b) (rate(x_total{c!~"d|e", f="g"}[5m])) > bool 2 and on (a) y:z"#);
-    let selectors: Vec<_> = found.selectors.iter().map(|it| (it.query(), it.function, it.range)).collect();
+    let selectors: Vec<_> =
+        found.selectors.iter().map(|selector| (selector.query(), selector.function, selector.range)).collect();
     assert_eq!(selectors, [(r#"x_total{c!~"d|e",f="g"}"#.into(), "rate", Some("5m")), ("y:z{}".into(), "", None)]);
     assert_eq!(found.groupings, [("by", vec!["a", "b"]), ("on", vec!["a"])]);
 }

@@ -158,7 +158,9 @@ fn usage_adds_up_the_containers_of_each_of_the_daemonsets_pods() {
     }
     let mut checks = Vec::new();
     for dashboard in Dashboard::all() {
-        for (_, query) in dashboard.queries().filter(|(_, query)| OF_CADVISOR.iter().any(|it| query.contains(it))) {
+        for (_, query) in
+            dashboard.queries().filter(|(_, query)| OF_CADVISOR.iter().any(|metric| query.contains(metric)))
+        {
             let samples = json!([{"labels": "{}", "value": if query.starts_with("max") { 3 } else { 2 }}]);
             let rounded = format!("round({}, 0.5)", dashboard.interpolate(query, ""));
             checks.push(json!({"expr": rounded, "eval_time": "3m", "exp_samples": samples}));

@@ -34,9 +34,10 @@ pub(super) fn suspected_typo(judge: &Judge) -> Option<String> {
     ))
 }
 
-/// Whether the request is at least [`JUMP`] times that of some earlier revision, with no revision of a similar size in
-/// between, and has not been accepted. This compares templates and not pods, since the mistyped pod may already run on
-/// the nodes that had room for it.
+/// Whether the request is at least [`JUMP`] times that of some revision. It has not jumped if a smaller revision
+/// requests at least a quarter as much, or if most nodes run a similar pod and a revision of at least half the size is
+/// older than [`ACCEPTED_AFTER`]. This compares templates and not pods, since the mistyped pod may already run on the
+/// nodes that had room for it.
 fn has_jumped(judge: &Judge, resource: &str) -> bool {
     let of = |template: &Template| template.spec.resources.request().get(resource);
     let (now, revisions) = (of(&judge.daemonset.template), &judge.daemonset.revisions);

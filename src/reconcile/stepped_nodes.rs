@@ -16,7 +16,7 @@ use crate::{
     predict::Inputs,
 };
 
-pub struct ReleasedNodes {
+pub struct SteppedNodes {
     ds: DaemonSet,
     goal: Goal,
     /// How long a pod may take to become available, on top of `minReadySeconds`.
@@ -51,11 +51,11 @@ pub struct Review {
     pub failed_nodes: Vec<Text>,
 }
 
-impl ReleasedNodes {
-    /// Works out from the pods which nodes an earlier run has released, and when it started its last batch.
+impl SteppedNodes {
+    /// Works out from the pods on which nodes an earlier run has taken its step, and when it started its last batch.
     pub fn resume(inputs: &Inputs, ds: &DaemonSet, goal: &Goal, timeout: Duration) -> Self {
         let (cluster, now) = (inputs.cluster, inputs.clock.now);
-        let mut released = ReleasedNodes {
+        let mut stepped = SteppedNodes {
             ds: ds.clone(),
             goal: goal.clone(),
             timeout,
@@ -71,20 +71,20 @@ impl ReleasedNodes {
                 NodeProgress::Unavailable { created } => (created, Some(created)),
                 NodeProgress::Available { created } => (created, None),
             };
-            released.last_batch = released.last_batch.max(created.min(now));
+            stepped.last_batch = stepped.last_batch.max(created.min(now));
             // A scale-out ignores pods that were already failing long before it began.
             if *goal != Goal::ScaleOut || unavailable_since.is_some_and(|since| now < since + timeout) {
-                released.nodes.insert(node.name.clone(), unavailable_since);
+                stepped.nodes.insert(node.name.clone(), unavailable_since);
             }
         }
         with_judge(inputs, ds, goal, |judge| {
             for node in judge.daemonset.nodes.iter().filter(|node| node.has_waiting_pod()) {
                 if let Some(why) = why_pod_is_blocked(judge, node) {
-                    released.add(node.name(), Some(why), now);
+                    stepped.add(node.name(), Some(why), now);
                 }
             }
         });
-        released
+        stepped
     }
 
     /// Records that the step has been taken on the node. The run waits for the pod unless `why_blocked` is set.
@@ -167,13 +167,13 @@ mod tests {
             running(&agent, "outdated").not_ready().labels("pod-template-generation=0"),
         ]));
         let (ds, timeout) = (decoded_daemonset(agent), Duration::from_secs(300));
-        let mut released = with_inputs(&cluster, |inputs| {
-            ReleasedNodes::resume(inputs, &ds, &Goal::Replace { surges: false }, timeout)
+        let mut stepped = with_inputs(&cluster, |inputs| {
+            SteppedNodes::resume(inputs, &ds, &Goal::Replace { surges: false }, timeout)
         });
-        let review = released.review(&cluster, NOW);
+        let review = stepped.review(&cluster, NOW);
         assert_eq!((review.waiting, all_of(review.failed_nodes)), (1, "overdue".into()));
         assert_eq!(
-            (all_of(released.blocked_nodes.keys()), released.last_batch),
+            (all_of(stepped.blocked_nodes.keys()), stepped.last_batch),
             ("blocked".into(), Time(NOW.0 - 10_000))
         );
     }
