@@ -32,6 +32,10 @@ pub trait Filter<'a> {
     /// current one. This takes effect at the next `set_node`, and matters only to filters that look beyond one node.
     fn assume(&mut self, _pod: &'a Pod, _node: &'a Node, _by: i64) {}
 
+    /// Supposes that `pod` may have left `node`, so that it no longer satisfies our pod's required affinity. Unlike
+    /// `assume`, this never lets a further node pass.
+    fn stop_counting_on(&mut self, _pod: &'a Pod, _node: &'a Node) {}
+
     fn status(&self) -> Status;
 
     /// Explains a status other than `Pass`. It is called only for the nodes that are shown to the user.

@@ -111,6 +111,13 @@ impl<'a> Framework<'a> {
         }
     }
 
+    /// See [`Filter::stop_counting_on`].
+    pub fn stop_counting_on(&mut self, pod: &'a Pod, node: &'a Node) {
+        for filter in &mut self.others {
+            filter.stop_counting_on(pod, node);
+        }
+    }
+
     /// See [`Filter::assume`].
     pub fn assume(&mut self, pod: &'a Pod, node: &'a Node, by: i64) {
         for filter in &mut self.others {

@@ -50,6 +50,7 @@ pub(super) struct Replacements<'j, 'a> {
 /// An evicted pod, and where its replacement goes.
 struct Move<'a> {
     pod: &'a Pod,
+    from: &'a Node,
     /// The destination's index in `rooms`. `None` if no node was found for the replacement.
     to: Option<usize>,
 }
@@ -143,7 +144,7 @@ impl<'j, 'a> Replacements<'j, 'a> {
     }
 
     pub fn undo_to(&mut self, mark: usize) {
-        for Move { pod, to } in self.moves.split_off(mark) {
+        for Move { pod, to, .. } in self.moves.split_off(mark) {
             if let Some(to) = to {
                 self.rooms[to].1 += &pod.info.request;
                 self.without_room.clear();
@@ -174,7 +175,7 @@ impl<'j, 'a> Replacements<'j, 'a> {
                 self.update_most_free();
             }
         }
-        self.moves.push(Move { pod, to });
+        self.moves.push(Move { pod, from, to });
         destination
     }
 
@@ -186,15 +187,26 @@ impl<'j, 'a> Replacements<'j, 'a> {
             self.scans_left = self.scans_left.checked_sub(1)?;
         }
         let mut filters = Framework::new(pod, &self.judge.index.scheduler);
-        // The victims that have yet to be placed leave too, so they cannot satisfy this pod's affinity.
-        for victim in victims {
-            filters.assume(victim, from, -1);
-        }
+        filters.assume(pod, from, -1);
         for moved in self.moves.iter().filter(|moved| is_affected_by_all || !moved.pod.info.anti_affinity.is_empty()) {
             // A victim on another node may not have been evicted yet, so it still counts there for anti-affinity and
             // spread. Only victims on this pod's own node are assumed to have left.
             if let Some(to) = moved.to {
                 filters.assume(moved.pod, self.rooms[to].0.node, 1);
+            }
+            if moved.from.name == from.name {
+                filters.assume(moved.pod, moved.from, -1);
+            }
+        }
+        if is_affected_by_all {
+            // No victim can satisfy this pod's affinity, since we do not know where the scheduler will put its
+            // replacement.
+            let on_other_nodes = self.moves.iter().filter(|moved| moved.from.name != from.name);
+            for moved in on_other_nodes {
+                filters.stop_counting_on(moved.pod, moved.from);
+            }
+            for victim in victims {
+                filters.stop_counting_on(victim, from);
             }
         }
         Some(filters)

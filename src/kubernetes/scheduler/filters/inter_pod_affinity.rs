@@ -138,27 +138,20 @@ impl<'a> InterPodAffinity<'a> {
     }
 
     fn count_for_own_terms(&mut self, cache: &SchedulerCache<'a>) {
-        for (node, other) in cache.bound_pods() {
-            if !self.terms.counts(other) {
-                continue;
-            }
+        for (node, other) in cache.bound_pods().filter(|(_, other)| self.terms.counts(other)) {
             for term in self.terms.our_anti_affinity_to(other) {
                 if let Some(pods) = in_domain(&mut self.repelling, &term.topology_key, node) {
                     pods.push(other);
                 }
             }
-            self.count_if_attracting(other, node, 1);
-        }
-    }
-
-    fn count_if_attracting(&mut self, other: &Pod, node: &'a Node, by: i64) {
-        if !self.terms.attracts(other) {
-            return;
-        }
-        for term in self.terms.affinity {
-            if let Some(count) = in_domain(&mut self.attracting, &term.topology_key, node) {
-                *count += by;
-                self.attracting_anywhere += by;
+            if !self.terms.attracts(other) {
+                continue;
+            }
+            for term in self.terms.affinity {
+                if let Some(count) = in_domain(&mut self.attracting, &term.topology_key, node) {
+                    *count += 1;
+                    self.attracting_anywhere += 1;
+                }
             }
         }
     }
@@ -226,7 +219,18 @@ impl<'a> Filter<'a> for InterPodAffinity<'a> {
                 pods.retain(|other| !std::ptr::eq(*other, pod));
             }
         }
-        self.count_if_attracting(pod, node, by);
+    }
+
+    fn stop_counting_on(&mut self, pod: &'a Pod, node: &'a Node) {
+        // The members of a group with affinity to itself are replaced one by one, so the group stays in its domain.
+        if !self.terms.attracts(pod) || self.terms.attracts(self.terms.pod) {
+            return;
+        }
+        for term in self.terms.affinity {
+            if let Some(count) = in_domain(&mut self.attracting, &term.topology_key, node) {
+                *count -= 1;
+            }
+        }
     }
 
     fn status(&self) -> Status {

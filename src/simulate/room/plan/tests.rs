@@ -411,3 +411,18 @@ fn a_replacement_does_not_count_on_its_affinity_to_a_pod_that_is_evicted_too() {
         assert!(places.contains("cache") && !places.contains("near"), "{places}");
     }
 }
+
+#[test]
+fn a_group_with_affinity_to_itself_has_no_room_outside_its_zone() {
+    let member = |name| replica("db", name, "a", "cpu=2").following(pod_term("app=db", "zone"));
+    let objects = [
+        node("a").labels("agent=true,zone=1"),
+        node("spare").labels("zone=2").allocatable("cpu=640,memory=999,pods=999"),
+        agent("cpu=4"),
+        member("db-0"),
+        member("db-1"),
+    ];
+    let plan = planned(objects, &EvictionPolicy { last_replica: true, ..EvictionPolicy::default() });
+    let places = all_of(plan.victims().map(|victim| format!("{:?}", victim.replacement)));
+    assert_eq!(places, "NewNode, NewNode");
+}
