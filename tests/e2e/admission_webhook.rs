@@ -99,7 +99,7 @@ fn helm_and_kubectl_print_its_warnings_and_the_certificate_lasts() {
     let secret = cluster.api.get(("v1", "Secret"), "ours/daemonset-exporter-webhook-tls")["data"].take();
     assert_eq!(upgrade_chart(&cluster, port), secret);
     assert_eq!(
-        cluster.api.get(CONFIGURATION, "daemonset-exporter")["webhooks"][0]["clientConfig"]["caBundle"],
+        cluster.api.get(CONFIGURATION, "daemonset-exporter-webhook-tls")["webhooks"][0]["clientConfig"]["caBundle"],
         secret["ca.crt"]
     );
 

@@ -182,6 +182,7 @@ fn mistaken_values_are_refused() {
         ("/serviceMonitor/enable", json!(true), "enable"),
         ("/log/level", json!("loud"), "level"),
         ("/alertmanager/urls", json!(["alertmanager:9093"]), "urls"),
+        ("/alertmanager/headers", json!({"Authorization": "Bearer a"}), "bearer-token-file"),
         ("/makeRoom/enabled", json!(true), "set makeRoom.daemonSets"),
         ("/serviceAccount/create", json!(false), "set serviceAccount.name"),
         ("/prometheusRule/disabledAlerts", json!(["HerdRisk"]), "there is no alert HerdRisk"),

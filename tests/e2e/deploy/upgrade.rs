@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::cluster::Cluster;
 use super::{CHART, IMAGE, NAME};
-use crate::support::objects::Build;
+use crate::support::api::key;
+use crate::support::objects::{Build, object};
 
 const FIRST: &str = "tests/e2e/deploy/released/chart-676cd31.tgz";
 const SECOND: &str = "tests/e2e/deploy/released/chart-0e34d3b.tgz";
@@ -37,16 +38,25 @@ fn upgrade(cluster: &Cluster, values: &str) {
     helm(cluster, &["upgrade", NAME, CHART, "--reuse-values", "--history-max=0", "--set", values]);
 }
 
-fn webhook(cluster: &Cluster) -> Value {
-    let configuration = cluster.plane.api.get(CONFIGURATION, NAME);
-    assert_eq!(configuration["webhooks"].as_array().unwrap().len(), 1, "{configuration}");
-    configuration["webhooks"][0].clone()
+fn configuration(cluster: &Cluster) -> Value {
+    let [only] = &cluster.plane.api.list(CONFIGURATION, "")[..] else { panic!("there is not exactly one webhook") };
+    only.clone()
 }
 
-/// Edits our webhook as another controller would, which then owns those fields.
-fn edit_webhook(cluster: &Cluster, edit: Value) {
-    let edit = edit.with("/name", webhook(cluster)["name"].take());
-    cluster.plane.api.patch(CONFIGURATION, NAME, &json!({"webhooks": [edit]}));
+fn webhook(cluster: &Cluster) -> Value {
+    configuration(cluster)["webhooks"][0].take()
+}
+
+/// Edits our webhook as another controller would, which then owns those fields. AKS sends an update, and cert-manager
+/// an update or, in newer releases, a server-side apply.
+fn edit_webhook(cluster: &Cluster, edit: Value, is_applied: bool) {
+    let name = key(&configuration(cluster));
+    let edit = json!({"webhooks": [edit.with("/name", webhook(cluster)["name"].take())]});
+    if is_applied {
+        cluster.plane.api.apply(&object(CONFIGURATION, &name, edit));
+    } else {
+        cluster.plane.api.patch(CONFIGURATION, &name, &edit);
+    }
 }
 
 fn mounted_secret(cluster: &Cluster) -> String {
@@ -88,10 +98,10 @@ fn an_upgrade_keeps_the_certificate_and_passes_after_aks_has_edited_the_webhook(
     install(&cluster, SECOND, "webhook.enabled=true");
     let authority = webhook(&cluster)["clientConfig"]["caBundle"].take();
     let of_aks = json!({"key": "kubernetes.azure.com/managedby", "operator": "NotIn", "values": ["aks"]});
-    edit_webhook(&cluster, json!({"namespaceSelector": {"matchExpressions": [of_aks]}}));
+    edit_webhook(&cluster, json!({"namespaceSelector": {"matchExpressions": [of_aks]}}), false);
 
     upgrade(&cluster, "webhook.annotations.team=platform");
-    let annotations = &cluster.plane.api.get(CONFIGURATION, NAME)["metadata"]["annotations"];
+    let annotations = &configuration(&cluster)["metadata"]["annotations"];
     assert_eq!([&annotations["admissions.enforcer/disabled"], &annotations["team"]], ["true", "platform"]);
     let secret = cluster.plane.api.get(SECRET, &format!("{NAME}/{}", mounted_secret(&cluster)));
     assert_eq!([&secret["data"]["ca.crt"], &webhook(&cluster)["clientConfig"]["caBundle"]], [&authority; 2]);
@@ -101,20 +111,23 @@ fn an_upgrade_keeps_the_certificate_and_passes_after_aks_has_edited_the_webhook(
 fn cert_manager_can_be_turned_off_and_on_again() {
     let cluster = cluster();
     let (api, issued) = (&cluster.plane.api, "aXNzdWVk");
-    let act_as_cert_manager = || {
+    let act_as_cert_manager = |is_applied| {
         api.apply(&json!({
             "apiVersion": "v1", "kind": "Secret", "metadata": {"namespace": NAME, "name": mounted_secret(&cluster)},
             "type": "kubernetes.io/tls", "data": {"ca.crt": issued, "tls.crt": issued, "tls.key": issued},
         }));
-        edit_webhook(&cluster, json!({"clientConfig": {"caBundle": issued}}));
+        edit_webhook(&cluster, json!({"clientConfig": {"caBundle": issued}}), is_applied);
     };
     install(&cluster, SECOND, "webhook.enabled=true,webhook.certManager.enabled=true");
-    for _ in 0..2 {
-        act_as_cert_manager();
+    for is_applied in [true, false, true] {
+        act_as_cert_manager(is_applied);
         upgrade(&cluster, "webhook.certManager.enabled=false");
         let authority = &api.get(SECRET, &format!("{NAME}/{}", mounted_secret(&cluster)))["data"]["ca.crt"];
         assert_ne!(authority, issued, "nothing would renew that certificate");
         assert_eq!(webhook(&cluster)["clientConfig"]["caBundle"], *authority);
         upgrade(&cluster, "webhook.certManager.enabled=true");
     }
+    act_as_cert_manager(true);
+    upgrade(&cluster, "log.level=warn");
+    assert_eq!(webhook(&cluster)["clientConfig"]["caBundle"], issued);
 }

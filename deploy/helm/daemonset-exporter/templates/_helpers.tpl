@@ -37,7 +37,7 @@ that the first release lacked may be missing, and the templates supply its defau
 {{- .Values.webhook.port | default 10078 -}}
 {{- end }}
 
-{{/* The chart's Secret and cert-manager's differ in name, because Helm refuses one that cert-manager has left behind. */}}
+{{/* The chart's Secret and cert-manager's differ in name, since Helm refuses one that cert-manager has left. */}}
 {{- define "daemonset-exporter.webhookSecret" -}}
 {{- include "daemonset-exporter.fullname" . }}-webhook{{ if not (.Values.webhook.certManager).enabled }}-tls{{ end }}
 {{- end }}

@@ -62,6 +62,9 @@ spec:
             - {{ printf "--alertmanager.url=%s" . | quote }}
             {{- end }}
             {{- range $name, $value := .Values.alertmanager.headers }}
+            {{- if eq (lower $name) "authorization" }}
+            {{- fail "alertmanager.headers would show Authorization in the pod's spec; use --alertmanager.bearer-token-file" }}
+            {{- end }}
             - {{ printf "--alertmanager.header=%s=%s" $name $value | quote }}
             {{- end }}
             {{- range $name, $value := .Values.alertmanager.labels }}

@@ -58,7 +58,8 @@ data: {{- toYaml $data | nindent 2 }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
-  name: {{ $name }}
+  {{- /* Turning cert-manager off makes a new object, since Helm 4 may not overwrite cert-manager's caBundle. */}}
+  name: {{ $secret }}
   labels: {{- include "daemonset-exporter.labels" . | nindent 4 }}
   {{- /* Otherwise AKS edits the namespaceSelector, and Helm 4 fails every upgrade on the conflict. */}}
   {{- $annotations := dict "admissions.enforcer/disabled" "true" }}
@@ -67,8 +68,7 @@ metadata:
   {{- end }}
   annotations: {{- merge (dict) (.Values.webhook.annotations | default dict) $annotations | toYaml | nindent 4 }}
 webhooks:
-  {{- /* Another name makes another entry, so Helm does not conflict with the caBundle that cert-manager has written. */}}
-  - name: {{ if $certManager.enabled }}cert-manager.{{ end }}review.daemonset-exporter.io
+  - name: daemonsets.daemonset-exporter.io
     admissionReviewVersions: [v1]
     # With the exporter down, every apply goes through.
     failurePolicy: Ignore
