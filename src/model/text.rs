@@ -36,13 +36,20 @@ pub fn all_of<T: Display>(items: impl IntoIterator<Item = T>) -> String {
 
 /// The candidate that `word` is most likely a misspelling of.
 pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let distance = |candidate: &str| strsim::damerau_levenshtein(&word.to_lowercase(), &candidate.to_lowercase());
     let allowed = if word.len() < 6 { 1 } else { 2 };
-    // Skip candidates that are far shorter than the word. Computing the distance takes the product of the two lengths,
-    // and a word from a file can be of any length.
-    let of_like_length = candidates.into_iter().filter(|candidate| word.len() <= 4 * (candidate.len() + allowed));
-    let scored = of_like_length.map(|candidate| (distance(candidate), candidate));
-    scored.filter(|(edits, _)| *edits <= allowed).min().map(|(_, candidate)| candidate)
+    let word = word.to_lowercase();
+    let distance = |candidate: &str| {
+        let candidate = candidate.to_lowercase();
+        // The distance costs the product of the lengths. So a length that is too different is ruled out first, and the
+        // start that thousands of node names share is skipped.
+        if word.chars().count().abs_diff(candidate.chars().count()) > allowed {
+            return None;
+        }
+        let shared: usize =
+            word.chars().zip(candidate.chars()).take_while(|(a, b)| a == b).map(|(a, _)| a.len_utf8()).sum();
+        Some(strsim::damerau_levenshtein(&word[shared..], &candidate[shared..])).filter(|distance| *distance <= allowed)
+    };
+    candidates.into_iter().filter_map(|candidate| Some((distance(candidate)?, candidate))).min().map(|(_, name)| name)
 }
 
 #[cfg(test)]

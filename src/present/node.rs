@@ -35,6 +35,12 @@ fn state(doc: &mut Document, node: &NodeExplanation) {
         (NodeState::Unready, []) => (Tone::Bad, "The node is NotReady. Its conditions and events say why.".into()),
         (NodeState::Dead, _) => (Tone::Bad, "The node's kubelet has stopped reporting, so it has no headroom.".into()),
         (NodeState::Healthy, _) => (Tone::Plain, "The node is Ready.".into()),
+        (NodeState::New, _) if !node.ready => {
+            (Tone::Warning, "The node is NotReady. It has only just joined, so it raises no alert yet.".into())
+        }
+        (NodeState::Draining, _) if !node.ready => {
+            (Tone::Warning, "The node is NotReady, and is being removed.".into())
+        }
         (NodeState::New, _) => (
             Tone::Plain,
             "The node has only just joined or become Ready, so its missing pods raise no alert yet.".into(),
@@ -53,11 +59,11 @@ fn state(doc: &mut Document, node: &NodeExplanation) {
     for agent in &node.network_suspects {
         doc.command(commands::to_explain(agent, &doc.target));
     }
-    if tone == Tone::Bad && node.network_suspects.is_empty() {
+    if tone != Tone::Plain && node.network_suspects.is_empty() {
         doc.command(format!("{} describe node {}", doc.target.kubectl(), shell_word(&node.node)));
     }
     if node.lacks_network && node.state != NodeState::Unready {
-        doc.item(Tone::Warning, "Its network plugin is not ready, which keeps it NotReady.");
+        doc.item(Tone::Warning, "Its network plugin is not ready.");
     }
 }
 

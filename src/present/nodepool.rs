@@ -71,7 +71,7 @@ fn of_type(doc: &mut Document, explanation: &PoolExplanation) {
     if pool.is_never_scaled_down {
         let text = format!(
             "By default, Cluster Autoscaler never scales down such a node, even an empty one, since DaemonSets take {} \
-             of explanation. Its flag --ignore-daemonsets-utilization changes that.",
+             of it. Its flag --ignore-daemonsets-utilization changes that.",
             parts::percent(pool.largest_share())
         );
         doc.item(Tone::Warning, text);

@@ -25,7 +25,7 @@ pub fn write(doc: &mut Document, plan: &Plan, failing: &[Harm]) {
     if let Some(pools) = pools_where(plan, |pool| pool.stops_scaling_down) {
         let text = format!(
             "DaemonSets would take so much of each node of {pools} that Cluster Autoscaler keeps even an empty one, \
-             unless pool runs with --ignore-daemonsets-utilization."
+             unless it runs with --ignore-daemonsets-utilization."
         );
         doc.paragraph(Tone::Warning, text);
     }

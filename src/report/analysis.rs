@@ -123,6 +123,7 @@ fn node_report(cluster: &Cluster, index: &ClusterIndex, node: &IndexedNode, tota
         node: node.node.name.clone(),
         nodepool: index.pool_of(node).clone(),
         state: node.state,
+        is_ready: node.node.readiness == Readiness::Ready,
         headroom_ratio: headroom.as_ref().map(|left| share(left, CPU).min(share(left, MEMORY))),
         headroom,
         blocked_daemonsets: totals.blocked_daemonsets,

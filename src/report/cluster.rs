@@ -75,6 +75,9 @@ pub struct NodeReport {
     pub node: Text,
     pub nodepool: Text,
     pub state: NodeState,
+    /// A new or a draining node may be Ready or not.
+    #[serde(skip)]
+    pub is_ready: bool,
     /// `None` for a dead or virtual node, and for a node with a pod that cannot be decoded.
     pub headroom: Option<Resources>,
     /// The smaller of CPU and memory headroom, as a share of allocatable.

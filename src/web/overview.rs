@@ -75,13 +75,11 @@ impl Square {
             Some(..0.2) => "snug",
             Some(_) => "roomy",
         };
-        let state = match node.state {
-            NodeState::Healthy => String::new(),
-            NodeState::Unready => "NotReady, ".into(),
-            state => format!("{state}, "),
-        };
         let headroom = node.headroom.as_ref().map_or("withheld".into(), |left| all_of(left.iter()));
-        let mut title = format!("{}: {state}headroom {headroom}", node.node);
+        let mut title = format!("{}: headroom {headroom}", node.node);
+        if node.state != NodeState::Healthy {
+            title += &format!("; {}", state_in_words(node));
+        }
         if node.blocked_daemonsets > 0 {
             title += &format!("; blocks {}", count(node.blocked_daemonsets, "DaemonSet"));
         }
@@ -90,7 +88,18 @@ impl Square {
 }
 
 fn is_down(node: &NodeReport) -> bool {
-    matches!(node.state, NodeState::Unready | NodeState::Dead)
+    !node.is_ready && node.state != NodeState::Virtual
+}
+
+/// A node's state in the words of the map's legend. It is empty for a healthy node.
+pub fn state_in_words(node: &NodeReport) -> String {
+    match node.state {
+        NodeState::Healthy => String::new(),
+        NodeState::Unready => "NotReady".into(),
+        NodeState::Dead => "unreachable".into(),
+        state if is_down(node) => format!("{state} and NotReady"),
+        state => state.to_string(),
+    }
 }
 
 /// One row for each pool. Nodes that are down come first, then those that block a pod, then the rest by headroom.

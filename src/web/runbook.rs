@@ -46,7 +46,10 @@ fn to_html(markdown: &str) -> String {
 /// Whether inline code is a whole command, and not just the name of one such as `kubectl apply`.
 fn is_command(code: &str) -> bool {
     let words = Vec::from_iter(code.split_whitespace());
-    matches!(words[..], ["daemonset-exporter", _, ..] | ["kubectl" | "helm", _, _, ..])
+    matches!(
+        words[..],
+        ["daemonset-exporter", "report"] | ["daemonset-exporter", _, _, ..] | ["kubectl" | "helm", _, _, _, ..]
+    )
 }
 
 /// A list that links to each alert's section.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::overview::state_in_words;
 use crate::{
     model::*,
     present::{Document, Page, Row},
@@ -14,22 +15,28 @@ const LONGEST_NAME: usize = 63 + 1 + 253;
 struct Entry {
     page: Page,
     name: String,
-    /// What the table of results says about it.
-    note: String,
+    kind: String,
+    /// Empty for all but nodes.
+    pool: Text,
 }
 
 fn entries(cluster: &Cluster, report: &Report) -> Vec<Entry> {
     let mut entries = Vec::new();
     for key in BTreeSet::from_iter(cluster.daemonsets.keys()) {
-        entries.push(Entry { page: Page::DaemonSet, name: key.to_string(), note: "DaemonSet".into() });
+        entries.push(Entry {
+            page: Page::DaemonSet,
+            name: key.to_string(),
+            kind: "DaemonSet".into(),
+            pool: Text::default(),
+        });
     }
     for pool in BTreeSet::from_iter(report.nodepools.iter().map(|pool| &pool.nodepool)) {
-        entries.push(Entry { page: Page::Pool, name: pool.to_string(), note: "Pool".into() });
+        entries.push(Entry { page: Page::Pool, name: pool.to_string(), kind: "Pool".into(), pool: Text::default() });
     }
     for node in &report.nodes {
-        let state = if node.state == NodeState::Healthy { String::new() } else { format!(", {}", node.state) };
-        let note = format!("Node of the pool {}{state}", node.nodepool);
-        entries.push(Entry { page: Page::Node, name: node.node.to_string(), note });
+        let kind =
+            if node.state == NodeState::Healthy { "Node".into() } else { format!("Node, {}", state_in_words(node)) };
+        entries.push(Entry { page: Page::Node, name: node.node.to_string(), kind, pool: node.nodepool.clone() });
     }
     entries
 }
@@ -79,7 +86,8 @@ fn find<'a>(entries: &'a [Entry], query: &str) -> Vec<&'a Entry> {
 }
 
 fn table(doc: &mut Document, found: &[&Entry]) {
-    doc.table(["NAME", "WHAT IT IS"], found.iter().map(|entry| Row::about(entry.page, &entry.name).and([&entry.note])));
+    let row = |entry: &&Entry| Row::about(entry.page, &entry.name).and([&*entry.kind, &entry.pool]);
+    doc.table(["NAME", "KIND", "POOL"], found.iter().map(row));
 }
 
 pub fn write_results(doc: &mut Document, cluster: &Cluster, report: &Report, query: &str) {
@@ -117,7 +125,8 @@ mod tests {
     #[test]
     fn a_name_is_found_however_it_is_written() {
         let names = ["logging/fluent-bit", "edge/fluent-bit", "general", "ip-10-0-1-50", "ip-10-0-1-5"];
-        let entries = names.map(|name| Entry { page: Page::Node, name: name.into(), note: String::new() });
+        let entries =
+            names.map(|name| Entry { page: Page::Node, name: name.into(), kind: String::new(), pool: Text::default() });
         for (query, expected) in [
             ("ip-10-0-1-5", &["ip-10-0-1-5", "ip-10-0-1-50"][..]),
             (" 10.0.1.50 ", &["ip-10-0-1-50"]),

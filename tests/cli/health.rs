@@ -70,3 +70,15 @@ fn a_pod_of_a_daemonset_whose_name_extends_an_unreadable_ones_counts_once_in_its
     let report: serde_json::Value = serde_json::from_str(&world.run(&["report", "-o", "json"]).stdout).unwrap();
     assert_eq!(report["nodepools"][0]["overhead"]["cpu"], 1.0);
 }
+
+#[test]
+fn a_node_is_said_to_be_not_ready_also_while_it_joins_or_leaves() {
+    let not_ready = |name| node(name, "").with("/status/conditions", json!([{"type": "Ready", "status": "False"}]));
+    let new = not_ready("new").with("/metadata/creationTimestamp", ago(0));
+    let draining = not_ready("draining").taint("karpenter.sh/disrupted", "", "NoSchedule");
+    let world = World::of([new, draining, pod("web", "new", "")]);
+    for name in ["new", "draining"] {
+        let output = world.run(&["explain", "node", name]).stdout;
+        assert!(output.contains("- The node is NotReady") && output.contains("describe node"), "{output}");
+    }
+}

@@ -67,7 +67,8 @@ for (const cluster of [undefined, ODD]) {
   test(`a link in a table opens the row's DaemonSet or pool, in the cluster ${cluster}`, async () => {
     const stored = fleet(cluster ? ["a", cluster] : [undefined]);
     // Without the label, the table has no such column.
-    const row = { Namespace: "logging", DaemonSet: "fluent-bit", Pool: "general", ...(cluster && { Cluster: cluster }) };
+    const column: Series = cluster ? { Cluster: cluster } : {};
+    const row = { Namespace: "logging", DaemonSet: "fluent-bit", Pool: "general", ...column };
     let followed = 0;
     for (const name of NAMES) {
       const chosen = cluster && name !== "overview" ? [cluster] : [];

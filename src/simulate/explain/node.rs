@@ -23,6 +23,7 @@ pub struct NodeExplanation {
     pub node: Text,
     pub nodepool: Text,
     pub state: NodeState,
+    pub ready: bool,
     /// The kubelet reports the node NotReady because its network plugin is not ready.
     pub lacks_network: bool,
     /// The network agents that do not work here, if the node lacks its network. Only a single one is a certain cause.
@@ -126,6 +127,7 @@ pub fn node(inputs: &Inputs, name: &str) -> Option<NodeExplanation> {
         node: indexed.node.name.clone(),
         nodepool: index.pool_of(indexed).clone(),
         state: indexed.state,
+        ready: indexed.node.readiness == Readiness::Ready,
         lacks_network: indexed.node.lacks_network,
         network_suspects: here.iter().flat_map(|waiting| &waiting.suspects).map(|ds| ds.key.clone()).collect(),
         not_working: unready.filter_map(|pod| failing_pod(inputs, pod, indexed.node)).collect(),

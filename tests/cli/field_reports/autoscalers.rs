@@ -109,3 +109,15 @@ fn a_plan_warns_when_it_takes_daemonsets_past_half_of_a_node() {
         assert!(!lead(args).contains("--ignore-daemonsets-utilization"), "{args:?}");
     }
 }
+
+#[test]
+fn the_scale_down_threshold_is_explained_with_the_flag_that_lifts_it() {
+    let agent = daemonset("agent", "cpu=1");
+    let world = World::of([group_member("a", "cpu=4"), running(&agent, "a"), agent]);
+    let words = |output: String| Vec::from_iter(output.split_whitespace()).join(" ");
+    let planned = words(world.run(&["plan", "default/agent", "--requests=cpu=3"]).stdout);
+    assert!(planned.contains("an empty one, unless it runs with --ignore-daemonsets-utilization."), "{planned}");
+    let large = daemonset("large", "cpu=2");
+    let explained = words(world.and([running(&large, "a"), large]).run(&["explain", "nodepool", "pool"]).stdout);
+    assert!(explained.contains("since DaemonSets take 75% of it. Its flag"), "{explained}");
+}

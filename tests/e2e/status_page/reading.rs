@@ -92,7 +92,7 @@ fn a_name_is_found_without_javascript_and_a_wrong_one_gets_the_near_match() {
     browser.evaluate("document.querySelector('[type=search]').focus()");
     browser.devtools("Input.insertText", json!({"text": "10.0.32.232"}));
     browser.press(ENTER);
-    browser.wait_for_text(&["Found 1 name", "ip-10-0-32-232 Node of the pool general"]);
+    browser.wait_for_text(&["Found 1 name", "ip-10-0-32-232 Node general"]);
 
     browser.open(&exporter.url("/daemonset?name=fluent-bti"));
     browser.wait_for_text(&["There is no daemonset", "Did you mean"]);
@@ -135,7 +135,7 @@ fn no_figure_is_cut_on_a_narrow_screen_and_dark_mode_is_dark() {
                 .filter(box => box.getBoundingClientRect().right > innerWidth || box.scrollWidth > box.clientWidth + 1)
                 .map(box => box.outerHTML.slice(0, 200))";
             assert_eq!(browser.strings(cut), [""; 0], "{page} at {width}");
-            let broken = "[...document.querySelectorAll('a .name')]
+            let broken = "[...document.querySelectorAll('a .name, .name:has(a)')]
                 .filter(name => name.offsetHeight > 1.5 * parseFloat(getComputedStyle(name).lineHeight))
                 .map(name => name.textContent)";
             assert_eq!(browser.strings(broken), [""; 0], "{page} at {width}");

@@ -100,11 +100,8 @@ fn a_priority_never_wins_a_port_from_another_daemonset_and_admits_to_stranding_o
     };
     let for_port = summaries(daemonset("agent", "").host_port(80), daemonset("first", "").host_port(80));
     assert!(for_port.contains("held by DaemonSet default/first") && !for_port.contains("raise_priority"), "{for_port}");
-    let for_resources_and_ports = summaries(daemonset("agent", "cpu=3"), daemonset("first", "cpu=3"));
-    assert!(
-        for_resources_and_ports.contains("leaves 1 node without the pod of default/first"),
-        "{for_resources_and_ports}"
-    );
+    let for_room = summaries(daemonset("agent", "cpu=3"), daemonset("first", "cpu=3"));
+    assert!(for_room.contains("leaves 1 node without the pod of default/first"), "{for_room}");
 }
 
 #[test]
