@@ -47,7 +47,8 @@ pub enum Destination {
     Node(Text),
     /// No existing node has room, so the replacement stays Pending until an autoscaler adds one.
     NewNode,
-    /// The replacement has pod affinity or topology spread, and the plan had used up its allowance of those checks.
+    /// We cannot tell. Either the plan has used up its scans of the cluster, or the pod's required affinity rests on
+    /// another victim.
     NotChecked,
     /// The pod has no controller, so nothing replaces it.
     Nowhere,

@@ -159,18 +159,11 @@ impl<'j, 'a> Replacements<'j, 'a> {
         if pod.workload().is_none() {
             return Destination::Nowhere;
         }
-        let (mut destination, mut to) = (Destination::NewNode, None);
-        if self.may_have_room(pod) {
-            match self.filters(pod, from, victims) {
-                Some(filters) => to = self.first_room(pod, from, filters),
-                None => destination = Destination::NotChecked,
-            }
-        }
+        let (destination, to) = self.find_room(pod, from, victims);
         if let Some(to) = to {
-            let (node, room) = &mut self.rooms[to];
+            let (_, room) = &mut self.rooms[to];
             let had_most = room.cpu == self.most_free.0 || room.memory == self.most_free.1;
             *room -= &pod.info.request;
-            destination = Destination::Node(node.node.name.clone());
             if had_most {
                 self.update_most_free();
             }
@@ -179,9 +172,33 @@ impl<'j, 'a> Replacements<'j, 'a> {
         destination
     }
 
+    /// Where the pod's replacement is expected to go, and the index in `rooms` of the node on which to reserve room.
+    fn find_room(&mut self, pod: &'a Pod, from: &'a Node, victims: &[&'a Pod]) -> (Destination, Option<usize>) {
+        if !self.may_have_room(pod) {
+            return (Destination::NewNode, None);
+        }
+        let Some(mut filters) = self.filters(pod, from) else { return (Destination::NotChecked, None) };
+        let Some(mut to) = self.first_room(pod, from, &mut filters) else { return (Destination::NewNode, None) };
+        if has_affinity_or_spread(pod) {
+            // A victim cannot be relied on for this pod's affinity, since we do not know where its replacement goes.
+            for moved in self.moves.iter().filter(|moved| moved.from.name != from.name) {
+                filters.stop_counting_on(moved.pod, moved.from);
+            }
+            for victim in victims {
+                filters.stop_counting_on(victim, from);
+            }
+            match self.first_room(pod, from, &mut filters) {
+                Some(certain) => to = certain,
+                // The replacement may still land on the first node, so that room is not promised to another pod.
+                None => return (Destination::NotChecked, Some(to)),
+            }
+        }
+        (Destination::Node(self.rooms[to].0.node.name.clone()), Some(to))
+    }
+
     /// The scheduler's filters for the pod's replacement, given the moves so far. `None` if they need a scan of all
     /// pods and the plan has used up [`MAX_PODS_SCANNED`].
-    fn filters(&mut self, pod: &'a Pod, from: &'a Node, victims: &[&'a Pod]) -> Option<Framework<'a>> {
+    fn filters(&mut self, pod: &'a Pod, from: &'a Node) -> Option<Framework<'a>> {
         let is_affected_by_all = has_affinity_or_spread(pod);
         if is_affected_by_all {
             self.scans_left = self.scans_left.checked_sub(1)?;
@@ -198,22 +215,11 @@ impl<'j, 'a> Replacements<'j, 'a> {
                 filters.assume(moved.pod, moved.from, -1);
             }
         }
-        if is_affected_by_all {
-            // No victim can satisfy this pod's affinity, since we do not know where the scheduler will put its
-            // replacement.
-            let on_other_nodes = self.moves.iter().filter(|moved| moved.from.name != from.name);
-            for moved in on_other_nodes {
-                filters.stop_counting_on(moved.pod, moved.from);
-            }
-            for victim in victims {
-                filters.stop_counting_on(victim, from);
-            }
-        }
         Some(filters)
     }
 
     /// The index in `rooms` of the first node, other than `from`, that can take the pod's replacement.
-    fn first_room(&mut self, pod: &'a Pod, from: &Node, mut filters: Framework<'a>) -> Option<usize> {
+    fn first_room(&mut self, pod: &'a Pod, from: &Node, filters: &mut Framework<'a>) -> Option<usize> {
         let (request, placement) = (&pod.info.request, &pod.info.placement);
         let shares_a_port = |position| {
             let arrivals = self.moves.iter().filter(|moved| moved.to == Some(position));

@@ -426,3 +426,17 @@ fn a_group_with_affinity_to_itself_has_no_room_outside_its_zone() {
     let places = all_of(plan.victims().map(|victim| format!("{:?}", victim.replacement)));
     assert_eq!(places, "NewNode, NewNode");
 }
+
+#[test]
+fn room_that_a_replacement_may_take_is_not_promised_to_another() {
+    let web = replica("web", "web", "a", "cpu=1").following(pod_term("app=cache", "zone"));
+    let nodes = [
+        node("a").labels("agent=true,zone=1").allocatable("cpu=3,memory=9,pods=9"),
+        node("spare").labels("zone=1").allocatable("cpu=2,memory=9,pods=9"),
+        agent("cpu=3"),
+    ];
+    let objects = [nodes.into(), one_of(2, "cache", "cpu=1"), among(2, web), one_of(2, "worker", "cpu=1")].concat();
+    let plan = planned(objects, &EvictionPolicy::default());
+    let places = all_of(plan.victims().map(|victim| format!("{} {:?}", victim.pod.name, victim.replacement)));
+    assert_eq!(places, r#"cache Node("spare"), web NotChecked, worker NewNode"#);
+}
