@@ -69,7 +69,7 @@ fn state(doc: &mut Document, node: &NodeExplanation) {
 
 /// What is wrong with one DaemonSet on the node.
 struct Trouble<'a> {
-    daemonset: &'a Key,
+    daemonset: Option<&'a Key>,
     text: String,
     details: &'a [String],
 }
@@ -79,27 +79,29 @@ fn daemonsets_in_trouble(doc: &mut Document, node: &NodeExplanation) {
     let mut troubles = Vec::new();
     for absent in &node.not_running {
         let text = format!("{} has no running pod here ({}).", absent.daemonset, absent.reason);
-        troubles.push(Trouble { daemonset: &absent.daemonset, text, details: &absent.details });
+        troubles.push(Trouble { daemonset: Some(&absent.daemonset), text, details: &absent.details });
     }
     for failing in &node.not_working {
         let text = format!("Pod {} has started but does not work ({}).", failing.pod, failing.reason);
-        troubles.push(Trouble { daemonset: &failing.daemonset, text, details: &failing.details });
+        troubles.push(Trouble { daemonset: failing.daemonset.as_ref(), text, details: &failing.details });
     }
     for ds in node.daemonsets.iter().filter(|ds| ds.next_pod.verdict == Verdict::Blocked) {
-        if troubles.iter().all(|trouble| *trouble.daemonset != ds.daemonset) {
+        if troubles.iter().all(|trouble| trouble.daemonset != Some(&ds.daemonset)) {
             let text = format!("The next pod of {} would not start here.", ds.daemonset);
-            troubles.push(Trouble { daemonset: &ds.daemonset, text, details: &ds.next_pod.details });
+            troubles.push(Trouble { daemonset: Some(&ds.daemonset), text, details: &ds.next_pod.details });
         }
     }
-    troubles.sort_by_key(|trouble| !node.network_suspects.contains(trouble.daemonset));
+    let is_suspect = |daemonset: Option<&Key>| daemonset.is_some_and(|key| node.network_suspects.contains(key));
+    troubles.sort_by_key(|trouble| !is_suspect(trouble.daemonset));
 
     // Where the node's own state has given the next step, a command for each DaemonSet would distract from it.
     let needs_commands = node.state == NodeState::Healthy;
     doc.list(troubles, |doc, Trouble { daemonset, text, details }| {
-        doc.item(if node.network_suspects.contains(daemonset) { Tone::Bad } else { Tone::Warning }, text);
+        doc.item(if is_suspect(daemonset) { Tone::Bad } else { Tone::Warning }, text);
         if !details.is_empty() {
             doc.detail(format!("Why: {}", details.join("; ")));
         }
+        let Some(daemonset) = daemonset else { return };
         doc.links("DaemonSet:", Page::DaemonSet, [daemonset], 1);
         if needs_commands {
             doc.command(commands::to_explain(daemonset, &doc.target));
@@ -155,7 +157,11 @@ fn next_pods(doc: &mut Document, node: &NodeExplanation) {
     let rows = node.daemonsets.iter().map(|ds| {
         let (key, next) = (&ds.daemonset, &ds.next_pod);
         let absent = node.not_running.iter().find(|absent| absent.daemonset == *key).map(|absent| absent.reason);
-        let failing = node.not_working.iter().find(|failing| failing.daemonset == *key).map(|failing| failing.reason);
+        let failing = node
+            .not_working
+            .iter()
+            .find(|failing| failing.daemonset.as_ref() == Some(key))
+            .map(|failing| failing.reason);
         // A next pod that fits says nothing of the pod that is down now, so the row shows both.
         let trouble = absent.or(failing);
         let tone = match parts::tone(next.verdict) {

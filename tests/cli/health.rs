@@ -82,3 +82,12 @@ fn a_node_is_said_to_be_not_ready_also_while_it_joins_or_leaves() {
         assert!(output.contains("- The node is NotReady") && output.contains("describe node"), "{output}");
     }
 }
+
+#[test]
+fn a_node_lists_a_failing_pod_whose_daemonset_cannot_be_read() {
+    let not_ready = json!([{"type": "Ready", "status": "False", "lastTransitionTime": ago(1800)}]);
+    let failing = running(&daemonset("agent", ""), "a").with("/status/conditions", not_ready);
+    let world = World::of([node("a", ""), daemonset("agent", "cpu=lots"), failing]);
+    let output = world.run(&["explain", "node", "a"]).stdout;
+    assert!(output.contains("has started but does not work (not_ready)"), "{output}");
+}

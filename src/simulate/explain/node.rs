@@ -47,7 +47,8 @@ pub struct NodeExplanation {
 #[derive(Debug, Serialize)]
 pub struct FailingPod {
     pub pod: Key,
-    pub daemonset: Key,
+    /// `None` if the DaemonSet is gone or cannot be decoded.
+    pub daemonset: Option<Key>,
     pub reason: Reason,
     pub details: Vec<String>,
 }
@@ -143,8 +144,8 @@ pub fn node(inputs: &Inputs, name: &str) -> Option<NodeExplanation> {
 
 fn failing_pod(inputs: &Inputs, pod: &Pod, node: &Node) -> Option<FailingPod> {
     let pod = pod.as_daemon_pod()?;
-    let daemonset = inputs.cluster.daemonsets.values().find(|ds| pod.owner() == Some(ds.uid))?;
+    let daemonset = inputs.cluster.daemonsets.values().find(|ds| pod.owner() == Some(ds.uid));
     let reason = why_unhealthy(pod, inputs)?;
     let details = causes::of_failing_pod(inputs, pod, reason, node);
-    Some(FailingPod { pod: pod.key.clone(), daemonset: daemonset.key.clone(), reason, details })
+    Some(FailingPod { pod: pod.key.clone(), daemonset: daemonset.map(|ds| ds.key.clone()), reason, details })
 }
