@@ -69,8 +69,8 @@ impl<'a> Judge<'a> {
 
     /// Whether the DaemonSet would have a running pod on the node. The answer is about the unbound pod that is already
     /// Pending for the node, unless that pod is about to be replaced. Otherwise it is about the next pod.
-    pub fn ask(&self, node: &'a DaemonSetNode<'a>, supposing: Assumptions<'_, 'a>) -> Answer<'a> {
-        let trial = self.runner.trial(node, supposing.without);
+    pub fn ask(&self, node: &'a DaemonSetNode<'a>, assumptions: Assumptions<'_, 'a>) -> Answer<'a> {
+        let trial = self.runner.trial(node, assumptions.without);
         let outcome = self.runner.evaluate(&trial);
         let preempts = !outcome.reasons.is_empty();
         let why = match outcome.verdict {
@@ -79,7 +79,7 @@ impl<'a> Judge<'a> {
             Verdict::Preempts => return Answer::Runs { preempts },
             Verdict::Excluded => Doubt::Node(node.state),
             Verdict::Unknown => Doubt::NotModelled(self.runner.doubts(&trial, preempts).join("; ")),
-            Verdict::Fits => match self.runner.winning_rival(&trial, supposing.cordoned, self.runner.queue()) {
+            Verdict::Fits => match self.runner.winning_rival(&trial, assumptions.cordoned, self.runner.queue()) {
                 Some(rival) => Doubt::Rival(rival),
                 None => return Answer::Runs { preempts },
             },
@@ -107,8 +107,12 @@ impl<'a> Judge<'a> {
     }
 
     /// Returns a Pending pod that could take the room before the DaemonSet's pod does, whatever the node's verdict is.
-    pub fn rival(&self, node: &'a DaemonSetNode<'a>, supposing: Assumptions<'_, 'a>) -> Option<&'a Pod> {
-        self.runner.winning_rival(&self.runner.trial(node, supposing.without), supposing.cordoned, self.runner.queue())
+    pub fn rival(&self, node: &'a DaemonSetNode<'a>, assumptions: Assumptions<'_, 'a>) -> Option<&'a Pod> {
+        self.runner.winning_rival(
+            &self.runner.trial(node, assumptions.without),
+            assumptions.cordoned,
+            self.runner.queue(),
+        )
     }
 
     /// Whether a queued workload pod could take the room that the node's pod leaves when it is replaced.

@@ -193,11 +193,12 @@ impl Document {
         self.blocks.push(Block::Detail(clean(text)));
     }
 
-    /// Names that link to their pages. `names` are the first few of `total`, or all of them.
-    pub fn links<T: Display>(&mut self, label: &str, page: Page, names: impl IntoIterator<Item = T>, total: usize) {
-        let names: Vec<_> = names.into_iter().take(self.names_limit()).map(|name| Cell::linked(page, name)).collect();
-        if !names.is_empty() {
-            self.blocks.push(Block::Names { label: label.into(), more: total.saturating_sub(names.len()), names });
+    /// As many names as the limit allows, each with a link to its page.
+    pub fn links<T: Display>(&mut self, label: &str, page: Page, names: impl IntoIterator<Item = T>) {
+        let mut names = names.into_iter();
+        let shown: Vec<_> = names.by_ref().take(self.names_limit()).map(|name| Cell::linked(page, name)).collect();
+        if !shown.is_empty() {
+            self.blocks.push(Block::Names { label: label.into(), names: shown, more: names.count() });
         }
     }
 

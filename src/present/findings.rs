@@ -14,7 +14,7 @@ pub fn write(doc: &mut Document, alert: &Alert, now: Time) {
 
 /// Writes the lines that follow a finding's description.
 pub fn details(doc: &mut Document, alert: &Alert, now: Time) {
-    doc.links("Nodes:", Page::Node, &alert.nodes, alert.node_count);
+    doc.links("Nodes:", Page::Node, &alert.nodes);
     if !alert.in_common.is_empty() {
         doc.detail(format!("They differ from the nodes where it works by: {}.", all_of(&alert.in_common)));
     }

@@ -51,8 +51,8 @@ fn state(doc: &mut Document, node: &NodeExplanation) {
         }
     };
     doc.item(tone, text);
-    doc.links("Network agent:", Page::DaemonSet, &node.network_suspects, node.network_suspects.len());
-    doc.links("Pool:", Page::Pool, [&node.nodepool], 1);
+    doc.links("Network agent:", Page::DaemonSet, &node.network_suspects);
+    doc.links("Pool:", Page::Pool, [&node.nodepool]);
     if !node.taints.is_empty() {
         doc.detail(format!("Taints: {}", all_of(&node.taints)));
     }
@@ -102,7 +102,7 @@ fn daemonsets_in_trouble(doc: &mut Document, node: &NodeExplanation) {
             doc.detail(format!("Why: {}", details.join("; ")));
         }
         let Some(daemonset) = daemonset else { return };
-        doc.links("DaemonSet:", Page::DaemonSet, [daemonset], 1);
+        doc.links("DaemonSet:", Page::DaemonSet, [daemonset]);
         if needs_commands {
             doc.command(commands::to_explain(daemonset, &doc.target));
         }

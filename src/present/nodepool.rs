@@ -45,7 +45,7 @@ fn of_type(doc: &mut Document, explanation: &PoolExplanation) {
         Tone::Plain,
         format!("It has {nodes} of this type. A new one is expected to be {source}, and to run {up_to}{pods}."),
     );
-    doc.links("Nodes:", Page::Node, &explanation.node_names, explanation.node_names.len());
+    doc.links("Nodes:", Page::Node, &explanation.node_names);
     if pool.allocatable.is_none() {
         let (program, name) = (doc.target.for_asking(), shell_word(&pool.nodepool));
         doc.item(Tone::Plain, "Its size is not known. You can try one.");
@@ -59,7 +59,7 @@ fn of_type(doc: &mut Document, explanation: &PoolExplanation) {
             Tone::Plain,
             format!("These DaemonSets are counted, but run only on nodes whose labels match: {labels}."),
         );
-        doc.links("DaemonSets:", Page::DaemonSet, &keys, keys.len());
+        doc.links("DaemonSets:", Page::DaemonSet, &keys);
     }
     contention(doc, pool);
     if pool.is_too_small() {
@@ -159,7 +159,7 @@ fn estimates(doc: &mut Document, PoolExplanation { pool, estimates, .. }: &PoolE
     for (labels, keys) in by_labels(pool, |share| &share.undeclared_labels) {
         let text = format!("Karpenter leaves these out, because the NodePool does not declare the label {labels}.");
         doc.item(Tone::Warning, text);
-        doc.links("DaemonSets:", Page::DaemonSet, &keys, keys.len());
+        doc.links("DaemonSets:", Page::DaemonSet, &keys);
     }
 }
 

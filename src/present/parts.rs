@@ -115,7 +115,7 @@ pub fn left_out(doc: &mut Document, nodes: &[NodeVerdict]) {
     groups.sort_by_key(|(_, nodes)| std::cmp::Reverse(nodes.len()));
     doc.list(groups, |doc, ((pool, why), nodes)| {
         doc.item(Tone::Plain, format!("{} of the pool {pool}, because of: {why}", count(nodes.len(), "node")));
-        doc.links("Nodes:", Page::Node, &nodes, nodes.len());
+        doc.links("Nodes:", Page::Node, &nodes);
     });
 }
 

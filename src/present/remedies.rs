@@ -31,7 +31,7 @@ pub fn write(doc: &mut Document, of: &Key, remedies: &[Remedy], is_planned: bool
             has_offered_a_class = true;
         }
         doc.item(Tone::Plain, &remedy.summary);
-        doc.links("Nodes:", Page::Node, &remedy.nodes, remedy.nodes.len());
+        doc.links("Nodes:", Page::Node, &remedy.nodes);
         if !remedy.victims.is_empty() {
             doc.detail(format!("Evicts: {}", doc.names(&remedy.victims)));
         }

@@ -26,7 +26,7 @@ fn one(doc: &mut Document, suggestion: &Suggestion) {
     doc.detail(format!("Why: {}", suggestion.evidence));
     doc.detail(format!("Change: {}", suggestion.change));
     doc.detail(format!("Effect: {}", suggestion.effect));
-    doc.links("Pool:", Page::Pool, &suggestion.nodepool, 1);
+    doc.links("Pool:", Page::Pool, &suggestion.nodepool);
     if let (Some(class), Some((key, _))) = (&suggestion.manifest, suggestion.remedies.first()) {
         let name = shell_word(class["metadata"]["name"].as_str().unwrap_or_default());
         doc.detail("Save this as class.yaml. The first command tries it, and the second creates it.");

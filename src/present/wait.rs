@@ -67,7 +67,7 @@ pub fn write(doc: &mut Document, all: &[Waited], now: Time) {
 
 fn outcome(doc: &mut Document, progress: &Progress) {
     doc.item(if progress.has_failed() { Tone::Bad } else { Tone::Good }, &progress.why);
-    doc.links("Nodes:", Page::Node, &progress.nodes, progress.nodes.len());
+    doc.links("Nodes:", Page::Node, &progress.nodes);
     if progress.has_failed() && progress.eligible > 0 {
         let eligible = count(progress.eligible, "eligible node");
         doc.item(Tone::Plain, format!("The new pod was last seen available on {} of {eligible}.", progress.updated));

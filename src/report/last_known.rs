@@ -43,11 +43,11 @@ pub(super) fn keep_unreadable_nodes(
 ) {
     let Some(before) = previous.daemonsets.iter().find(|before| before.uid == report.uid) else { return };
     let is_unreadable = |name: &Text| cluster.unreadable(Kind::Node, &Key::new("", name)).is_some();
-    let with_unreadable_pod =
-        |name: &Text| daemonset.nodes.iter().find(|node| node.has_unreadable_pod && node.name() == name);
+    let with_unreadable_pod: HashMap<_, _> =
+        daemonset.nodes.iter().filter(|node| node.has_unreadable_pod).map(|node| (node.name(), node)).collect();
 
     let hides_own_pod = |name: &Text| {
-        is_unreadable(name) || with_unreadable_pod(name).is_some_and(|node| node.eligible && !node.has_live_pod())
+        is_unreadable(name) || with_unreadable_pod.get(name).is_some_and(|node| node.eligible && !node.has_live_pod())
     };
     keep(&before.uncovered, &mut report.uncovered, hides_own_pod);
     keep(&before.unhealthy, &mut report.unhealthy, hides_own_pod);
@@ -55,7 +55,7 @@ pub(super) fn keep_unreadable_nodes(
         report.nodes_not_ready = before.nodes_not_ready.clone();
     }
     keep(&before.next_pod_blocked, &mut report.next_pod_blocked, |name| {
-        is_unreadable(name) || with_unreadable_pod(name).is_some_and(|node| node.eligible)
+        is_unreadable(name) || with_unreadable_pod.get(name).is_some_and(|node| node.eligible)
     });
 }
 

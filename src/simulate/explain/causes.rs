@@ -4,9 +4,9 @@ use serde::Serialize;
 
 use crate::{
     model::*,
-    predict::{DaemonSetNode, Inputs},
+    predict::{DaemonSetNode, Inputs, Judge},
     report::{
-        absence::Absence,
+        absence::{Absence, PodFilters},
         health::{UnhealthyPod, killed_container},
     },
 };
@@ -47,8 +47,14 @@ pub(super) fn of_failing_pod(inputs: &Inputs, pod: DaemonPod, reason: Reason, no
     details
 }
 
-/// What the pod's status and events add to `Absence::details`.
-pub(super) fn of_absence(inputs: &Inputs, absence: &Absence) -> Vec<String> {
+/// Why a node has no running pod: what we predict, and then what the cluster says.
+pub(super) fn of_absence<'a>(judge: &Judge, absence: &Absence<'a>, filters: &mut PodFilters<'a>) -> Vec<String> {
+    let mut details = absence.details(judge.daemonset, judge, filters);
+    details.extend(of_status_and_events(judge.inputs, absence));
+    details
+}
+
+fn of_status_and_events(inputs: &Inputs, absence: &Absence) -> Vec<String> {
     let cluster = inputs.cluster;
     let Some(pod) = absence.pod else { return of_previous_pods(cluster, absence.node, inputs.clock.now) };
     let mut details = Vec::from_iter(memory_limit(inputs, pod));

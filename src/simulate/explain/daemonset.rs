@@ -99,8 +99,7 @@ pub fn daemonset(inputs: &Inputs, key: &Key) -> Option<DaemonSetExplanation> {
     let mut absent = Vec::new();
     let absences = absences(&judge, &mut filters, memory);
     for absence in &absences {
-        let mut details = absence.details(&daemonset, &judge, &mut filters);
-        details.extend(causes::of_absence(inputs, absence));
+        let details = causes::of_absence(&judge, absence, &mut filters);
         absent.push(AbsentPod {
             node: absence.node.name().clone(),
             node_state: absence.node.state,

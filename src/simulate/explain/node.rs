@@ -95,8 +95,7 @@ pub fn node(inputs: &Inputs, name: &str) -> Option<NodeExplanation> {
             let all = absences(&judge, filters, memory);
             let here = all.iter().filter(|absence| absence.node.name() == node.name());
             if let Some(absence) = here.min_by_key(|absence| absence.lasting_reason()) {
-                let mut details = absence.details(&daemonset, &judge, filters);
-                details.extend(causes::of_absence(inputs, absence));
+                let details = causes::of_absence(&judge, absence, filters);
                 not_running.push(AbsentDaemonSet {
                     daemonset: ds.key.clone(),
                     reason: absence.lasting_reason(),

@@ -179,7 +179,7 @@ impl<'j, 'a> Replacements<'j, 'a> {
         }
         let Some(mut filters) = self.filters(pod, from) else { return (Destination::NotChecked, None) };
         let Some(mut to) = self.first_room(pod, from, &mut filters) else { return (Destination::NewNode, None) };
-        if has_affinity_or_spread(pod) {
+        if pod.info.constraints.as_deref().is_some_and(|rules| !rules.affinity.is_empty()) {
             // A victim cannot be relied on for this pod's affinity, since we do not know where its replacement goes.
             for moved in self.moves.iter().filter(|moved| moved.from.name != from.name) {
                 filters.stop_counting_on(moved.pod, moved.from);
